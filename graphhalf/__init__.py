@@ -1,0 +1,1 @@
+"""Shrink TensorFlow models, and prove that they still work."""

@@ -1,0 +1,3 @@
+from graphhalf.cli.main import run
+
+run()

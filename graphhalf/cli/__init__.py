@@ -1,0 +1,1 @@
+"""The command line: the only part of graphhalf that prints or exits."""

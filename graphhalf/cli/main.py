@@ -1,0 +1,60 @@
+"""Choosing a command, and turning its outcome into an exit code."""
+
+import faulthandler
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+from typing import NoReturn, TextIO
+
+from graphhalf.cli.arguments import EXIT_ERROR, EXIT_INTERRUPTED
+from graphhalf.cli.terminal import Terminal
+from graphhalf.errors import GraphhalfError
+from graphhalf.optional import discard_writes_to
+
+_SUBCOMMANDS = ("checkpoint", "inspect", "verify")
+
+
+def main(argv: Sequence[str], terminal: Terminal) -> int:
+    name = argv[0] if argv and argv[0] in _SUBCOMMANDS else "shrink"
+    command = import_module(f"graphhalf.cli.{name}")
+    try:
+        with redirect_stdout(terminal.out):  # argparse prints --help there
+            arguments = command.build_parser().parse_args(argv if name == "shrink" else argv[1:])
+        terminal.quiet = arguments.quiet or arguments.json
+        exit_code: int = command.run(arguments, terminal)
+    except GraphhalfError as error:
+        terminal.error(str(error))
+        return EXIT_ERROR
+    except MemoryError:
+        terminal.error("Out of memory. Nothing was replaced. Free some, or use fewer samples.")
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        terminal.error("Interrupted.")
+        return EXIT_INTERRUPTED
+    return exit_code
+
+
+def run() -> NoReturn:
+    """The entry point. It keeps the terminal for graphhalf, away from the runtimes' logging."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    out, err = _private_copy(sys.stdout), _private_copy(sys.stderr)
+    faulthandler.enable(err)
+    terminal = Terminal(out, err, colour=not os.environ.get("NO_COLOR"))
+    try:
+        with discard_writes_to(1), discard_writes_to(2):
+            try:
+                exit_code = main(sys.argv[1:], terminal)
+            finally:
+                for stream in (sys.stdout, sys.stderr, out):
+                    stream.flush()
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os._exit(128 + 13)
+    sys.exit(exit_code)
+
+
+def _private_copy(stream: TextIO) -> TextIO:
+    copy = os.dup(stream.fileno())
+    return os.fdopen(copy, "w", encoding=stream.encoding, errors="backslashreplace")

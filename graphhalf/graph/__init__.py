@@ -1,0 +1,1 @@
+"""The GraphDef boundary: reading, finding weights, rewriting and writing."""

@@ -1,0 +1,69 @@
+"""The one way to import a package that graphhalf does not require."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from graphhalf.errors import MissingExtraError, gist
+
+_EXTRA_OF_PACKAGE = {
+    "cv2": "opencv",
+    "keras": "tensorflow",
+    "numkong": "fast",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "tensorflow": "tensorflow",
+    "tf2onnx": "onnx",
+}
+
+
+def is_installed(package: str) -> bool:
+    return package in sys.modules or find_spec(package) is not None
+
+
+def install_command(*packages: str) -> str:
+    extras = ",".join(dict.fromkeys(_EXTRA_OF_PACKAGE[package] for package in packages))
+    return f'pip install ".[{extras}]"'
+
+
+def check_installed(*packages: str, purpose: str) -> None:
+    """Names every missing package at once, without the cost of importing any."""
+    if missing := [package for package in packages if not is_installed(package)]:
+        raise MissingExtraError(
+            f"{purpose} needs {' and '.join(missing)}, which this Python does not have. "
+            f"In your graphhalf clone, run: {install_command(*missing)}"
+        )
+
+
+def require(module: str, purpose: str = "This job") -> Any:
+    """Imports `module` quietly. `purpose` starts the sentence that says it is missing."""
+    if loaded := sys.modules.get(module):
+        return loaded
+    package = module.partition(".")[0]
+    check_installed(package, purpose=purpose)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        with discard_writes_to(2):
+            return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {package}, which fails to import: {gist(error)}. "
+            f"In your graphhalf clone, run: {install_command(package)}"
+        ) from error
+
+
+@contextmanager
+def discard_writes_to(descriptor: int) -> Iterator[None]:
+    """Silences native code, which logs past `sys.stderr` and before any log level is read."""
+    saved = os.dup(descriptor)
+    try:
+        with open(os.devnull, "wb") as sink:  # noqa: PTH123
+            os.dup2(sink.fileno(), descriptor)
+        yield
+    finally:
+        os.dup2(saved, descriptor)
+        os.close(saved)

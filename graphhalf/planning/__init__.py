@@ -1,0 +1,1 @@
+"""Deciding how each weight is stored."""

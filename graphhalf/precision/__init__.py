@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: the encoders and the range guard. Nothing here knows a graph."""

@@ -1,0 +1,63 @@
+"""Rounding float32 to the two 16-bit floats, and widening them again."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphhalf.optional import is_installed, require
+
+Array = NDArray[Any]
+Floats = NDArray[np.float32]
+Bits = NDArray[np.uint16]
+HalfType = Literal["float16", "bfloat16"]
+
+
+def narrow(values: Floats, dtype: HalfType) -> Bits:
+    """The bit patterns of `values` rounded to nearest, ties to even.
+
+    Overflow gives infinity, so ask the range guard first.
+    """
+    flat = np.ascontiguousarray(values, np.float32).reshape(-1)
+    bits = _float16_encoder()(flat) if dtype == "float16" else _to_bfloat16(flat)
+    return bits.reshape(values.shape)
+
+
+def widen(bits: Bits, dtype: HalfType) -> Floats:
+    if dtype == "float16":
+        return bits.view(np.float16).astype(np.float32)
+    return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
+def rounded(values: Floats, dtype: HalfType) -> Floats:
+    """What a runtime reads back after `values` were stored as `dtype`."""
+    return widen(narrow(values, dtype), dtype)
+
+
+def _to_bfloat16(values: Floats) -> Bits:
+    bits = values.view(np.uint32)
+    nearest = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16
+    # Rounding could carry a NaN's payload over into infinity.
+    quiet_nan = (bits >> 16) & 0x8000 | 0x7FC0
+    return np.where(np.isnan(values), quiet_nan, nearest).astype(np.uint16)
+
+
+def _to_float16_with_numpy(values: Floats) -> Bits:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return values.astype(np.float16).view(np.uint16)
+
+
+def _to_float16_with_simd(values: Floats) -> Bits:
+    if not values.size or np.isnan(values.min()):  # the two differ in the payload of a NaN
+        return _to_float16_with_numpy(values)
+    halves = np.empty(values.shape, np.float16)
+    require("numkong").astype(values, "float16", out=halves)
+    return halves.view(np.uint16)
+
+
+@cache
+def _float16_encoder() -> Callable[[Floats], Bits]:
+    has_simd = is_installed("numkong") and hasattr(require("numkong"), "astype")
+    return _to_float16_with_simd if has_simd else _to_float16_with_numpy

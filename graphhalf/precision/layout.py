@@ -1,0 +1,52 @@
+"""Seeing any kernel as channels x inputs x window, whatever order its axes are stored in."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphhalf.precision.floats import Array
+
+
+@dataclass(frozen=True)
+class KernelLayout:
+    shape: tuple[int, ...]
+    channel_axes: tuple[int, ...] = ()
+    """The axes that together index an output channel. Without any, the tensor is one channel."""
+    window_axes: tuple[int, ...] = ()
+    """The spatial axes of a convolution."""
+
+    @property
+    def channels(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.channel_axes)
+
+    @property
+    def window(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.window_axes)
+
+    @property
+    def inputs(self) -> int:
+        return math.prod(self.shape[axis] for axis in self._input_axes)
+
+    @property
+    def channel_shape(self) -> tuple[int, ...]:
+        """The shape in which one value per channel broadcasts against the kernel."""
+        return tuple(n if axis in self.channel_axes else 1 for axis, n in enumerate(self.shape))
+
+    def by_channel(self, kernel: Array) -> Array:
+        blocks = kernel.reshape(self.shape).transpose(self._order)
+        return blocks.reshape(self.channels, self.inputs, math.prod(self.window))
+
+    def as_stored(self, blocks: Array) -> Array:
+        """The reverse of `by_channel`."""
+        permuted = blocks.reshape([self.shape[axis] for axis in self._order])
+        return np.asarray(permuted.transpose(np.argsort(self._order)), order="C")
+
+    @property
+    def _input_axes(self) -> tuple[int, ...]:
+        taken = self.channel_axes + self.window_axes
+        return tuple(axis for axis in range(len(self.shape)) if axis not in taken)
+
+    @property
+    def _order(self) -> tuple[int, ...]:
+        return self.channel_axes + self._input_axes + self.window_axes

@@ -1,0 +1,19 @@
+"""How a long job tells its caller where it is."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+Progress = Callable[[str, int, int], None]
+"""Called with the name of a stage, the work done in it, and its total."""
+
+_Item = TypeVar("_Item")
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The default: reports to nobody."""
+
+
+def tracked(items: Sequence[_Item], stage: str, progress: Progress) -> Iterator[_Item]:
+    for done, item in enumerate(items):
+        progress(stage, done, len(items))
+        yield item

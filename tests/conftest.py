@@ -1,0 +1,46 @@
+import io
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from graphhalf.cli.main import main
+from graphhalf.cli.terminal import Terminal
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli():
+    """Runs a command line in this process, which spares each test the import of TensorFlow."""
+
+    def run(*words):
+        out, err = io.StringIO(), io.StringIO()
+        code = main([str(word) for word in words], Terminal(out, err))
+        return Outcome(code, out.getvalue(), err.getvalue())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_models():
+    """The folder of other people's trained models, which is no part of this repository."""
+    folder = Path(os.environ.get("GRAPHHALF_REAL_MODELS", ROOT.parent / "shared"))
+    if not (folder / "models").is_dir():
+        pytest.skip("no third-party models here; GRAPHHALF_REAL_MODELS names their folder")
+    return folder
