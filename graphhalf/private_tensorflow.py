@@ -27,3 +27,8 @@ def run_grappler(graph_def: Any, keep: Sequence[str], passes: Sequence[str]) -> 
     meta_graph = tf.compat.v1.MetaGraphDef(graph_def=graph_def)
     meta_graph.collection_def["train_op"].node_list.value.extend(keep)  # read as the fetches
     return require("tensorflow.python.grappler.tf_optimizer").OptimizeGraph(config, meta_graph)
+
+
+def eagerly() -> Any:
+    """A context in which ops run at once. The public `init_scope` stays in a TensorFlow 1 graph."""
+    return require("tensorflow.python.eager.context").eager_mode()

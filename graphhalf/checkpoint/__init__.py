@@ -1,0 +1,1 @@
+"""Reading, converting and restoring TensorFlow checkpoints."""

@@ -1,0 +1,267 @@
+"""What a checkpoint holds, read from its index without TensorFlow.
+
+TensorFlow's own reader does not tell how a variable is sliced, lists a checkpoint whose data is
+missing, and trusts the sizes that it reads.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from graphhalf.checkpoint import limits
+from graphhalf.checkpoint.checksum import masked_crc32c
+from graphhalf.checkpoint.locating import bundle_files, data_file, index_file, old_format_files
+from graphhalf.checkpoint.schema import MESSAGES
+from graphhalf.checkpoint.table import read_table
+from graphhalf.errors import InputError, gist
+from graphhalf.graph.schema import DATA_TYPES, dtype_name
+from graphhalf.limits import DECLARED_TENSOR_VALUES, TENSOR_RANK
+from graphhalf.protos import read_varint
+
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+VALUE_BYTES = {
+    **dict.fromkeys(("bool", "int8", "uint8", "qint8", "quint8"), 1),
+    **dict.fromkeys(("float16", "bfloat16", "int16", "uint16", "qint16", "quint16"), 2),
+    **dict.fromkeys(("float32", "int32", "uint32", "qint32"), 4),
+    **dict.fromkeys(("float64", "int64", "uint64", "complex64"), 8),
+    "complex128": 16,
+}
+
+Extents = tuple[tuple[int, int] | None, ...]
+"""A slice's start and length on each axis. None spans an axis."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    bytes: int
+    slices: tuple[Extents, ...] = ()
+    """How a partitioned variable is stored. Empty for a whole one."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def pieces(self) -> list[tuple[str, tuple[slice, ...]]]:
+        """Each stored piece, as TensorFlow's ops spell it and as NumPy does."""
+        return [(self._spell(extents), _region(extents)) for extents in self.slices] or [("", ())]
+
+    def _spell(self, extents: Extents) -> str:
+        spans = ("-" if extent is None else f"{extent[0]},{extent[1]}" for extent in extents)
+        return f"{' '.join(map(str, self.shape))} {':'.join(spans)}"
+
+
+@dataclass(frozen=True)
+class Index:
+    prefix: Path
+    files: tuple[Path, ...]
+    entries: Mapping[str, Entry]
+    object_graph: bytes | None = None
+
+
+def read_index(prefix: Path) -> Index:
+    """Raises InputError unless the index is sound and the data files are long enough for it."""
+    if index_file(prefix).is_file():
+        return _read_bundle(prefix)
+    if bundle_files(prefix):
+        raise InputError(f"{index_file(prefix)} is missing. Copy it beside the data files.")
+    return _read_old_format(prefix)
+
+
+@contextmanager
+def explain_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise InputError(f"{path} is missing. Copy all of the checkpoint's files.") from error
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot read it ({error.strerror or error}). Check the permissions."
+        ) from error
+    except (ValueError, DecodeError) as error:
+        raise InputError(
+            f"{path} is damaged: {gist(error)}. Copy the checkpoint again, or use an earlier one."
+        ) from error
+
+
+def _read_bundle(prefix: Path) -> Index:
+    path = index_file(prefix)
+    with explain_damage(path):
+        shards, tensors, slices = _read_records(path)
+        sliced_bytes = Counter[str]()
+        for name, record in slices:
+            sliced_bytes[name] += record.size
+        entries = {
+            name: _bundle_entry(name, record, sliced_bytes[name] if record.slices else record.size)
+            for name, record in tensors.items()
+        }
+        stored = [(name, record) for name, record in tensors.items() if not record.slices] + slices
+        for name, record in stored:
+            if not 0 <= record.shard_id < shards or min(record.offset, record.size) < 0:
+                raise ValueError(f"{name} lies outside the data files")
+            if name not in entries:
+                raise ValueError(f"it has a slice of {name}, but not that tensor")
+
+    data_files = [data_file(prefix, shard, shards) for shard in range(shards)]
+    _check_lengths(data_files, stored)
+    object_graph = None
+    if OBJECT_GRAPH_KEY in tensors:
+        with explain_damage(path):
+            _check_object_graph(entries[OBJECT_GRAPH_KEY])
+        record = tensors[OBJECT_GRAPH_KEY]
+        object_graph = _read_object_graph(data_files[record.shard_id], record)
+    return Index(prefix, (path, *filter(Path.exists, data_files)), entries, object_graph)
+
+
+def _read_records(path: Path) -> tuple[int, dict[str, Any], list[tuple[str, Any]]]:
+    """The number of shards, the record of each tensor, and those of the slices."""
+    if path.stat().st_size > limits.INDEX_BYTES:
+        raise ValueError(f"it has more than {limits.INDEX_BYTES:,} bytes")
+    tensors, slices = {}, []
+    with path.open("rb") as stream:
+        table = read_table(stream, limits.INDEX_BYTES)
+        shards = MESSAGES["BundleHeaderProto"].FromString(_header(table)).num_shards
+        if not 0 < shards <= limits.SHARDS:
+            raise ValueError(f"it declares {shards:,} data files")
+        for key, value in table:
+            if len(value) > limits.RECORD_BYTES:
+                raise ValueError(f"an entry has more than {limits.RECORD_BYTES:,} bytes")
+            record = MESSAGES["BundleEntryProto"].FromString(value)
+            if key.startswith(b"\0"):  # a slice: then the name, a separator and the extents
+                slices.append((key[1:].partition(b"\0\1")[0].decode(), record))
+            else:
+                tensors[key.decode()] = record
+    return shards, tensors, slices
+
+
+def _header(table: Iterator[tuple[bytes, bytes]]) -> bytes:
+    key, value = next(table, (None, b""))
+    if key != b"" or len(value) > limits.INDEX_BYTES:
+        raise ValueError("it has no header, or one that is too large")
+    return value
+
+
+def _bundle_entry(name: str, record: Any, stored_bytes: int) -> Entry:
+    entry = _entry(name, record.dtype, record.shape, record.slices, stored_bytes)
+    width = VALUE_BYTES.get(entry.dtype)
+    if stored_bytes != entry.size * width if width else stored_bytes < entry.size:
+        raise ValueError(f"the size of {name} does not fit its shape")
+    return entry
+
+
+def _entry(
+    name: str, data_type: int, shape_proto: Any, slice_protos: Sequence[Any], stored_bytes: int
+) -> Entry:
+    if not 0 < data_type < len(DATA_TYPES):
+        raise ValueError(f"{name} has an unknown type")
+    shape = _shape(name, shape_proto)
+    slices = tuple(_extents(name, proto, shape) for proto in slice_protos)
+    covered = sum(math.prod(_lengths(extents, shape)) for extents in slices)
+    if slices and covered != math.prod(shape):
+        raise ValueError(f"the slices of {name} do not add up to its shape")
+    is_whole = len(slices) == 1 and not any(slices[0])
+    return Entry(name, dtype_name(data_type), shape, stored_bytes, () if is_whole else slices)
+
+
+def _shape(name: str, proto: Any) -> tuple[int, ...]:
+    if len(proto.dim) > TENSOR_RANK:
+        raise ValueError(f"{name} has more than {TENSOR_RANK} axes")
+    shape = tuple(dim.size for dim in proto.dim)
+    # An empty tensor's other axes count too: NumPy and TensorFlow multiply them all the same.
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > DECLARED_TENSOR_VALUES:
+        raise ValueError(f"{name} has an impossible shape")
+    return shape
+
+
+def _extents(name: str, proto: Any, shape: tuple[int, ...]) -> Extents:
+    extents = tuple(
+        (extent.start, extent.length) if extent.HasField("length") else None
+        for extent in proto.extent
+    )
+    if len(extents) != len(shape) or any(
+        extent and (min(extent) < 0 or sum(extent) > length)
+        for extent, length in zip(extents, shape, strict=True)
+    ):
+        raise ValueError(f"a slice of {name} lies outside it")
+    return extents
+
+
+def _lengths(extents: Extents, shape: tuple[int, ...]) -> Iterator[int]:
+    return (extent[1] if extent else whole for extent, whole in zip(extents, shape, strict=True))
+
+
+def _region(extents: Extents) -> tuple[slice, ...]:
+    return tuple(slice(extent[0], sum(extent)) if extent else slice(None) for extent in extents)
+
+
+def _check_lengths(data_files: Sequence[Path], stored: Sequence[tuple[str, Any]]) -> None:
+    lengths: dict[int, int] = {}
+    for name, record in stored:
+        path = data_files[record.shard_id]
+        if record.shard_id not in lengths:
+            with explain_damage(path):
+                lengths[record.shard_id] = path.stat().st_size
+        if record.offset + record.size > lengths[record.shard_id]:
+            raise InputError(
+                f"{path} is cut short: it ends before {name} does. Copy the file again."
+            )
+
+
+def _check_object_graph(entry: Entry) -> None:
+    if entry.dtype != "string" or entry.shape or entry.slices:
+        raise ValueError("its object graph is not a string")
+    if entry.bytes > limits.OBJECT_GRAPH_BYTES:
+        raise ValueError(f"its object graph has more than {limits.OBJECT_GRAPH_BYTES:,} bytes")
+
+
+def _read_object_graph(path: Path, record: Any) -> bytes:
+    """A string is stored as its length, a checksum of the length, and its bytes."""
+    with explain_damage(path), path.open("rb") as stream:
+        stream.seek(record.offset)
+        stored = stream.read(record.size)
+        length, position = read_varint(stored, 0)
+        if length != len(stored) - position - 4 or record.crc32c != masked_crc32c(
+            length.to_bytes(4, "little") + stored[position:]
+        ):
+            raise ValueError(f"{OBJECT_GRAPH_KEY} fails its checksum")
+    return stored[position + 4 :]
+
+
+def _read_old_format(prefix: Path) -> Index:
+    files = old_format_files(prefix)
+    parts: defaultdict[str, list[Any]] = defaultdict(list)
+    file_bytes = 0
+    for path in files:
+        with explain_damage(path), path.open("rb") as stream:
+            header = _header(read_table(stream, limits.SINGLE_FILE_BLOCK_BYTES))
+            tensors = MESSAGES["SavedTensorSlices"].FromString(header).meta.tensor
+            if len(parts) + len(tensors) > limits.ENTRIES:
+                raise ValueError(f"it has more than {limits.ENTRIES:,} entries")
+            for tensor in tensors:
+                parts[tensor.name].append(tensor)
+            file_bytes += path.stat().st_size
+    with explain_damage(prefix):
+        entries = {name: _old_entry(parts[name], file_bytes) for name in sorted(parts)}
+        if not entries:
+            raise ValueError("it lists no tensor")
+    return Index(prefix, tuple(files), entries)
+
+
+def _old_entry(parts: Sequence[Any], file_bytes: int) -> Entry:
+    """Each shard describes the slices that it holds. None says how long strings are."""
+    first = parts[0]
+    size = math.prod(_shape(first.name, first.shape))
+    if size > file_bytes:
+        raise ValueError(f"{first.name} is larger than the checkpoint")
+    slices = [extents for part in parts for extents in part.slice]
+    stored_bytes = size * VALUE_BYTES.get(dtype_name(first.type), 0)
+    return _entry(first.name, first.type, first.shape, slices, stored_bytes)

@@ -1,0 +1,89 @@
+"""The int8 form of a kernel: levels under the kernel's own key, and float32 scales beside it.
+
+A value is its level times its scale, with the scales shaped to broadcast against the kernel.
+Stored checkpoints depend on this, so any change needs a new version in the key of the scales.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.layout import KernelLayout
+
+FORMAT_VERSION = 1
+HIGHEST_LEVEL = 127
+
+_SCALES = "/graphhalf_int8_scales_v"
+_SCALES_KEY = re.compile(rf"(.+){_SCALES}(\d{{1,9}})", re.DOTALL)
+# These may have several axes, but they shift or scale whole channels, so errors do not average out.
+_NOT_A_KERNEL = re.compile(
+    r"(^|[/_])(bias(es)?|gamma|beta|alpha|mean|variance|states/\d+|quant_m(in|ax))(_\d+)?"
+    r"(/ExponentialMovingAverage)?$"
+)
+_BLOCK_VALUES = 2**18
+
+
+def scales_key(name: str) -> str:
+    return f"{name}{_SCALES}{FORMAT_VERSION}"
+
+
+def parse_scales_key(key: str) -> tuple[str, int] | None:
+    """The kernel that the scales belong to and their format version, if `key` is such a key."""
+    match = _SCALES_KEY.fullmatch(key)
+    return (match[1], int(match[2])) if match else None
+
+
+def kernel_layout(shape: tuple[int, ...], names: Sequence[str]) -> KernelLayout | None:
+    """Where a kernel's output channels are, or None for a weight that is no kernel.
+
+    A checkpoint does not say which op reads a weight, so its names have to tell. A wrong guess at
+    the axis costs some precision, but cannot make the decoding wrong.
+    """
+    rank, text = len(shape), " ".join(names).lower()
+    if rank < 2 or any(map(_NOT_A_KERNEL.search, names)):
+        return None
+    layout = KernelLayout(shape, (rank - 1,))
+    if rank > 2 and "depthwise" in text and "pointwise" not in text:
+        special = KernelLayout(shape, (rank - 2, rank - 1))
+    elif rank > 2 and ("transpose" in text or "deconv" in text):
+        special = KernelLayout(shape, (rank - 2,))
+    elif rank == 2 and any("embedding" in name.rpartition("/")[2] for name in names):
+        special = KernelLayout(shape, (0,))
+    else:
+        special = layout
+    return next((choice for choice in (special, layout) if choice.inputs > 1), None)
+
+
+def scales_for(peaks: Floats) -> Floats:
+    """`peaks` are the magnitudes that the highest level stands for."""
+    return np.asarray(peaks / np.float32(HIGHEST_LEVEL), np.float32)
+
+
+def quantize(kernel: Floats, scales: Floats) -> Array:
+    levels = np.empty(kernel.shape, np.int8)
+    # Dividing by infinity gives level 0 to a channel without a range.
+    divisors = np.broadcast_to(np.where(scales > 0, scales, np.float32(np.inf)), kernel.shape)
+    for block in _blocks(kernel.shape):
+        with np.errstate(over="ignore"):
+            positions = kernel[block] / divisors[block]
+        levels[block] = np.rint(positions.clip(-HIGHEST_LEVEL, HIGHEST_LEVEL, out=positions))
+    return levels
+
+
+def dequantize(levels: Array, scales: Floats) -> Floats:
+    values = levels.astype(np.float32)
+    values *= scales
+    return values
+
+
+def _blocks(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
+    """Small regions that cover a tensor, so that no temporary array is as large as it is."""
+    axis, inner = len(shape) - 1, 1
+    while axis and inner * shape[axis] <= _BLOCK_VALUES:
+        axis, inner = axis - 1, inner * shape[axis]
+    step = max(_BLOCK_VALUES // max(inner, 1), 1)
+    for outer in np.ndindex(shape[:axis]):
+        for start in range(0, shape[axis], step):
+            yield (*outer, slice(start, start + step))

@@ -1,0 +1,109 @@
+"""Reading a checkpoint's values. TensorFlow's op does it, and verifies their checksums."""
+
+import os
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphhalf.checkpoint import int8
+from graphhalf.checkpoint.catalog import Catalog
+from graphhalf.checkpoint.index import Entry
+from graphhalf.checkpoint.locating import plain_name
+from graphhalf.errors import InputError, gist
+from graphhalf.optional import require
+from graphhalf.precision.floats import Array, Floats
+from graphhalf.private_tensorflow import eagerly
+
+_GLOB_OR_SURROGATE = re.compile(r"[*?\[\ud800-\udfff]" + (r"|\\" if os.sep == "/" else ""))
+
+
+class Reader:
+    def __init__(self, catalog: Catalog) -> None:
+        self._tf = require("tensorflow", "Reading a checkpoint's values")
+        self.catalog = catalog
+        self.tensorflow_prefix = self._prefix_without_patterns()
+
+    def pieces(self, name: str) -> list[Any]:
+        """A tensor for each piece that is stored, untouched, of whatever type."""
+        entry = self.catalog.index.entries[name]
+        return self._restore(entry, [spelling for spelling, _ in entry.pieces()])
+
+    def stored(self, name: str) -> Array:
+        """The whole tensor in its stored type. It may be read-only."""
+        entry = self.catalog.index.entries[name]
+        if entry.dtype in ("variant", "resource"):
+            raise InputError(
+                f"{self.catalog.prefix}: {name} is a {entry.dtype}, such as the state of an "
+                "iterator, which has no form as an array. Choose another variable."
+            )
+        if entry.slices:
+            return self._joined(entry)
+        return self._as_array(self.pieces(name)[0])
+
+    def floats(self, name: str) -> Floats:
+        """A weight's values as float32, which holds each of the narrower types exactly."""
+        if scales := self.catalog.scales.get(name):
+            return int8.dequantize(self.stored(name), self.stored(scales.name))
+        return self.stored(name).astype(np.float32, copy=False)
+
+    def _joined(self, entry: Entry) -> Array:
+        """TensorFlow cannot join float16 slices."""
+        dtype = self._tf.as_dtype(entry.dtype).as_numpy_dtype
+        whole, covered = np.empty(entry.shape, dtype), np.zeros(entry.shape, bool)
+        for spelling, region in entry.pieces():
+            whole[region] = self._as_array(self._restore(entry, [spelling])[0])
+            covered[region] = True
+        if not covered.all():
+            raise self._damaged(entry, "its slices overlap")
+        return whole
+
+    def _restore(self, entry: Entry, spellings: Sequence[str]) -> list[Any]:
+        tf, count = self._tf, len(spellings)
+        try:
+            with eagerly(), tf.device("CPU:0"):
+                return list(
+                    tf.raw_ops.RestoreV2(
+                        prefix=self.tensorflow_prefix,
+                        tensor_names=[entry.name] * count,
+                        shape_and_slices=spellings,
+                        dtypes=[tf.as_dtype(entry.dtype)] * count,
+                    )
+                )
+        except tf.errors.ResourceExhaustedError as error:
+            raise MemoryError(entry.name) from error
+        except tf.errors.OpError as error:
+            cause = re.sub(r"\{\{function_node .*?\}\} | \[Op:RestoreV2\].*", "", gist(error, 900))
+            raise self._damaged(entry, cause) from error
+
+    def _as_array(self, tensor: Any) -> Array:
+        if tensor.dtype == self._tf.float32:  # the bulk of most checkpoints, so spare it a copy
+            return np.asarray(memoryview(tensor))
+        return np.asarray(tensor.numpy(), tensor.dtype.as_numpy_dtype)
+
+    def _damaged(self, entry: Entry, cause: str) -> InputError:
+        return InputError(
+            f"{self.catalog.prefix}: cannot read {entry.name} ({cause}). "
+            "Copy the checkpoint again, or use an earlier one."
+        )
+
+    def _prefix_without_patterns(self) -> str:
+        """TensorFlow takes a path like `run[1]` for a glob, so such files get plain aliases."""
+        prefix = self.catalog.prefix.absolute()
+        name = plain_name(prefix)
+        if not _GLOB_OR_SURROGATE.search(str(prefix.parent / name)):
+            return str(prefix)
+        folder = Path(tempfile.mkdtemp(prefix="graphhalf-"))
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        for file in self.catalog.index.files:
+            alias = folder / f"checkpoint{file.name.removeprefix(name)}"
+            try:
+                alias.symlink_to(file.absolute())
+            except OSError:  # Windows reserves links for administrators
+                shutil.copyfile(file, alias)
+        return str(folder / f"checkpoint{prefix.name.removeprefix(name)}")

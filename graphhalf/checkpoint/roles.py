@@ -1,0 +1,80 @@
+"""Telling a model's weights from optimizer state and from everything else."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from graphhalf.checkpoint.index import Entry
+from graphhalf.checkpoint.object_graph import VARIABLE_ATTRIBUTE, SavedValue
+
+Role = Literal["weight", "optimizer", "other"]
+
+_VARIABLE_SUFFIX = f"/.ATTRIBUTES/{VARIABLE_ATTRIBUTE}"
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
+
+_OPTIMIZER = re.compile(
+    r"""(Adadelta|Adafactor|Adagrad(DA)?|Adam(W|ax)?|AdamWeightDecay|AMSGrad|Ftrl|LAMB|LARS|LazyAdam
+    |Lion|Momentum|Nadam|ProximalAdagrad|RMSProp|RMSprop|SGD)(Optimizer)?(_\d+)?""",
+    re.VERBOSE,
+)
+_OPTIMIZER_SCOPE = re.compile(r"(optim|optimizer|OptimizeLoss)(_\d+)?")
+_SLOT = re.compile(r"adam_[mv]|.+_slot_(m|v|vr|vc)")
+_OPTIMIZER_SCALAR = re.compile(
+    r"(beta_?[12]_power|learning_rate|lr|(current_)?loss_scale|(good|bad)_steps)(_\d+)?"
+)
+_COUNTER = re.compile(r"((global|local|train)_)?(step|epoch)s?(_\d+)?")
+_AVERAGE = re.compile(r"ExponentialMovingAverage(_\d+)?")
+_USUAL_WEIGHT = re.compile(
+    r"(\w+_)?(kernel|weights?|bias(es|ed)?|gamma|beta|mean|variance|embeddings?|mask)(_\d+)?"
+)
+
+
+def short_name(name: str) -> str:
+    """A variable's key without the ending that all of an object-based checkpoint's share."""
+    return name.removesuffix(_VARIABLE_SUFFIX)
+
+
+def role_in_object_graph(entry: Entry, saved: SavedValue) -> Role:
+    if saved.is_optimizer_state:
+        return "optimizer"
+    if not saved.is_variable or saved.is_metric:
+        return "other"
+    return _role_of_variable(entry)
+
+
+def role_by_name(entry: Entry, entries: Mapping[str, Entry]) -> Role:
+    *scopes, leaf = entry.name.split("/")
+    if _COUNTER.fullmatch(leaf) and not entry.shape:
+        return "other"
+    if _AVERAGE.fullmatch(leaf):
+        return _role_of_variable(entry)
+    if (
+        _SLOT.fullmatch(leaf)
+        or any(map(_OPTIMIZER.fullmatch, (*scopes, leaf)))
+        or any(map(_OPTIMIZER_SCOPE.fullmatch, scopes))
+        or _shadows_a_variable(entry, entries)
+    ):
+        return "optimizer"
+    is_table = leaf.endswith("-values") and entry.name.removesuffix("values") + "keys" in entries
+    return "other" if is_table else _role_of_variable(entry)
+
+
+def _role_of_variable(entry: Entry) -> Role:
+    leaf = short_name(entry.name).rpartition("/")[2]
+    if not entry.shape and _OPTIMIZER_SCALAR.fullmatch(leaf):
+        return "optimizer"
+    if not entry.shape and _COUNTER.fullmatch(leaf):  # float16 counts exactly only to 2048
+        return "other"
+    return "weight" if entry.dtype in _FLOATS else "other"
+
+
+def _shadows_a_variable(entry: Entry, entries: Mapping[str, Entry]) -> bool:
+    """Whatever an optimizer is called, its slots are `[scope/]<variable>/<name>`, of one shape."""
+    owner, _, leaf = entry.name.rpartition("/")
+    if _USUAL_WEIGHT.fullmatch(leaf):
+        return False
+    while owner:
+        if owner in entries and entries[owner].shape == entry.shape:
+            return True
+        owner = owner.partition("/")[2]
+    return False
