@@ -30,3 +30,25 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def percent(share: float) -> str:
+    """Small shares keep two digits."""
+    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+
+
+REASONS = {
+    "selected": "",
+    "widened": "",
+    "budget": "chosen for the error budget",
+    "small": "too small for 8 bits",
+    "not_kernel": "only kernels go to 8 bits",
+    "not_selected": "not selected by --ops",
+    "keep": "named by --keep",
+    "would_grow": "the file would not get smaller",
+    "overflow": "would overflow",
+    "underflow": "would underflow",
+    "non_finite": "NaN or infinity",
+    "unsupported": "OpenCV needs more precision",
+}
+"""Each reason in a plan, as said of a group of weights."""

@@ -192,6 +192,7 @@ enum FullTypeId
 
 # The classes are made at run time, so a type checker knows their instances by these names only.
 GraphDef: TypeAlias = Any
+AttrValue: TypeAlias = Any
 FunctionDef: TypeAlias = Any
 NodeDef: TypeAlias = Any
 TensorProto: TypeAlias = Any

@@ -1,0 +1,93 @@
+"""Putting an 8-bit kernel's per-channel scales back, at the place that was found for them."""
+
+import numpy as np
+
+from graphhalf.graph.placement import IntoBatchNorm, IntoFactor, MulAfterOps, Placement
+from graphhalf.graph.schema import DT_FLOAT, NodeDef
+from graphhalf.graph.scopes import Scope, remove_attrs
+from graphhalf.graph.storing import add_constant, half_overhead, node_bytes, store_as_half
+from graphhalf.graph.tensors import Constant, store
+from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.guard import in_chunks
+
+SCALES_SUFFIX = "/channel_scales"
+NORMALIZED_SUFFIX = "/normalized"
+
+
+def changed_vectors(placement: Placement | None) -> tuple[str, ...]:
+    if isinstance(placement, IntoBatchNorm):
+        return placement.mean, placement.variance
+    return (placement.factor,) if isinstance(placement, IntoFactor) else ()
+
+
+def fold_scales(scope: Scope, fold: IntoBatchNorm | IntoFactor, scales: Floats) -> None:
+    """The op now gives y / s. Its batch norm or factor is changed to give what it gave for y."""
+
+    def read(name: str) -> Array:
+        return Constant(scope.graph, scope.nodes[name]).values().astype(np.float64)
+
+    def write(name: str, values: Array) -> None:
+        store(scope.graph, scope.nodes[name], "float32", values.astype("<f4").tobytes())
+
+    if isinstance(fold, IntoFactor):
+        write(fold.factor, read(fold.factor) * scales)
+        return
+    bias = read(fold.bias) if fold.bias else 0.0
+    write(fold.mean, (read(fold.mean) - bias) / scales + bias)
+    write(fold.variance, (read(fold.variance) + fold.epsilon) / scales**2 - fold.epsilon)
+
+
+def multiply_kernel(scope: Scope, dequantize: NodeDef, scales: Floats) -> None:
+    """`scales` has the shape that broadcasts against the kernel."""
+    constant = _add_scales(scope, dequantize, scales)
+    name = dequantize.name + NORMALIZED_SUFFIX
+    scope.take_over(dequantize, name, "Mul", scope.reference(constant)).attr["T"].type = DT_FLOAT
+    _narrow_scales(scope, constant, scales)
+
+
+def multiply_after_ops(
+    scope: Scope, dequantize: NodeDef, placement: MulAfterOps, scales: Floats
+) -> tuple[str, str]:
+    """Returns the names under which a text graph finds the kernel and the scales."""
+    constant = _add_scales(scope, dequantize, scales)
+    # A text graph that lacks the Mul would compute nonsense with this kernel. Under a new name it
+    # does not find the kernel at all, since OpenCV drops the Identity that keeps the old one.
+    identity = scope.take_over(dequantize, dequantize.name + NORMALIZED_SUFFIX, "Identity")
+    identity.attr["T"].type = DT_FLOAT
+    insert_muls(scope, placement, scope.reference(constant))
+    _narrow_scales(scope, constant, scales)
+    return dequantize.name, constant.name
+
+
+def insert_muls(scope: Scope, placement: MulAfterOps, scales_reference: str) -> None:
+    """Each Mul takes the name of the op that it follows, so that name keeps its value."""
+    for site in placement.sites:
+        op = scope.nodes[site.after]
+        mul = scope.take_over(op, f"{site.after}/unscaled", "Mul", scales_reference)
+        mul.attr["T"].type = DT_FLOAT
+        if site.addition:
+            addition = scope.nodes[site.addition]
+            addition.op = site.addition_op
+            remove_attrs(addition, "data_format")
+            if scope.function is not None:
+                scope.redirect(addition.name, addition)
+
+
+def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels: int) -> int:
+    if vectors := changed_vectors(placement):
+        stored = (Constant(scope.graph, scope.nodes[name]).stored_bytes for name in vectors)
+        return sum(4 * channels - size + 8 for size in stored)
+    sites = placement.sites if isinstance(placement, MulAfterOps) else ()
+    muls = sum(node_bytes(scope.nodes[site.after], 2) + len(node.name) for site in sites)
+    return 2 * channels + 2 * node_bytes(node, names=3) + muls
+
+
+def _add_scales(scope: Scope, dequantize: NodeDef, scales: Floats) -> NodeDef:
+    stored_kernel = scope.producer(dequantize, 0)
+    return add_constant(scope, dequantize.name + SCALES_SUFFIX, scales, stored_kernel)
+
+
+def _narrow_scales(scope: Scope, node: NodeDef, scales: Floats) -> None:
+    """Scales are exact in float16."""
+    if 2 * scales.size > half_overhead(scope, node):
+        store_as_half(scope, Constant(scope.graph, node), in_chunks(scales), "float16")

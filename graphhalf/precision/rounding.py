@@ -1,0 +1,80 @@
+"""Choosing 8-bit levels so that rounding errors cancel in a layer's output.
+
+Both methods take and return arrays of channels x inputs x window, measured in grid steps.
+"""
+
+import numpy as np
+
+from graphhalf.precision.floats import Array, Floats
+
+_BLOCK_VALUES = 2**20
+_BLOCK_COLUMNS = 64
+
+
+def round_cancelling(positions: Floats, lowest: int, highest: int) -> Array:
+    """Needs no data (the idea of SQuant, arXiv 2202.07471).
+
+    Neighbouring pixels are alike, and the inputs of a layer share a mean, so an error matters
+    most through its sum over a window and over a channel. Flipping the roundings that are nearest
+    to a tie brings those sums to zero at the least cost.
+    """
+    levels = np.empty(positions.shape, np.int16)
+    rows = max(1, _BLOCK_VALUES // max(1, positions[0].size))
+    for start in range(0, len(positions), rows):
+        block = positions[start : start + rows]
+        nearest = np.rint(block)
+        if block.shape[2] > 1:
+            nearest += _flips(nearest - block)
+            if block.shape[1] > 1:
+                nearest += _flips_across_windows(nearest - block)
+        else:
+            nearest[..., 0] += _flips((nearest - block)[..., 0])
+        levels[start : start + rows] = np.clip(nearest, lowest, highest)
+    return levels
+
+
+def _flips(errors: Array) -> Array:
+    """Steps of one that bring each sum along the last axis to within a half of zero."""
+    excess = np.rint(errors.sum(axis=-1, keepdims=True, dtype=np.float64))
+    direction = np.sign(excess)
+    order = np.argsort(-errors * direction, axis=-1, kind="stable")
+    is_flipped = np.empty(errors.shape, bool)
+    np.put_along_axis(is_flipped, order, np.arange(errors.shape[-1]) < np.abs(excess), axis=-1)
+    return np.asarray(-direction * is_flipped, np.float32)
+
+
+def _flips_across_windows(errors: Array) -> Array:
+    """At most one more flip in each window, in those whose own sum suffers least from it."""
+    of_window = _flips(errors.sum(axis=-1, dtype=np.float64))[..., None]
+    cheapest = np.argmin(errors * of_window, axis=-1)[..., None]
+    return np.asarray(of_window * (np.arange(errors.shape[-1]) == cheapest), np.float32)
+
+
+def round_compensating(positions: Floats, moments: Array, lowest: int, highest: int) -> Array:
+    """Passes each error on to the values not yet rounded (the idea of GPTQ, arXiv 2210.17323).
+
+    `moments` holds, for each group of channels, the positive definite mean of x x^T over the
+    inputs x that the group sees.
+    """
+    groups, width, _ = moments.shape
+    # The inputs with most energy go first, while many are left to make up for them.
+    order = np.argsort(-np.einsum("gii->i", moments), kind="stable")
+    # With moments = U U^T and U upper triangular, the output error is the norm of U^T e, whose
+    # entry i depends on the errors up to i only. So each level can bring one entry near zero.
+    backwards = order[::-1]
+    upper = np.linalg.cholesky(moments[:, backwards][:, :, backwards])[:, ::-1, ::-1]
+    shares = (upper / np.einsum("gii->gi", upper)[:, None, :]).astype(np.float32)
+    shares = np.ascontiguousarray(shares.transpose(0, 2, 1))
+
+    exact = np.ascontiguousarray(positions.reshape(groups, -1, width).transpose(0, 2, 1)[:, order])
+    errors = np.zeros_like(exact)
+    for start in range(0, width, _BLOCK_COLUMNS):
+        stop = min(start + _BLOCK_COLUMNS, width)
+        wanted = exact[:, start:stop] + shares[:, start:stop, :start] @ errors[:, :start]
+        for i in range(start, stop):
+            owed = (shares[:, i : i + 1, start:i] @ errors[:, start:i])[:, 0]
+            level = np.clip(np.rint(wanted[:, i - start] + owed), lowest, highest)
+            errors[:, i] = exact[:, i] - level
+
+    levels = np.rint(exact - errors).astype(np.int16)[:, np.argsort(order)]
+    return np.reshape(levels.transpose(0, 2, 1), positions.shape)
