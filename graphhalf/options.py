@@ -1,0 +1,127 @@
+"""What a job is asked to do. Each field is the command-line flag of the same name."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.files import StrPath
+from graphhalf.weights import Storage
+
+DEFAULT_TOLERANCE = 0.02
+DTYPES: tuple[str, ...] = get_args(Storage)
+RUNTIMES = ("tensorflow", "opencv", "onnxruntime")
+
+_FLAG_OF_FIELD = {"input_shapes": "input-shape", "runtimes": "runtime"}
+_FOR_IMAGES = ("scale", "mean", "swap_rb")
+_FOR_RUNNING = ("samples", *_FOR_IMAGES, "tolerance", "runtimes", "opencv_python")
+_LISTS = ("inputs", "outputs", "samples", "runtimes", "mean", "ops", "keep")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions:
+    config: StrPath | None = None
+    """The text graph with which OpenCV loads the original."""
+    signature: str | None = None
+    """Of a SavedModel."""
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """By input name. With one input, the name may be empty."""
+    samples: Sequence[StrPath] = ()
+    scale: float | None = None
+    mean: Sequence[float] = ()
+    swap_rb: bool = False
+    tolerance: float | None = None
+    runtimes: Sequence[str] = ()
+    opencv_python: StrPath | None = None
+
+    def __post_init__(self) -> None:
+        for name in _LISTS:  # a lone string would otherwise be read letter by letter
+            if isinstance(value := getattr(self, name, ()), str | os.PathLike | int | float):
+                object.__setattr__(self, name, (value,))
+        for runtime in self.runtimes:
+            _check_choice("--runtime", runtime, RUNTIMES)
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise UsageError("--tolerance is a relative error of 0 or more, such as 0.02.")
+        if len(self.mean) not in (0, 1, 3):
+            raise UsageError("--mean takes one value, or three.")
+        if any(size < 1 for shape in self.input_shapes.values() for size in shape):
+            raise UsageError("--input-shape takes sizes of 1 or more, such as 1,224,224,3.")
+        if not self.samples:
+            self.refuse(_FOR_IMAGES, "applies to image files, so it needs --samples")
+        if self.runtimes and "opencv" not in self.runtimes:
+            self.refuse(["opencv_python"], "needs --runtime opencv")
+
+    @property
+    def error_limit(self) -> float:
+        return DEFAULT_TOLERANCE if self.tolerance is None else self.tolerance
+
+    def refuse(self, fields: Sequence[str], why: str) -> None:
+        """Raises a UsageError if any of the fields is set."""
+        for name in fields:
+            value = getattr(self, name)
+            is_empty = isinstance(value, Sequence | Mapping) and not value
+            if value is not None and value is not False and not is_empty:
+                raise UsageError(f"--{_FLAG_OF_FIELD.get(name, name.replace('_', '-'))} {why}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShrinkOptions(VerifyOptions):
+    dtype: Storage | None = None
+    """float16, unless a budget or a plan chooses for each weight."""
+    ops: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    standalone: bool = False
+    max_error: float | None = None
+    plan: StrPath | None = None
+    save_plan: StrPath | None = None
+    prune: bool = False
+    verify: bool = False
+    report: StrPath | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dtype is not None:
+            _check_choice("--dtype", self.dtype, DTYPES)
+        if self.plan is not None:
+            why = "cannot go with --plan, which holds every choice already"
+            self.refuse(["dtype", "ops", "keep", "max_error"], why)
+        if self.max_error is not None:
+            if not 0 < self.max_error < 1:
+                raise UsageError("--max-error is a relative error between 0 and 1: 0.01 is 1%.")
+            if not self.samples:
+                raise UsageError(
+                    "--max-error needs --samples: real inputs to measure the error on."
+                )
+            self.refuse(["dtype"], "cannot go with --max-error, which picks one for each weight")
+            self.refuse(["tolerance"], "cannot go with --max-error, which is the tolerance")
+        if not self.runs_the_model:
+            self.refuse(_FOR_RUNNING, "has an effect only with --verify or --max-error")
+        if self.prune and not self.outputs:
+            raise UsageError("--prune needs --outputs, to know what to keep.")
+        if self.dtype == "bfloat16":
+            why = "is for OpenCV, which cannot load bfloat16. Use --dtype float16"
+            self.refuse(["standalone", "config", "opencv_python"], why)
+            if "opencv" in self.runtimes:
+                raise UsageError(f"--runtime opencv {why}.")
+        if self.dtype == "float32":
+            why = "cannot go with --dtype float32, which narrows nothing"
+            self.refuse(["ops", "save_plan"], why)
+
+    @property
+    def error_limit(self) -> float:
+        return self.max_error or super().error_limit
+
+    @property
+    def runs_the_model(self) -> bool:
+        return self.verify or self.max_error is not None
+
+
+def _check_choice(flag: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        hint = did_you_mean(value, choices, cutoff=0.8)
+        raise UsageError(f"{flag} {value}: choose from {', '.join(choices)}.{hint}")

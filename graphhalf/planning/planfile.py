@@ -1,0 +1,142 @@
+"""A plan as versioned JSON, for people to review and for a build to repeat.
+
+Rounding that was fitted to samples is stored too, so that a plan gives the same bytes without
+the samples or a runtime.
+"""
+
+import base64
+import hashlib
+import json
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from graphhalf import limits
+from graphhalf.errors import InputError, gist
+from graphhalf.graph.reading import decode_text, explain_read_errors
+from graphhalf.planning.plan import Choice, Plan, Reason
+from graphhalf.planning.selection import try_storage
+from graphhalf.precision.floats import Array
+from graphhalf.weights import Storage, Weight
+
+FORMAT, VERSION = "graphhalf plan", 1
+
+
+def fingerprint(weights: Sequence[Weight]) -> str:
+    digest = hashlib.sha256()
+    for weight in sorted(weights, key=lambda weight: weight.name):
+        digest.update(json.dumps([weight.name, weight.shape]).encode())
+        for chunk in weight.chunks():
+            digest.update(np.ascontiguousarray(chunk, "<f4").data)
+    return digest.hexdigest()
+
+
+def render_plan(plan: Plan) -> str:
+    """One weight to a line, so that a review shows what changed."""
+    entries = [
+        {
+            "name": choice.weight.name,
+            "storage": choice.storage,
+            "shape": choice.weight.shape,
+            "reason": choice.reason,
+            "detail": choice.detail,
+        }
+        for choice in plan
+    ]
+    rounding = [
+        {
+            "name": choice.weight.name,
+            "per_channel": choice.weight.per_channel,
+            "offsets": base64.b64encode(zlib.compress(choice.offsets.tobytes())).decode(),
+        }
+        for choice in plan
+        if choice.offsets is not None
+    ]
+
+    def lines(items: Sequence[object]) -> str:
+        return "[" + ",".join(f"\n    {json.dumps(item)}" for item in items) + "\n  ]"
+
+    return (
+        f'{{\n  "format": "{FORMAT}",\n  "version": {VERSION},\n'
+        f'  "weights_sha256": "{fingerprint([choice.weight for choice in plan])}",\n'
+        f'  "weights": {lines(entries)},\n  "rounding": {lines(rounding)}\n}}\n'
+    )
+
+
+def read_plan(path: Path, weights: Sequence[Weight]) -> Plan:
+    with explain_read_errors(path):
+        if path.stat().st_size > limits.PLAN_FILE_BYTES:
+            raise InputError(f"{path} is too large to be a plan. Name one from --save-plan.")
+        return parse_plan(str(path), path.read_bytes(), weights)
+
+
+def parse_plan(label: str, data: bytes, weights: Sequence[Weight]) -> Plan:
+    """A plan may have been edited, so the range guard has its say again."""
+    try:
+        document = json.loads(decode_text(data))
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise ValueError("it does not say that it is one")
+        if (version := _field(document, "version", int)) != VERSION:
+            raise InputError(
+                f"{label} is a plan of version {version}, and this graphhalf reads version "
+                f"{VERSION}. Upgrade graphhalf, or make the plan again."
+            )
+        if _field(document, "weights_sha256", str) != fingerprint(weights):
+            raise InputError(
+                f"{label} was made for a different graph: the weights differ. Use the same model, "
+                "output format and --prune as when it was saved, or make the plan again."
+            )
+        entries, rounding = (_by_name(document, key, weights) for key in ("weights", "rounding"))
+        return tuple(_choice(weight, entries, rounding) for weight in weights)
+    except (ValueError, RecursionError, zlib.error) as error:
+        raise InputError(
+            f"{label} is not a valid plan: {gist(error, 200)}. Mend it, or make it again with "
+            "--save-plan."
+        ) from error
+
+
+def _field(entry: Any, key: str, kind: type) -> Any:
+    if not isinstance(entry, dict) or type(entry.get(key)) is not kind:
+        raise ValueError(f"'{key}' is missing or of the wrong type")
+    return entry[key]
+
+
+def _by_name(document: Any, key: str, weights: Sequence[Weight]) -> dict[str, Any]:
+    known, entries = {weight.name for weight in weights}, {}
+    for entry in _field(document, key, list):
+        name = _field(entry, "name", str)
+        if name not in known or name in entries:
+            raise ValueError(f"{name} is listed twice, or is no weight of this graph")
+        entries[name] = entry
+    return entries
+
+
+def _choice(weight: Weight, entries: dict[str, Any], rounding: dict[str, Any]) -> Choice:
+    if weight.name not in entries:
+        raise ValueError(f"it has no entry for {weight.name}")
+    storage, reason, detail = (
+        _field(entries[weight.name], key, str) for key in ("storage", "reason", "detail")
+    )
+    if storage not in get_args(Storage) or reason not in get_args(Reason):
+        raise ValueError(f"{weight.name} has an unknown storage or reason: {storage}, {reason}")
+    choice = try_storage(weight, storage)
+    if choice.storage != storage:
+        return choice
+    has_offsets = storage == "uint8" and weight.name in rounding
+    offsets = _offsets(weight, rounding[weight.name]) if has_offsets else None
+    return replace(choice, reason=reason, detail=detail, offsets=offsets)
+
+
+def _offsets(weight: Weight, entry: Any) -> Array:
+    if _field(entry, "per_channel", bool) != weight.per_channel:
+        raise ValueError(f"{weight.name} was rounded for another --config or other --outputs")
+    packed = base64.b64decode(_field(entry, "offsets", str), validate=True)
+    inflater = zlib.decompressobj()
+    offsets = inflater.decompress(packed, weight.count + 1)
+    if len(offsets) != weight.count or not inflater.eof:
+        raise ValueError(f"the rounding of {weight.name} does not fit its shape")
+    return np.frombuffer(offsets, np.int8).reshape(weight.shape)

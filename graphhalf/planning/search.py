@@ -1,0 +1,217 @@
+"""Finding the smallest plan whose output error stays within a budget."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from graphhalf.errors import UsageError
+from graphhalf.planning.calibration import fit_offsets
+from graphhalf.planning.plan import Choice, Plan
+from graphhalf.planning.selection import Selection, make_plan, suits_8_bits, try_storage
+from graphhalf.planning.sensitivity import Gauge
+from graphhalf.precision.floats import Array, Floats
+from graphhalf.progress import Progress, tracked
+from graphhalf.runtimes.base import Feed, Probe
+from graphhalf.weights import Storage, Weight
+
+_MARGIN = 0.9  # of the budget: other inputs will not give the same error
+_NEGLIGIBLE = 0.1  # of the budget: 1% of its square
+_MOST_FOR_FITTING, _MOST_FOR_RANKING, _MOST_FOR_TUNING = 64, 4, 32
+_TUNING_ROUNDS, _WIDENING_ROUNDS = 5, 8
+_OTHER_BUDGETS = (0.0, 0.125, 0.25, 0.5, 2.0, 4.0, np.inf)  # times the budget
+
+
+class Split(NamedTuple):
+    """Rounding that is fitted to a sample looks better on it than it is, so none has two jobs."""
+
+    fitting: Sequence[Feed]
+    tuning: Sequence[Feed]
+    confirming: Sequence[Feed]
+
+
+def split_feeds(feeds: Sequence[Feed]) -> Split:
+    if len(feeds) < 2:
+        raise UsageError(
+            "--max-error needs at least 2 --samples, since it confirms on some that it has not "
+            "used. With 16 or more the result can be trusted."
+        )
+    order = np.random.default_rng(0).permutation(len(feeds))  # folders are often sorted by class
+    shuffled = [feeds[index] for index in order]
+    held_out = max(1, len(feeds) // 4)
+    fitted = min(_MOST_FOR_FITTING, (len(feeds) - held_out) * 3 // 5 if len(feeds) >= 4 else 0)
+    tuned = min(_MOST_FOR_TUNING, len(feeds) - held_out - fitted)
+    return Split(shuffled[:fitted], shuffled[fitted : fitted + tuned], shuffled[fitted + tuned :])
+
+
+class Point(NamedTuple):
+    plan: Plan
+    error: float
+    """Measured on the tuning samples."""
+
+
+class _Option(NamedTuple):
+    choice: Choice
+    values: Floats | None
+    squared_errors: Array
+
+
+def candidates(weights: Sequence[Weight], selection: Selection) -> list[list[Choice]]:
+    """For each weight, the ways to store it, from the smallest to float32."""
+    ladders = []
+    for half in make_plan(weights, selection, "float16"):
+        weight, ladder = half.weight, [half]
+        if half.storage == "float16":
+            ladder.append(Choice(weight, "float32", "budget", "too sensitive for float16"))
+        if half.reason not in ("keep", "not_selected") and suits_8_bits(weight):
+            narrow = try_storage(weight, "uint8")
+            if narrow.bytes_saved > half.bytes_saved:
+                ladder[0] = _because(half, "too sensitive for 8 bits")
+                ladder.insert(0, narrow)
+        ladders.append([_because(ladder[0], "fits the budget"), *ladder[1:]])
+    return ladders
+
+
+def _because(choice: Choice, detail: str) -> Choice:
+    return (
+        choice if choice.storage == "float32" else replace(choice, reason="budget", detail=detail)
+    )
+
+
+class Search:
+    """Measures each weight alone, then widens those that remove most error per byte."""
+
+    def __init__(
+        self,
+        ladders: Sequence[Sequence[Choice]],
+        probe: Probe,
+        split: Split,
+        outputs: Sequence[str],
+        budget: float,
+        progress: Progress,
+    ) -> None:
+        self._budget, self._progress = budget, progress
+        self._gauge = Gauge(probe, split.tuning, outputs)
+        self._measured: dict[tuple[int, ...], Point] = {}
+        self._target = budget * _MARGIN
+
+        needed = probe.needed_by(outputs)
+        ladders = [
+            rungs if rungs[0].weight.name in needed else _unmeasured(rungs) for rungs in ladders
+        ]
+        movable = [
+            c for rungs in ladders if len(rungs) > 1 for c in rungs if c.storage != "float32"
+        ]
+        kernels = [choice.weight for choice in movable if choice.storage == "uint8"]
+        offsets = fit_offsets(kernels, probe, split.fitting, progress)
+
+        ranking = Gauge(probe, split.tuning[:_MOST_FOR_RANKING], outputs)
+        options: dict[Choice, _Option] = {}
+        storage: Storage
+        for storage in ("uint8", "float16"):
+            fitted = {
+                choice: replace(choice, offsets=offsets.get(choice.weight.name))
+                if storage == "uint8"
+                else choice
+                for choice in movable
+                if choice.storage == storage
+            }
+            values = {choice.weight.name: choice.decoded() for choice in fitted.values()}
+            stage, total = f"Measuring {storage}", len(values)
+            squared = ranking.each(
+                values,
+                budget * _NEGLIGIBLE,
+                lambda done: progress(stage, done, total),  # noqa: B023
+            )
+            for key, choice in fitted.items():
+                options[key] = _Option(choice, values[key.weight.name], squared[key.weight.name])
+        exact = np.zeros(len(outputs))
+        self._ladders = [
+            [options.get(choice, _Option(choice, None, exact)) for choice in rungs]
+            for rungs in ladders
+        ]
+
+    def best(self) -> Point:
+        """Errors only nearly add up, so the target is tuned until the measured error fits."""
+        goal, fitting = self._budget * _MARGIN, []
+        for _ in tracked(range(_TUNING_ROUNDS), "Choosing", self._progress):
+            point = self._point(self._target)
+            if point.error <= goal:
+                fitting.append((self._target, point))
+            self._target *= float(np.clip(0.98 * goal / max(point.error, 1e-12), 0.25, 1.5))
+        if not fitting:
+            return next((p for p in self.wider() if p.error <= goal), self._point(0.0))
+        self._target, point = max(fitting, key=lambda pair: bytes_saved(pair[1].plan))
+        return point
+
+    def wider(self) -> Iterator[Point]:
+        """Ever more careful plans, for when the one before missed the budget."""
+        last = self._point(self._target)
+        for attempt in range(1, _WIDENING_ROUNDS + 1):
+            self._target *= 0.85**attempt if attempt < _WIDENING_ROUNDS else 0
+            if (point := self._point(self._target)) is not last:
+                yield point
+            last = point
+
+    def curve(self) -> list[Point]:
+        for factor in tracked(_OTHER_BUDGETS, "Trying other budgets", self._progress):
+            self._point(factor * self._budget)
+        points = sorted(self._measured.values(), key=lambda p: (-bytes_saved(p.plan), p.error))
+        frontier: list[Point] = []
+        for point in points:
+            if not frontier or point.error < frontier[-1].error:
+                frontier.append(point)
+        return frontier
+
+    def _point(self, target: float) -> Point:
+        rungs = _choose_rungs(self._ladders, target)
+        if rungs not in self._measured:
+            chosen = [ladder[rung] for ladder, rung in zip(self._ladders, rungs, strict=True)]
+            values = {o.choice.weight.name: o.values for o in chosen if o.values is not None}
+            error = float(self._gauge.errors(values).max())
+            self._measured[rungs] = Point(tuple(option.choice for option in chosen), error)
+        return self._measured[rungs]
+
+
+def bytes_saved(plan: Plan) -> int:
+    return sum(choice.bytes_saved for choice in plan)
+
+
+def _unmeasured(ladder: Sequence[Choice]) -> list[Choice]:
+    """A weight that the measured outputs do not need may still serve another output."""
+    if ladder[0].weight.role == "unused":
+        return [_because(ladder[0], "nothing reads it")]
+    safe = next(choice for choice in ladder if choice.storage != "uint8")
+    return [_because(safe, "not measured, because --outputs do not depend on it")]
+
+
+def _choose_rungs(ladders: Sequence[Sequence[_Option]], target: float) -> tuple[int, ...]:
+    """A rung on each ladder, such that the predicted error of every output is within `target`."""
+    if target == 0 or not ladders:
+        return tuple(len(ladder) - 1 for ladder in ladders)
+    height = max(map(len, ladders)) + 1
+    padded = [[*ladder, *[ladder[-1]] * (height - len(ladder))] for ladder in ladders]
+    errors = np.array([[option.squared_errors for option in ladder] for ladder in padded])
+    sizes = np.array([[-option.choice.bytes_saved for option in ladder] for ladder in padded])
+    weights, rungs = np.arange(len(ladders)), np.zeros(len(ladders), int)
+
+    widened = []
+    while (total := errors[weights, rungs].sum(axis=0)).max() > target**2:
+        worst = errors[:, :, total.argmax()]
+        # Any higher rung counts: where rounding flips a decision, float16 is no better than 8 bits.
+        removed = worst[weights, rungs][:, None] - worst
+        added = sizes - sizes[weights, rungs][:, None]
+        worth = np.where(added > 0, removed / np.maximum(added, 1), -np.inf)
+        weight, rung = divmod(int(worth.argmax()), height)
+        widened.append(weight)
+        rungs[weight] = rung
+
+    # The last step may have bought more than was needed, and made earlier ones needless.
+    for weight in sorted(set(widened), key=lambda w: (sizes[w, 0] - sizes[w, rungs[w]], w)):
+        rest = total - errors[weight, rungs[weight]]
+        for rung in range(rungs[weight]):
+            if (rest + errors[weight, rung]).max() <= target**2:
+                rungs[weight], total = rung, rest + errors[weight, rung]
+                break
+    return tuple(rungs.tolist())

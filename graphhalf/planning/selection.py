@@ -1,0 +1,129 @@
+"""The rules that make a plan without running the model: --ops, --keep and the range guard."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.patterns import matches
+from graphhalf.planning.plan import Choice, Plan
+from graphhalf.precision.guard import NON_FINITE, find_hazard
+from graphhalf.progress import Progress, no_progress, tracked
+from graphhalf.text import listed
+from graphhalf.weights import Storage, Weight, is_vector
+
+LARGE_VALUES = 256
+"""What `--ops all` takes besides kernels. Smaller Consts are settings and biases."""
+FEWEST_8_BIT_VALUES = 1024
+"""Smaller kernels cause much of the 8-bit error, and hold few of the bytes."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    ops: frozenset[str] = frozenset()
+    """Empty for the kernels of every weighted op."""
+    everything: bool = False
+    keep: Sequence[str] = ()
+
+    def takes(self, weight: Weight) -> bool:
+        if self.everything:
+            return weight.role == "kernel" or weight.count >= LARGE_VALUES
+        return not self.ops.isdisjoint(weight.ops) if self.ops else weight.role == "kernel"
+
+    def keeps(self, weight: Weight) -> bool:
+        return any(matches(name, self.keep) for name in (weight.name, *weight.aliases))
+
+
+def parse_selection(
+    words: Iterable[str], keep: Sequence[str], known_ops: Collection[str]
+) -> tuple[Selection, list[str]]:
+    """Reads `--ops`, in any letter case and with commas or spaces. Also returns warnings."""
+    names = [name for word in words for name in word.replace(",", " ").split()]
+    everything = any(name.lower() == "all" for name in names)
+    ops, warnings = set(), []
+    for name in (name for name in names if name.lower() != "all"):
+        if same := {op for op in known_ops if op.lower() == name.lower()}:
+            ops |= same
+        elif hint := did_you_mean(name, [*known_ops, "all"], cutoff=0.7):
+            raise UsageError(f"--ops {name}: there is no such op.{hint}")
+        else:
+            ops.add(name)
+            warnings.append(f"--ops {name}: the model has no such op. See `graphhalf inspect`.")
+    if everything and ops:
+        raise UsageError("--ops all takes every large weight, so name no op beside it.")
+    return Selection(frozenset(ops), everything, keep), warnings
+
+
+def make_plan(
+    weights: Sequence[Weight],
+    selection: Selection,
+    dtype: Storage,
+    fixed_overhead: int = 0,
+    progress: Progress = no_progress,
+) -> Plan:
+    """`fixed_overhead` is what the first 16-bit weight adds to the file, once."""
+    plan = tuple(
+        _choose(weight, selection, dtype) for weight in tracked(weights, "Checking", progress)
+    )
+    if sum(choice.bytes_saved for choice in plan) > fixed_overhead:
+        return plan
+    return tuple(c if c.storage == "float32" else _would_grow(c.weight) for c in plan)
+
+
+def try_storage(weight: Weight, storage: Storage) -> Choice:
+    """The weight in that storage, or in float32 with the reason why not."""
+    if storage in weight.barred:
+        return Choice(weight, "float32", "unsupported", weight.barred[storage])
+    if storage != "float32" and weight.bytes_as(storage) >= weight.stored_bytes:
+        return _would_grow(weight)
+    if storage == "float32":
+        hazard = None
+    elif storage == "uint8":
+        hazard = None if weight.extremes.is_finite else NON_FINITE
+    else:
+        hazard = find_hazard(weight.chunks, storage, weight.extremes)
+    if hazard:
+        return Choice(weight, "float32", hazard.kind, hazard.detail)
+    return Choice(weight, storage, "selected", "selected")
+
+
+def suits_8_bits(weight: Weight) -> bool:
+    """Vectors such as variances, and tables such as anchors, need more than 256 levels."""
+    if weight.role == "kernel":
+        return len(weight.shape) > 1
+    return weight.role != "other" and not is_vector(weight.shape)
+
+
+def _choose(weight: Weight, selection: Selection, dtype: Storage) -> Choice:
+    if selection.keeps(weight):
+        return Choice(weight, "float32", "keep", "named by --keep")
+    if not selection.takes(weight):
+        return Choice(weight, "float32", "not_selected", _why_not_selected(weight))
+    if dtype == "float32":
+        return Choice(weight, "float32", "selected", "as --dtype asks")
+    if dtype != "uint8":
+        return try_storage(weight, dtype)
+
+    half = try_storage(weight, "float16")
+    if not suits_8_bits(weight):
+        instead = Choice(weight, "float16", "not_kernel", "only kernels go to 8 bits")
+    elif weight.count < FEWEST_8_BIT_VALUES or weight.bytes_as("uint8") >= weight.bytes_as(
+        half.storage
+    ):
+        instead = Choice(weight, "float16", "small", "too small for 8 bits")
+    elif (choice := try_storage(weight, "uint8")).storage == "uint8":
+        return choice
+    else:
+        instead = Choice(weight, "float16", choice.reason, choice.detail)
+    return instead if half.storage == "float16" else half
+
+
+def _why_not_selected(weight: Weight) -> str:
+    if weight.role == "unused":
+        return "nothing reads it"
+    if weight.role == "computed_kernel" and not is_vector(weight.shape):
+        return "becomes a kernel through arithmetic, which amplifies rounding"
+    return f"feeds {listed(weight.ops, 3)}" if weight.ops else "is only passed on"
+
+
+def _would_grow(weight: Weight) -> Choice:
+    return Choice(weight, "float32", "would_grow", "the file would not get smaller")
