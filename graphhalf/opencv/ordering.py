@@ -1,0 +1,48 @@
+"""Keeping the order of a net's inputs and outputs.
+
+OpenCV sorts the nodes depth first, and code relies on the outcome: `forward()` gives the last
+layer, and `getUnconnectedOutLayersNames()` lists them in that order. Consts take part in the
+sort, so a text graph, which has none, can come out differently.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+Sources = Mapping[str, Sequence[str]]
+"""For each node, in file order, the nodes that it reads."""
+
+
+def execution_order(sources: Sources) -> list[str]:
+    """OpenCV's order. Nodes in a cycle are missing from it."""
+    readers, inputs_left = defaultdict(list), {}
+    for name, inputs in sources.items():
+        present = [source for source in inputs if source in sources]
+        inputs_left[name] = len(present)
+        for source in present:
+            readers[source].append(name)
+    order, ready = [], [name for name, left in inputs_left.items() if not left]
+    while ready:
+        order.append(ready.pop())
+        for reader in readers[order[-1]]:
+            inputs_left[reader] -= 1
+            if not inputs_left[reader]:
+                ready.append(reader)
+    return order
+
+
+def file_order(
+    original: Sources, text: Sources, ends: Sequence[Collection[str]]
+) -> list[str] | None:
+    """An order of the text graph's nodes in which each group of `ends` sorts as it did before."""
+
+    def among_ends(order: list[str]) -> list[list[str]]:
+        return [[name for name in order if name in group] for group in ends]
+
+    before = execution_order(original)
+    rank = {name: position for position, name in enumerate(before)}
+    # Of the nodes that are ready, the sort takes the one that is last in the file.
+    backwards = sorted(text, key=lambda name: -rank.get(name, -1))
+    for names in (list(text), backwards):
+        if among_ends(execution_order({name: text[name] for name in names})) == among_ends(before):
+            return names
+    return None
