@@ -1,0 +1,1 @@
+"""TensorFlow, OpenCV and ONNX Runtime behind one small interface."""

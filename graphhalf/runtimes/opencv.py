@@ -1,0 +1,111 @@
+"""Running a model in OpenCV DNN, through a child process."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphhalf.errors import RunError, UsageError, gist
+from graphhalf.files import StrPath
+from graphhalf.opencv import importer
+from graphhalf.precision.floats import Array
+from graphhalf.runtimes.base import Feed, ModelFile, Run, channels_first
+
+_SECONDS_TO_LOAD, _SECONDS_PER_FEED = 600, 60
+
+
+class OpenCV:
+    def __init__(self, python: StrPath | None = None) -> None:
+        found = shutil.which(python) if python else sys.executable
+        if not found:
+            raise UsageError(f"--opencv-python {python} is not a program. Name a Python's path.")
+        # Not resolved: a virtual environment's Python is a link that must be run by its own name.
+        self._python = Path(found).absolute()
+
+    def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
+        # To OpenCV's importer, a boolean input is a training flag, and always off.
+        names = [n for n, value in feeds[0].items() if model.is_onnx or value.dtype != bool]
+        request = {
+            "model": str(model.path.absolute()),
+            "config": str(model.config.absolute()) if model.config else "",
+            "is_onnx": model.is_onnx,
+            "inputs": names,
+            "outputs": {name: list(model.layer_names.get(name, [name])) for name in outputs},
+            "feeds": len(feeds),
+        }
+        blobs: dict[str, Any] = {
+            f"{number}_{index}": _as_blob(name, feed[name], model)
+            for number, feed in enumerate(feeds)
+            for index, name in enumerate(names)
+        }
+        with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
+            folder = Path(scratch)
+            (folder / "request.json").write_text(json.dumps(request))
+            np.savez(folder / "inputs.npz", **blobs)
+            reply = self._ask_child(folder, len(feeds))
+            if "error" in reply:
+                raise RunError(_explain(reply, model))
+            with np.load(folder / "outputs.npz") as saved:
+                values = {
+                    name: [saved[f"{number}_{index}"] for number in range(len(feeds))]
+                    for index, name in enumerate(reply["outputs"])
+                }
+        return Run(reply["version"], values)
+
+    def _ask_child(self, folder: Path, feed_count: int) -> dict[str, Any]:
+        # A copy, so that the script's folder puts none of our modules on the child's path.
+        script = shutil.copy(Path(__file__).with_name("opencv_child.py"), folder)
+        seconds = _SECONDS_TO_LOAD + _SECONDS_PER_FEED * feed_count
+        search_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        environment = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path)),
+        }
+        try:
+            done = subprocess.run(
+                [self._python, script],
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=seconds,
+            )
+        except subprocess.TimeoutExpired as error:
+            raise RunError(f"OpenCV gave no answer in {seconds} seconds") from error
+        except OSError as error:
+            raise RunError(f"{self._python} cannot be started ({error.strerror})") from error
+        if done.returncode < 0:
+            raise RunError(f"OpenCV crashed ({signal.strsignal(-done.returncode)})")
+        if not (folder / "reply.json").exists():
+            last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise RunError(f"OpenCV crashed (exit code {done.returncode}) {last_words}".strip())
+        reply: dict[str, Any] = json.loads((folder / "reply.json").read_text())
+        if "version" not in reply:
+            raise RunError(f"{self._python} has no working OpenCV: {reply['error']}")
+        return reply
+
+
+def _as_blob(name: str, value: Array, model: ModelFile) -> Array:
+    if value.dtype.kind not in "biuf":
+        raise RunError(f"OpenCV takes only numbers, which {name} is not")
+    if name in model.channels_first and value.ndim >= 4:
+        return channels_first(value)
+    return np.atleast_1d(value)
+
+
+def _explain(reply: dict[str, Any], model: ModelFile) -> str:
+    version = reply["version"]
+    is_new = (importer.parse_version(version) or (0, 0)) >= importer.FIRST_WITHOUT_IMPORTER
+    if is_new and not model.is_onnx:
+        return f"OpenCV {version} reads no .pb files, like every release from 5.1"
+    cause = re.sub(r"^.*error: \(-?\d+:[^)]*\)|\n> ?", " ", reply["error"], flags=re.DOTALL)
+    return gist(Exception(cause), 200)

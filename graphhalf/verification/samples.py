@@ -1,0 +1,174 @@
+"""The inputs that both models are run on: the user's files, or seeded noise."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from graphhalf import limits
+from graphhalf.errors import InputError, UsageError, did_you_mean, gist
+from graphhalf.graph.reading import explain_read_errors
+from graphhalf.graph.scopes import Scope, node_name
+from graphhalf.graph.signature import Input, describe_input, fits, is_channels_last, plain_name
+from graphhalf.options import VerifyOptions
+from graphhalf.precision.floats import Array
+from graphhalf.runtimes.base import Feed
+from graphhalf.text import listed, shape_text
+from graphhalf.verification.images import IMAGE_SUFFIXES, read_image
+
+_RANDOM_FEEDS = 4
+_ARRAY_SUFFIXES = (".npy", ".npz")
+
+
+def make_feeds(scope: Scope, inputs: Sequence[Input], options: VerifyOptions) -> list[Feed]:
+    if not options.samples:
+        rng = np.random.default_rng(0)
+        return [{x.name: _random(x, rng) for x in inputs} for _ in range(_RANDOM_FEEDS)]
+
+    files = [file for path in options.samples for file in _sample_files(Path(path))]
+    if all(file.suffix.lower() in _ARRAY_SUFFIXES for file in files):
+        options.refuse(["scale", "mean", "swap_rb"], "applies to images, and --samples has none")
+    feeds: list[Feed] = []
+    for file in files:
+        if file.suffix.lower() == ".npz":
+            feeds.append(_named_feed(file, scope, inputs))
+            continue
+        main, flags = _main_input(file, inputs)
+        if file.suffix.lower() == ".npy":
+            values = _split_batch(file, _load(file)[""], main)
+        else:
+            values = [read_image(file, main, is_channels_last(scope, main.name), options)]
+        feeds += ({main.name: _fitted(file, value, main), **flags} for value in values)
+    if any(feed.keys() != feeds[0].keys() for feed in feeds):
+        raise InputError("--samples: the files hold different inputs. Give each the same names.")
+    return feeds
+
+
+def _sample_files(path: Path) -> Iterator[Path]:
+    suffixes = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES)
+    with explain_read_errors(path):
+        if not path.is_dir():
+            path.stat()
+            files = [path]
+        else:
+            files = sorted(
+                file
+                for file in path.rglob("*")
+                if file.suffix.lower() in suffixes and file.is_file()
+                if not any(part.startswith(".") for part in file.relative_to(path).parts)
+            )
+    if not files:
+        raise InputError(f"{path} holds no images, .npy or .npz files. Name a folder that does.")
+    yield from files
+
+
+def _random(tensor: Input, rng: np.random.Generator) -> Array:
+    if _is_flag(tensor):
+        return np.array(False)
+    is_number = tensor.dtype.startswith(("float", "uint8"))
+    if not is_number or tensor.shape == ():
+        raise UsageError(
+            f"A value for the input {tensor.name} ({tensor.dtype}) cannot be guessed. "
+            "Give real inputs with --samples: .npz files that hold one value for each input."
+        )
+    if tensor.shape is None or None in tensor.shape[1:]:
+        raise UsageError(
+            f"The shape of the input {tensor.name} is {shape_text(tensor.shape)}. Give it, as in "
+            f"--input-shape {tensor.name}=1,224,224,3, or give real inputs with --samples."
+        )
+    shape = tuple(1 if size is None else size for size in tensor.shape)
+    if np.prod(shape, dtype=float) > limits.EXPANDED_TENSOR_VALUES:
+        raise UsageError(f"The input {tensor.name} is {shape_text(shape)}: too large to make up.")
+    if tensor.dtype == "uint8":
+        return rng.integers(0, 256, shape, np.uint8)
+    return rng.random(shape, np.float32).astype(tensor.dtype)
+
+
+def _is_flag(tensor: Input) -> bool:
+    """A lone boolean is a training switch."""
+    return tensor.dtype == "bool" and not tensor.shape
+
+
+def _main_input(file: Path, inputs: Sequence[Input]) -> tuple[Input, dict[str, Array]]:
+    others = [tensor for tensor in inputs if not _is_flag(tensor)]
+    if len(others) != 1:
+        raise UsageError(
+            f"{file} holds one value, but the model takes {listed([x.name for x in inputs])}. "
+            "Give --samples .npz files that hold one value for each input."
+        )
+    return others[0], {tensor.name: np.array(False) for tensor in inputs if _is_flag(tensor)}
+
+
+def _load(file: Path) -> dict[str, Array]:
+    try:
+        with explain_read_errors(file):
+            loaded = np.load(file, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return {"": loaded}
+            with loaded:
+                arrays = {plain_name(name): np.asarray(loaded[name]) for name in loaded.files}
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{file} is not a NumPy file of plain arrays ({gist(error, 100)}). "
+            "Write it with numpy.save or numpy.savez."
+        ) from error
+    if file.suffix.lower() == ".npy":
+        raise InputError(f"{file} holds several arrays. Rename it to end in .npz.")
+    return arrays
+
+
+def _named_feed(file: Path, scope: Scope, inputs: Sequence[Input]) -> Feed:
+    arrays, by_name = _load(file), {tensor.name: tensor for tensor in inputs}
+    if len(arrays) == len(inputs) == 1 and arrays.keys() <= {"", "arr_0"}:
+        arrays = {inputs[0].name: arrays.popitem()[1]}
+    for name in sorted(arrays.keys() - by_name.keys()):
+        node = scope.nodes.get(node_name(name))
+        if node is None:
+            raise InputError(
+                f"{file} holds '{name}', but the inputs are {listed([*by_name])}."
+                f"{did_you_mean(name, by_name)} Name each array after its input."
+            )
+        if node.op == "PlaceholderWithDefault":
+            by_name[name] = describe_input(scope, name)
+    for name in by_name.keys() - arrays.keys():
+        if not _is_flag(by_name[name]):
+            raise InputError(f"{file} has no value for the input {name}. Add it, or see --inputs.")
+        arrays[name] = np.array(False)
+    return {name: _fitted(file, arrays[name], tensor) for name, tensor in by_name.items()}
+
+
+def _split_batch(file: Path, batch: Array, tensor: Input) -> list[Array]:
+    if not batch.size:
+        raise InputError(f"{file} is an empty array. Give at least one sample.")
+    rank = batch.ndim if tensor.shape is None else len(tensor.shape)
+    if batch.ndim == rank + 1:
+        return list(batch)
+    is_one_image = rank == 3 and tensor.shape is not None and tensor.shape[:2] == (None, None)
+    if batch.ndim != rank or rank == 0 or is_one_image:
+        return [batch]
+    size = (tensor.shape and tensor.shape[0]) or 1
+    return [batch[start : start + size] for start in range(0, len(batch), size)]
+
+
+def _fitted(file: Path, value: Array, tensor: Input) -> Array:
+    value = np.asarray(value)
+    if not fits(value.shape, tensor.shape) and fits((1, *value.shape), tensor.shape):
+        value = value[None]
+    if not fits(value.shape, tensor.shape):
+        raise InputError(
+            f"{file} gives {tensor.name} the shape {shape_text(value.shape)}, but it takes "
+            f"{shape_text(tensor.shape)}. Save samples in the layout that TensorFlow uses."
+        )
+    if tensor.dtype == "string" and value.dtype.kind in "SU":
+        return value
+    if value.dtype.kind in "biuf" and tensor.dtype.startswith(("float", "int", "uint", "bool")):
+        with np.errstate(all="ignore"):
+            cast = value.astype(tensor.dtype)
+        if cast.dtype.kind == "f" or np.array_equal(cast, value):
+            return cast
+    raise InputError(
+        f"{file} gives {tensor.name} values that do not fit its type, {tensor.dtype}. "
+        "Save them in that type; for images, check --scale and --mean."
+    )
