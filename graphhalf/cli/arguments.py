@@ -4,13 +4,18 @@ A command is a module with `build_parser()` and `run(arguments, terminal) -> exi
 """
 
 import argparse
-from typing import NoReturn
+import math
+from dataclasses import fields
+from typing import Any, NoReturn, TypeVar
 
 from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.options import VerifyOptions
 
 EXIT_OK, EXIT_CHECK_FAILED, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
 
 Group = argparse._ArgumentGroup
+MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+_Options = TypeVar("_Options", bound=VerifyOptions)
 
 
 class Parser(argparse.ArgumentParser):
@@ -37,6 +42,70 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
         if action.nargs == "+":
             return f"{action.metavar}..."
         return super()._format_args(action, default_metavar)
+
+
+def add_model_options(group: Group) -> None:
+    add = group.add_argument
+    add("--config", metavar="FILE", help="your own text graph for OpenCV, as detectors have")
+    add("--signature", metavar="KEY", help="of a SavedModel (default: serving_default)")
+    add("--inputs", metavar="NODE", help="the inputs, if not the placeholders", **MANY)
+    add("--outputs", metavar="NODE", help="the outputs, if not the graph's ends", **MANY)
+    add(
+        "--input-shape",
+        dest="input_shapes",
+        metavar="SHAPE",
+        help="NAME=1,224,224,3; NAME= is optional with one input",
+        **MANY,
+    )
+
+
+def add_check_options(group: Group) -> None:
+    add = group.add_argument
+    add("--samples", metavar="PATH", help="images, .npy batches, .npz feeds, or folders", **MANY)
+    add("--scale", metavar="X", type=_number, help="for images, as in blobFromImage: 1/255")
+    add("--mean", metavar="X", help="for images: one value or three, subtracted first", **MANY)
+    add("--swap-rb", action="store_true", help="for images: feed RGB rather than BGR")
+    add("--tolerance", metavar="X", type=_number, help="relative L2 error allowed (default: 0.02)")
+    add(
+        "--runtime", dest="runtimes", metavar="NAME", help="tensorflow, opencv, onnxruntime", **MANY
+    )
+    add("--opencv-python", metavar="PATH", help="check in the OpenCV of another Python")
+
+
+def options_from(arguments: argparse.Namespace, kind: type[_Options]) -> _Options:
+    values = {field.name: getattr(arguments, field.name) for field in fields(kind)}
+    try:
+        values["mean"] = [_number(word) for word in _split(values["mean"])]
+    except argparse.ArgumentTypeError as error:
+        raise UsageError(f"--mean: {error}.") from error
+    values["runtimes"] = [word.lower() for word in _split(values["runtimes"])]
+    values["input_shapes"] = dict(map(_shape, values["input_shapes"]))
+    return kind(**values)
+
+
+def _split(words: list[str]) -> list[str]:
+    return [part for word in words for part in word.replace(",", " ").split()]
+
+
+def _number(word: str) -> float:
+    numerator, slash, denominator = word.partition("/")
+    try:
+        number = float(numerator) / (float(denominator) if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise argparse.ArgumentTypeError(f"{word} is not a number such as 0.5 or 1/255")
+    return number
+
+
+def _shape(word: str) -> tuple[str, list[int]]:
+    name, _, sizes = word.rpartition("=")
+    try:
+        if name or sizes:
+            return name, [int(size) for size in _split([sizes.strip("[]()").replace("x", ",")])]
+    except ValueError:
+        pass
+    raise UsageError(f"--input-shape {word}: write it as NAME=1,224,224,3.")
 
 
 def add_printing_options(group: Group) -> None:

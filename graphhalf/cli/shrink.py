@@ -1,0 +1,78 @@
+"""`graphhalf --input ... --output ...`"""
+
+import argparse
+
+from graphhalf.cli import arguments as shared
+from graphhalf.cli.arguments import EXIT_CHECK_FAILED, EXIT_OK, MANY, Parser
+from graphhalf.cli.summaries import show_shrink, warn_about
+from graphhalf.cli.terminal import Terminal
+from graphhalf.options import ShrinkOptions
+from graphhalf.results import CheckFailed
+from graphhalf.shrinking import shrink
+from graphhalf.version import __version__
+
+_EXAMPLES = """
+  graphhalf --input model.pb --output model_fp16.pb --ops Conv2D MatMul
+  graphhalf --input model.keras --output model_fp16.onnx --verify
+  graphhalf --input model.pb --output small.pb --max-error 0.01 --samples photos/ --standalone"""
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        "graphhalf",
+        "graphhalf --input MODEL --output FILE [options]\n"
+        "       graphhalf {inspect,verify,checkpoint} --help",
+        "Shrinks a TensorFlow model's weights, and proves that the model still works.",
+        _EXAMPLES,
+    )
+    add = parser.add_argument_group("what to write").add_argument
+    add("--input", required=True, metavar="MODEL", help="frozen graph, SavedModel, Keras or .meta")
+    add("--output", metavar="FILE", help=".pb for TensorFlow and OpenCV up to 5.0, .onnx for 5.1")
+    add("--standalone", action="store_true", help="a .pb that OpenCV loads without a text graph")
+    add(
+        "--dtype",
+        metavar="TYPE",
+        type=str.lower,
+        help="float16 (default), uint8, bfloat16, float32",
+    )
+    add("--max-error", metavar="X", type=float, help="pick each weight's type within this error")
+    add("--ops", metavar="OP", help="whose weights to shrink, or all (default: kernels)", **MANY)
+    add("--keep", metavar="GLOB", help="weights to leave as they are", **MANY)
+    add("--prune", action="store_true", help="drop the nodes that --outputs do not need")
+    add("--save-plan", metavar="FILE", help="write each weight's type to a JSON file")
+    add("--plan", metavar="FILE", help="repeat the choices in such a file")
+    shared.add_model_options(parser.add_argument_group("about the model"))
+
+    checking = parser.add_argument_group("checking")
+    checking.add_argument("--verify", action="store_true", help="run both; write only on a pass")
+    shared.add_check_options(checking)
+
+    reporting = parser.add_argument_group("reporting")
+    reporting.add_argument("--report", metavar="FILE", help="write an HTML page on every weight")
+    reporting.add_argument("--dry-run", action="store_true", help="do all but write the model")
+    shared.add_printing_options(reporting)
+    reporting.add_argument("--version", action="version", version=f"graphhalf {__version__}")
+    return parser
+
+
+def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
+    options, failure = shared.options_from(arguments, ShrinkOptions), None
+    try:
+        with terminal.progress() as progress:
+            result = shrink(arguments.input, arguments.output, options, progress)
+    except CheckFailed as error:
+        result, failure = error.result, error
+
+    for warning in result.warnings:
+        terminal.warning(warning)
+    if result.verification:
+        warn_about(result.verification, terminal)
+    if terminal.quiet and not arguments.json and result.opencv_line is None and result.written:
+        for note in result.notes:  # the user must not miss that OpenCV cannot load it
+            terminal.warning(note)
+    if arguments.json:
+        terminal.json(result)
+    show_shrink(result, terminal)
+    if failure:
+        terminal.error(str(failure))
+    return EXIT_CHECK_FAILED if failure else EXIT_OK

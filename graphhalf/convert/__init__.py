@@ -1,0 +1,1 @@
+"""Into and out of the frozen graph: freezing other TensorFlow formats, and ONNX."""
