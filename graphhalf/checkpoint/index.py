@@ -5,12 +5,12 @@ missing, and trusts the sizes that it reads.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -93,68 +93,78 @@ def explain_damage(path: Path) -> Iterator[None]:
         ) from error
 
 
+class _Location(NamedTuple):
+    """Where a whole tensor or one of its slices is stored."""
+
+    shard: int
+    offset: int
+    size: int
+    checksum: int
+
+
 def _read_bundle(prefix: Path) -> Index:
     path = index_file(prefix)
-    with explain_damage(path):
-        shards, tensors, slices = _read_records(path)
-        sliced_bytes = Counter[str]()
-        for name, record in slices:
-            sliced_bytes[name] += record.size
-        entries = {
-            name: _bundle_entry(name, record, sliced_bytes[name] if record.slices else record.size)
-            for name, record in tensors.items()
-        }
-        stored = [(name, record) for name, record in tensors.items() if not record.slices] + slices
-        for name, record in stored:
-            if not 0 <= record.shard_id < shards or min(record.offset, record.size) < 0:
-                raise ValueError(f"{name} lies outside the data files")
-            if name not in entries:
-                raise ValueError(f"it has a slice of {name}, but not that tensor")
-
-    data_files = [data_file(prefix, shard, shards) for shard in range(shards)]
-    _check_lengths(data_files, stored)
-    object_graph = None
-    if OBJECT_GRAPH_KEY in tensors:
-        with explain_damage(path):
-            _check_object_graph(entries[OBJECT_GRAPH_KEY])
-        record = tensors[OBJECT_GRAPH_KEY]
-        object_graph = _read_object_graph(data_files[record.shard_id], record)
-    return Index(prefix, (path, *filter(Path.exists, data_files)), entries, object_graph)
-
-
-def _read_records(path: Path) -> tuple[int, dict[str, Any], list[tuple[str, Any]]]:
-    """The number of shards, the record of each tensor, and those of the slices."""
-    if path.stat().st_size > limits.INDEX_BYTES:
-        raise ValueError(f"it has more than {limits.INDEX_BYTES:,} bytes")
-    tensors, slices = {}, []
-    with path.open("rb") as stream:
+    with explain_damage(path), path.open("rb") as stream:
+        if path.stat().st_size > limits.INDEX_BYTES:
+            raise ValueError(f"it has more than {limits.INDEX_BYTES:,} bytes")
         table = read_table(stream, limits.INDEX_BYTES)
         shards = MESSAGES["BundleHeaderProto"].FromString(_header(table)).num_shards
         if not 0 < shards <= limits.SHARDS:
             raise ValueError(f"it declares {shards:,} data files")
-        for key, value in table:
-            if len(value) > limits.RECORD_BYTES:
-                raise ValueError(f"an entry has more than {limits.RECORD_BYTES:,} bytes")
-            record = MESSAGES["BundleEntryProto"].FromString(value)
-            if key.startswith(b"\0"):  # a slice: then the name, a separator and the extents
-                slices.append((key[1:].partition(b"\0\1")[0].decode(), record))
-            else:
-                tensors[key.decode()] = record
-    return shards, tensors, slices
+        entries, locations = _read_entries(table, shards)
+
+    data_files = {
+        shard: data_file(prefix, shard, shards)
+        for shard in sorted({location.shard for found in locations.values() for location in found})
+    }
+    _check_lengths(data_files, locations)
+    object_graph = None
+    if OBJECT_GRAPH_KEY in entries:
+        location = locations[OBJECT_GRAPH_KEY][0]
+        object_graph = _read_object_graph(data_files[location.shard], location)
+    return Index(prefix, (path, *data_files.values()), entries, object_graph)
 
 
 def _header(table: Iterator[tuple[bytes, bytes]]) -> bytes:
     key, value = next(table, (None, b""))
-    if key != b"" or len(value) > limits.INDEX_BYTES:
-        raise ValueError("it has no header, or one that is too large")
+    if key != b"":
+        raise ValueError("it has no header")
     return value
 
 
-def _bundle_entry(name: str, record: Any, stored_bytes: int) -> Entry:
+def _read_entries(
+    table: Iterator[tuple[bytes, bytes]], shards: int
+) -> tuple[dict[str, Entry], dict[str, list[_Location]]]:
+    entries: dict[str, Entry] = {}
+    locations: defaultdict[str, list[_Location]] = defaultdict(list)
+    for key, value in table:
+        record = MESSAGES["BundleEntryProto"].FromString(value)
+        # Slices sort first: a zero, their tensor's name, a separator and their extents.
+        is_slice = key.startswith(b"\0")
+        name = (key[1:].partition(b"\0\1")[0] if is_slice else key).decode()
+        if is_slice or not record.slices:
+            if not 0 <= record.shard_id < shards or min(record.offset, record.size) < 0:
+                raise ValueError(f"{name} lies outside the data files")
+            locations[name].append(
+                _Location(record.shard_id, record.offset, record.size, record.crc32c)
+            )
+        if not is_slice:
+            entries[name] = _bundle_entry(name, record, locations[name])
+    if strays := locations.keys() - entries.keys():
+        raise ValueError(f"it has a slice of {min(strays)}, but not that tensor")
+    return entries, locations
+
+
+def _bundle_entry(name: str, record: Any, locations: Sequence[_Location]) -> Entry:
+    if len(locations) != (len(record.slices) or 1):
+        raise ValueError(f"the slices of {name} are not those that it lists")
+    stored_bytes = sum(location.size for location in locations)
     entry = _entry(name, record.dtype, record.shape, record.slices, stored_bytes)
     width = VALUE_BYTES.get(entry.dtype)
     if stored_bytes != entry.size * width if width else stored_bytes < entry.size:
         raise ValueError(f"the size of {name} does not fit its shape")
+    if name == OBJECT_GRAPH_KEY and (entry.dtype != "string" or entry.shape):
+        raise ValueError("its object graph is not a string")
     return entry
 
 
@@ -203,33 +213,30 @@ def _region(extents: Extents) -> tuple[slice, ...]:
     return tuple(slice(extent[0], sum(extent)) if extent else slice(None) for extent in extents)
 
 
-def _check_lengths(data_files: Sequence[Path], stored: Sequence[tuple[str, Any]]) -> None:
-    lengths: dict[int, int] = {}
-    for name, record in stored:
-        path = data_files[record.shard_id]
-        if record.shard_id not in lengths:
-            with explain_damage(path):
-                lengths[record.shard_id] = path.stat().st_size
-        if record.offset + record.size > lengths[record.shard_id]:
-            raise InputError(
-                f"{path} is cut short: it ends before {name} does. Copy the file again."
-            )
+def _check_lengths(
+    data_files: Mapping[int, Path], locations: Mapping[str, Sequence[_Location]]
+) -> None:
+    lengths = {}
+    for shard, path in data_files.items():
+        with explain_damage(path):
+            lengths[shard] = path.stat().st_size
+    for name, found in locations.items():
+        for shard, offset, size, _ in found:
+            if offset + size > lengths[shard]:
+                raise InputError(
+                    f"{data_files[shard]} is cut short: it ends before {name} does. Copy it again."
+                )
 
 
-def _check_object_graph(entry: Entry) -> None:
-    if entry.dtype != "string" or entry.shape or entry.slices:
-        raise ValueError("its object graph is not a string")
-    if entry.bytes > limits.OBJECT_GRAPH_BYTES:
-        raise ValueError(f"its object graph has more than {limits.OBJECT_GRAPH_BYTES:,} bytes")
-
-
-def _read_object_graph(path: Path, record: Any) -> bytes:
+def _read_object_graph(path: Path, location: _Location) -> bytes:
     """A string is stored as its length, a checksum of the length, and its bytes."""
     with explain_damage(path), path.open("rb") as stream:
-        stream.seek(record.offset)
-        stored = stream.read(record.size)
+        if location.size > limits.OBJECT_GRAPH_BYTES:
+            raise ValueError(f"its object graph has more than {limits.OBJECT_GRAPH_BYTES:,} bytes")
+        stream.seek(location.offset)
+        stored = stream.read(location.size)
         length, position = read_varint(stored, 0)
-        if length != len(stored) - position - 4 or record.crc32c != masked_crc32c(
+        if length != len(stored) - position - 4 or location.checksum != masked_crc32c(
             length.to_bytes(4, "little") + stored[position:]
         ):
             raise ValueError(f"{OBJECT_GRAPH_KEY} fails its checksum")
@@ -242,7 +249,7 @@ def _read_old_format(prefix: Path) -> Index:
     file_bytes = 0
     for path in files:
         with explain_damage(path), path.open("rb") as stream:
-            header = _header(read_table(stream, limits.SINGLE_FILE_BLOCK_BYTES))
+            header = _header(read_table(stream, limits.OLD_FORMAT_BLOCK_BYTES))
             tensors = MESSAGES["SavedTensorSlices"].FromString(header).meta.tensor
             if len(parts) + len(tensors) > limits.ENTRIES:
                 raise ValueError(f"it has more than {limits.ENTRIES:,} entries")

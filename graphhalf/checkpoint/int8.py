@@ -42,7 +42,7 @@ def kernel_layout(shape: tuple[int, ...], names: Sequence[str]) -> KernelLayout 
     the axis costs some precision, but cannot make the decoding wrong.
     """
     rank, text = len(shape), " ".join(names).lower()
-    if rank < 2 or any(map(_NOT_A_KERNEL.search, names)):
+    if rank < 2 or 0 in shape or any(map(_NOT_A_KERNEL.search, names)):
         return None
     layout = KernelLayout(shape, (rank - 1,))
     if rank > 2 and "depthwise" in text and "pointwise" not in text:

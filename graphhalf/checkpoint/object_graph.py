@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from graphhalf.checkpoint import limits
 from graphhalf.checkpoint.schema import MESSAGES
 
 VARIABLE_ATTRIBUTE = "VARIABLE_VALUE"
@@ -32,6 +33,8 @@ class SavedValue:
 def saved_values(object_graph: bytes) -> dict[str, SavedValue]:
     """What the graph says about each key of the checkpoint."""
     nodes = MESSAGES["TrackableObjectGraph"].FromString(object_graph).nodes
+    if len(nodes) > limits.ENTRIES:
+        raise ValueError(f"its object graph has more than {limits.ENTRIES:,} objects")
     children = [{child.local_name: child.node_id for child in node.children} for node in nodes]
     slots = {
         number: [slot.slot_variable_node_id for slot in node.slot_variables]

@@ -33,6 +33,8 @@ def read_table(stream: BinaryIO, largest_block: int) -> Iterator[tuple[bytes, by
             raise ValueError(f"it has more than {limits.ENTRIES:,} entries")
         if name_bytes > limits.NAME_BYTES:
             raise ValueError(f"its names take more than {limits.NAME_BYTES:,} bytes")
+        if len(value) > limits.RECORD_BYTES:
+            raise ValueError(f"an entry has more than {limits.RECORD_BYTES:,} bytes")
         if previous is not None and key <= previous:
             raise ValueError("its names are out of order")
         previous = key
@@ -44,7 +46,7 @@ def _entries(stream: BinaryIO, largest_block: int) -> Iterator[tuple[bytes, byte
         raise ValueError("it is cut short, or is no checkpoint")
     end = stream.seek(-FOOTER_BYTES, os.SEEK_END)
     footer = stream.read(FOOTER_BYTES)
-    _, _, position = read_handle(footer, 0)  # of a block that TensorFlow leaves empty
+    _, _, position = _read_handle(footer, 0)  # of a block that TensorFlow leaves empty
 
     def block_at(offset: int, size: int) -> bytes:
         if offset + size + TRAILER_BYTES > end:
@@ -54,17 +56,17 @@ def _entries(stream: BinaryIO, largest_block: int) -> Iterator[tuple[bytes, byte
         stream.seek(offset)
         return _checked(stream.read(size + 1), stream.read(4))
 
-    offset, size, _ = read_handle(footer, position)
+    offset, size, _ = _read_handle(footer, position)
     next_offset = 0
-    for _, handle in read_block(block_at(offset, size)):
-        offset, size, _ = read_handle(handle, 0)
+    for _, handle in _read_block(block_at(offset, size)):
+        offset, size, _ = _read_handle(handle, 0)
         if offset != next_offset:  # else entries would be skipped, or read without end
             raise ValueError("its blocks do not follow one another")
         next_offset = offset + size + TRAILER_BYTES
-        yield from read_block(block_at(offset, size))
+        yield from _read_block(block_at(offset, size))
 
 
-def read_handle(buffer: bytes, position: int) -> tuple[int, int, int]:
+def _read_handle(buffer: bytes, position: int) -> tuple[int, int, int]:
     """A block's offset and size, and the position after them."""
     offset, position = read_varint(buffer, position)
     size, position = read_varint(buffer, position)
@@ -79,7 +81,7 @@ def _checked(block_and_compression: bytes, checksum: bytes) -> bytes:
     return block_and_compression[:-1]
 
 
-def read_block(block: bytes) -> Iterator[tuple[bytes, bytes]]:
+def _read_block(block: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Each key is stored as the length that it shares with the one before, and the rest."""
     restart_points = int.from_bytes(block[-4:], "little")  # they only serve to search a block
     end = len(block) - 4 * (restart_points + 1)

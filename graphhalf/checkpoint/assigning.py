@@ -1,0 +1,119 @@
+"""Giving a live variable its saved value, in the variable's own type."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphhalf.checkpoint.casting import FLOAT_TYPES, HALF_TYPES, cast
+from graphhalf.checkpoint.reading import Reader
+from graphhalf.checkpoint.roles import short_name
+from graphhalf.errors import InputError
+from graphhalf.optional import require
+from graphhalf.precision.floats import Array, Floats, HalfType
+from graphhalf.precision.guard import NON_FINITE, hazard_of
+from graphhalf.private_tensorflow import storage_of_keras_variable
+from graphhalf.text import listed, shape_text
+
+
+class Assigner:
+    def __init__(self, reader: Reader) -> None:
+        self._tf = require("tensorflow")
+        self.reader, self.catalog = reader, reader.catalog
+        self.restored: dict[str, None] = {}
+        """The keys that were handed out, in order."""
+
+    def mismatch(self, key: str, dtype: Any, shape: Any) -> str | None:
+        """Why the saved value cannot go into a variable of that type and shape."""
+        saved, wanted = self.catalog.variables[key], self._type_name(dtype)
+        shape = self._tf.TensorShape(shape)
+        if not shape.is_compatible_with(saved.shape):
+            return (
+                f"{self._describe(key)} is {shape_text(saved.shape)} in the checkpoint but "
+                f"{shape_text(shape.as_list())} in the model"
+            )
+        is_float = saved.dtype in FLOAT_TYPES or key in self.catalog.scales
+        if wanted == saved.dtype or (is_float and wanted in (*FLOAT_TYPES, "float64")):
+            return None
+        return f"{self._describe(key)} is {saved.dtype} in the checkpoint but {wanted} in the model"
+
+    def refuse(self, mismatches: Sequence[str | None], missing: Sequence[str] = ()) -> None:
+        """Raises one error for everything that is wrong, if anything is."""
+        problems = list(filter(None, mismatches))
+        remedy = "Build the model as it was saved"
+        if missing:
+            problems.insert(0, f"it has no value for {listed(missing, most=20)}")
+            unused = list(map(short_name, self.unused()))
+            problems[0] += f" (it has {listed(unused)})" if unused else ""
+            remedy += ", or pass allow_missing=True to restore the rest"
+        if problems:
+            rest = f"; and {len(problems) - 20:,} more" if len(problems) > 20 else ""
+            raise InputError(
+                f"{self.catalog.prefix} does not fit the model: {'; '.join(problems[:20])}{rest}. "
+                f"{remedy}."
+            )
+
+    def unused(self) -> list[str]:
+        """The weights that no variable has taken."""
+        return [
+            key
+            for key, variable in self.catalog.variables.items()
+            if variable.role == "weight" and key not in self.restored
+        ]
+
+    def value(self, key: str, dtype: Any) -> Array:
+        wanted = self._type_name(dtype)
+        if wanted == self.catalog.variables[key].dtype:
+            return self.reader.stored(key)
+        values = self.reader.floats(key)
+        if wanted in HALF_TYPES:
+            self._guard(key, values, HALF_TYPES[wanted])
+        return cast(values, wanted)
+
+    def assign(self, key: str, variable: Any) -> None:
+        """For eager variables. It is safe inside a `tf.function` or a single replica."""
+        with self._tf.init_scope():
+            value = self.value(key, variable.dtype)
+            storage = storage_of_keras_variable(variable, value)
+            for replica in () if storage is None else replicas_of(storage):
+                replica.assign(share_of(storage, value))
+
+    def _guard(self, key: str, values: Floats, dtype: HalfType) -> None:
+        hazard = hazard_of(values, dtype)
+        if hazard == NON_FINITE:  # those survive any float type, but may hide other trouble
+            hazard = hazard_of(values[np.isfinite(values)], dtype)
+        if hazard is None:
+            return
+        message = (
+            f"{self.catalog.prefix}: {self._describe(key)} does not fit a {dtype} variable: "
+            f"{hazard.detail}. Make that variable float32."
+        )
+        if hazard.kind == "overflow":
+            raise InputError(message)
+        warnings.warn(message, stacklevel=1)
+
+    def _describe(self, key: str) -> str:
+        label = self.catalog.variables[key].label
+        return short_name(key) + (f" ({label})" if label else "")
+
+    def _type_name(self, dtype: Any) -> str:
+        return str(self._tf.as_dtype(dtype).base_dtype.name)
+
+
+def replicas_of(variable: Any) -> Sequence[Any]:
+    """Within one replica, assigning to a distributed variable would change only its own copy."""
+    is_distributed = isinstance(variable, require("tensorflow").distribute.DistributedValues)
+    return variable.values if is_distributed else (variable,)
+
+
+def share_of(variable: Any, value: Array, replicas: int | None = None) -> Array:
+    """What each replica holds. A variable that is summed when it is read was saved as the sum."""
+    tf, count = require("tensorflow"), replicas or len(replicas_of(variable))
+    if (
+        count > 1
+        and variable.synchronization == tf.VariableSynchronization.ON_READ
+        and variable.aggregation == tf.VariableAggregation.SUM
+    ):
+        return np.asarray(value / count).astype(value.dtype)
+    return value
