@@ -15,7 +15,12 @@ from unittest import mock
 if __name__ == "__main__":
     import atheris
 
-with atheris.instrument_imports(include=["graphhalf"]) if __name__ == "__main__" else nullcontext():
+    # Tracing the checksum's loop would take most of the time, and guide nothing.
+    instrumented = atheris.instrument_imports(["graphhalf"], ["graphhalf.checkpoint.checksum"])
+else:
+    instrumented = nullcontext()
+
+with instrumented:
     from graphhalf.checkpoint import table
     from graphhalf.checkpoint.catalog import read_catalog
     from graphhalf.checkpoint.object_graph import without_keys

@@ -40,7 +40,7 @@ def eagerly() -> Any:
 
 def restore_intercepting_variables(
     checkpoint: Any, prefix: str, take: Callable[[str, Any], bool]
-) -> None:
+) -> Any:
     """Runs `checkpoint.restore`, but offers each saved variable's key and object to `take` first.
 
     That includes objects created later, whose types no public hook reveals. Whatever `take`
@@ -81,7 +81,7 @@ def restore_intercepting_variables(
                 module.CheckpointPosition = usual
 
     with walking_with_these_positions():
-        checkpoint.restore(prefix).expect_partial()
+        return checkpoint.restore(prefix)
 
 
 def storage_of_keras_variable(variable: Any, value: Any) -> Any:
@@ -95,3 +95,8 @@ def storage_of_keras_variable(variable: Any, value: Any) -> Any:
     if variable._value is None:
         variable._initializer = lambda shape, dtype: value
     return variable._value
+
+
+def new_saved_model() -> Any:
+    """An empty SavedModel message. The public loaders give no chance to mend a graph first."""
+    return require("tensorflow.core.protobuf.saved_model_pb2").SavedModel()

@@ -21,8 +21,14 @@ class Assigner:
     def __init__(self, reader: Reader) -> None:
         self._tf = require("tensorflow")
         self.reader, self.catalog = reader, reader.catalog
+        # Ordered sets: the keys that variables have taken, and the weights that none has.
         self.restored: dict[str, None] = {}
-        """The keys that were handed out, in order."""
+        self.unused = {key: None for key, v in self.catalog.variables.items() if v.role == "weight"}
+
+    def mark_taken(self, *keys: str) -> None:
+        for key in keys:
+            self.restored[key] = None
+            self.unused.pop(key, None)
 
     def mismatch(self, key: str, dtype: Any, shape: Any) -> str | None:
         """Why the saved value cannot go into a variable of that type and shape."""
@@ -44,7 +50,7 @@ class Assigner:
         remedy = "Build the model as it was saved"
         if missing:
             problems.insert(0, f"it has no value for {listed(missing, most=20)}")
-            unused = list(map(short_name, self.unused()))
+            unused = list(map(short_name, self.unused))
             problems[0] += f" (it has {listed(unused)})" if unused else ""
             remedy += ", or pass allow_missing=True to restore the rest"
         if problems:
@@ -53,14 +59,6 @@ class Assigner:
                 f"{self.catalog.prefix} does not fit the model: {'; '.join(problems[:20])}{rest}. "
                 f"{remedy}."
             )
-
-    def unused(self) -> list[str]:
-        """The weights that no variable has taken."""
-        return [
-            key
-            for key, variable in self.catalog.variables.items()
-            if variable.role == "weight" and key not in self.restored
-        ]
 
     def value(self, key: str, dtype: Any) -> Array:
         wanted = self._type_name(dtype)

@@ -38,7 +38,7 @@ def restore_session(
         unmatched = (v for v in _global_variables(session.graph) if id(v) not in matched)
         return list(dict.fromkeys(_place_of(variable).name for variable in unmatched))
 
-    assigner.restored.update(dict.fromkeys(parts))
+    assigner.mark_taken(*parts)
     assigner.refuse(
         [assigner.mismatch(key, v.dtype, place.shape) for key, ((v, place), *_) in parts.items()],
         () if allow_missing else find_missing(),
@@ -56,6 +56,11 @@ def restore_session(
 def restore_named(assigner: Assigner, root: Any, allow_missing: bool) -> Callable[[], list[str]]:
     """Restores eager objects from a checkpoint that has no object graph to match them with."""
     keys, variables = _unique_keys(assigner), live_variables(root)
+    if not any(live.is_required for live in variables):
+        raise InputError(
+            f"{assigner.catalog.prefix} is matched by names, and the model has no variables yet. "
+            "Build it first, or build it inside restore_on_create."
+        )
     pairs = [(keys[live.name], live.variable) for live in variables if live.name in keys]
     matched = {id(variable) for _, variable in pairs}
 
@@ -64,7 +69,7 @@ def restore_named(assigner: Assigner, root: Any, allow_missing: bool) -> Callabl
         return [v.name for v in variables if v.is_required and id(v.variable) not in matched]
 
     takers = Counter(key for key, _ in pairs)
-    assigner.restored.update(dict.fromkeys(takers))
+    assigner.mark_taken(*takers)
     assigner.refuse(
         [f"{count} variables are named {key}" for key, count in takers.items() if count > 1]
         + [assigner.mismatch(key, variable.dtype, variable.shape) for key, variable in pairs],
@@ -83,7 +88,7 @@ def creator_of_restored(assigner: Assigner) -> Callable[..., Any]:
         if name not in keys:
             assigner.catalog.find(name)  # raises, and suggests near names
         assigner.refuse([assigner.mismatch(keys[name], dtype, shape)])
-        assigner.restored[keys[name]] = None
+        assigner.mark_taken(keys[name])
         return keys[name]
 
     def create_eagerly(create: Callable[..., Any], **options: Any) -> Any:

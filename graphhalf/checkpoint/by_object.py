@@ -26,8 +26,14 @@ def restore_objects(assigner: Assigner, root: Any, allow_missing: bool) -> Calla
         else:
             existing.append((key, variable))
         matched[id(variable)] = variable
-        assigner.restored[key] = None
+        assigner.mark_taken(key)
+        settle()
         return True
+
+    def settle() -> None:
+        """TensorFlow warns in the end of values that were never used. Only weights deserve it."""
+        if existing is None and (allow_missing or not assigner.unused):
+            status.expect_partial()
 
     def find_missing() -> list[str]:
         variables = live_variables(root)
@@ -35,13 +41,14 @@ def restore_objects(assigner: Assigner, root: Any, allow_missing: bool) -> Calla
 
     checkpoint = root if isinstance(root, tf.train.Checkpoint) else tf.train.Checkpoint(root)
     try:
-        restore_intercepting_variables(checkpoint, assigner.reader.tensorflow_prefix, take)
+        status = restore_intercepting_variables(checkpoint, assigner.reader.tensorflow_prefix, take)
     except tf.errors.OpError as error:
         raise InputError(
             f"{assigner.catalog.prefix}: TensorFlow cannot restore it ({gist(error)}). "
             "Build the model as it was saved, or copy the checkpoint again."
         ) from error
     pairs, existing = existing or [], None
+    settle()
     assigner.refuse(
         [assigner.mismatch(key, variable.dtype, variable.shape) for key, variable in pairs],
         () if allow_missing else find_missing(),

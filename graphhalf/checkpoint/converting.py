@@ -57,7 +57,7 @@ def convert_checkpoint(
     converted, done, total = [], 0, sum(variable.bytes for variable in variables)
     with nullcontext() if dry_run or prefix is None else write_checkpoint(prefix) as writer:
         converter = Converter(reader, writer, rules)
-        for variable in variables:
+        for variable in reader.reading_ahead(variables):
             progress("Converting", done, total)
             converted.append(converter.convert(variable))
             done += variable.bytes
@@ -134,5 +134,6 @@ def _warnings(
     if sliced and rules.dtype == "float16":
         yield (
             "TensorFlow cannot join or split float16 slices, so its own restore needs "
-            f"{counted(len(sliced), 'variable')} partitioned as before: {listed(sliced)}."
+            f"{counted(len(sliced), 'variable')} partitioned as before: {listed(sliced)}. "
+            "graphhalf.restore_checkpoint has no such limit."
         )

@@ -101,6 +101,11 @@ def _latest_in(folder: Path) -> Path:
     if _is_saved_model(folder):
         return _named_by(folder / "variables" / "variables")
     found = _prefixes_in(folder)
+    if not found and (folder / ".index").is_file():
+        raise InputError(
+            f"{folder} holds a checkpoint without a name. Put the same word before .index and "
+            "each .data file, and name the new .index file."
+        )
     choices = listed([plain_name(prefix) for prefix in found])
     if latest := read_state(folder).model_checkpoint_path:
         # A copied folder still names the original, so a checkpoint of that name here comes first.

@@ -5,14 +5,15 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from graphhalf.checkpoint import int8
-from graphhalf.checkpoint.catalog import Catalog
+from graphhalf.checkpoint.catalog import Catalog, Variable
 from graphhalf.checkpoint.index import Entry
 from graphhalf.checkpoint.locating import plain_name
 from graphhalf.errors import InputError, gist
@@ -21,6 +22,7 @@ from graphhalf.precision.floats import Array, Floats
 from graphhalf.private_tensorflow import eagerly
 
 _GLOB_OR_SURROGATE = re.compile(r"[*?\[\ud800-\udfff]" + (r"|\\" if os.sep == "/" else ""))
+_BATCH_BYTES, _BATCH_TENSORS = 8 * 2**20, 512
 
 
 class Reader:
@@ -28,11 +30,26 @@ class Reader:
         self._tf = require("tensorflow", "Reading a checkpoint's values")
         self.catalog = catalog
         self.tensorflow_prefix = self._prefix_without_patterns()
+        self._ready: dict[str, Any] = {}
+
+    def reading_ahead(self, variables: Sequence[Variable]) -> Iterator[Variable]:
+        """Yields `variables`, reading small ones in batches: each op opens the index anew."""
+        for batch in _batches(variables):
+            entries = [self.catalog.index.entries[v.name] for v in batch]
+            whole = [(entry, "") for entry in entries if not entry.slices]
+            if len(whole) > 1:
+                with suppress(InputError):  # read one by one, the damaged tensor gets named
+                    names = (entry.name for entry, _ in whole)
+                    self._ready = dict(zip(names, self._restore(whole), strict=True))
+            yield from batch
+            self._ready = {}
 
     def pieces(self, name: str) -> list[Any]:
         """A tensor for each piece that is stored, untouched, of whatever type."""
+        if name in self._ready:
+            return [self._ready.pop(name)]
         entry = self.catalog.index.entries[name]
-        return self._restore(entry, [spelling for spelling, _ in entry.pieces()])
+        return self._restore([(entry, spelling) for spelling, _ in entry.pieces()])
 
     def stored(self, name: str) -> Array:
         """The whole tensor in its stored type. It may be read-only."""
@@ -57,29 +74,29 @@ class Reader:
         dtype = self._tf.as_dtype(entry.dtype).as_numpy_dtype
         whole, covered = np.empty(entry.shape, dtype), np.zeros(entry.shape, bool)
         for spelling, region in entry.pieces():
-            whole[region] = self._as_array(self._restore(entry, [spelling])[0])
+            whole[region] = self._as_array(self._restore([(entry, spelling)])[0])
             covered[region] = True
         if not covered.all():
             raise self._damaged(entry, "its slices overlap")
         return whole
 
-    def _restore(self, entry: Entry, spellings: Sequence[str]) -> list[Any]:
-        tf, count = self._tf, len(spellings)
+    def _restore(self, pieces: Sequence[tuple[Entry, str]]) -> list[Any]:
+        tf, first = self._tf, pieces[0][0]
         try:
             with eagerly(), tf.device("CPU:0"):
                 return list(
                     tf.raw_ops.RestoreV2(
                         prefix=self.tensorflow_prefix,
-                        tensor_names=[entry.name] * count,
-                        shape_and_slices=spellings,
-                        dtypes=[tf.as_dtype(entry.dtype)] * count,
+                        tensor_names=[entry.name for entry, _ in pieces],
+                        shape_and_slices=[spelling for _, spelling in pieces],
+                        dtypes=[tf.as_dtype(entry.dtype) for entry, _ in pieces],
                     )
                 )
         except tf.errors.ResourceExhaustedError as error:
-            raise MemoryError(entry.name) from error
+            raise MemoryError(first.name) from error
         except tf.errors.OpError as error:
             cause = re.sub(r"\{\{function_node .*?\}\} | \[Op:RestoreV2\].*", "", gist(error, 900))
-            raise self._damaged(entry, cause) from error
+            raise self._damaged(first, cause) from error
 
     def _as_array(self, tensor: Any) -> Array:
         if tensor.dtype == self._tf.float32:  # the bulk of most checkpoints, so spare it a copy
@@ -107,3 +124,15 @@ class Reader:
             except OSError:  # Windows reserves links for administrators
                 shutil.copyfile(file, alias)
         return str(folder / f"checkpoint{prefix.name.removeprefix(name)}")
+
+
+def _batches(variables: Sequence[Variable]) -> Iterator[list[Variable]]:
+    batch: list[Variable] = []
+    size = 0
+    for variable in variables:
+        if size + variable.bytes > _BATCH_BYTES or len(batch) == _BATCH_TENSORS:
+            yield batch
+            batch, size = [], 0
+        batch.append(variable)
+        size += variable.bytes
+    yield batch

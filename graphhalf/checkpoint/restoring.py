@@ -35,7 +35,7 @@ class RestoreStatus:
     @property
     def unused(self) -> tuple[str, ...]:
         """The keys of the weights that no variable has taken."""
-        return tuple(self._assigner.unused())
+        return tuple(self._assigner.unused)
 
     def assert_complete(self) -> None:
         """Raises InputError, naming them, if anything is missing or unused."""

@@ -33,29 +33,27 @@ def reasons(result):
 
 
 def assert_round_trip(prefix, weights, dtype, folder):
-    """Returns the weights that the range guard held back."""
     there = convert_checkpoint(prefix, folder / "there", dtype=dtype)
     back = convert_checkpoint(there.output, folder / "back", dtype="float32")
     original, narrow, wide = load(prefix), load(there.output), load(back.output)
     assert original.keys() == narrow.keys() == wide.keys()
-    guarded = {name for name, why in reasons(there).items() if why in ("overflow", "underflow")}
     for name, values in original.items():
-        converts = name in weights and name not in guarded
+        converts = name in weights
         expected = values.astype(NUMPY_TYPES[dtype]) if converts else values
         assert_identical(narrow[name], expected)
         assert_identical(wide[name], expected.astype(np.float32) if converts else values)
-    return guarded
 
 
 @pytest.mark.parametrize("dtype", NUMPY_TYPES)
 def test_weights_are_rounded_and_the_rest_is_unchanged(source, tmp_path, dtype):
-    assert not assert_round_trip(source, {"x", "bias"}, dtype, tmp_path)
+    assert_round_trip(source, {"x", "bias"}, dtype, tmp_path)
 
 
 @pytest.mark.parametrize("dtype", NUMPY_TYPES)
-def test_weights_of_any_shape_convert(tmp_path, dtype):
-    tensors = {"scalar": np.float32(0.1), "empty": normal(0, 3), "large": normal(700, 401)}
-    assert not assert_round_trip(save(tmp_path / "model", tensors), tensors, dtype, tmp_path)
+def test_weights_of_any_shape_and_number_convert(tmp_path, dtype):
+    tensors = {"scalar": np.float32(0.1), "empty": normal(0, 3), "large": normal(2100, 1001)}
+    tensors |= {f"small_{number}": normal(2, seed=number) for number in range(600)}
+    assert_round_trip(save(tmp_path / "model", tensors), tensors, dtype, tmp_path)
 
 
 @pytest.mark.parametrize("dtype", NUMPY_TYPES)
@@ -70,7 +68,7 @@ def test_real_checkpoints_convert_and_back(real_models, tmp_path, dtype):
             if np.asarray(values).dtype == np.float32
             and not name.endswith(("/Adam", "/Adam_1", "/Momentum", "_power"))
         }
-        assert len(assert_round_trip(prefix, weights, dtype, tmp_path)) <= len(weights) / 10
+        assert_round_trip(prefix, weights, dtype, tmp_path)
 
 
 def test_the_guard_keeps_and_names_what_would_not_survive(tmp_path):

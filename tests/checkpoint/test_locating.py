@@ -81,6 +81,13 @@ def test_no_other_checkpoint_stands_in_for_the_latest(folder, state, message):
         find_prefix(folder)
 
 
+def test_a_checkpoint_saved_to_a_bare_folder_is_explained(tmp_path):
+    (tmp_path / ".index").touch()
+    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "."')
+    with pytest.raises(InputError, match="without a name"):
+        find_prefix(tmp_path)
+
+
 def test_what_is_no_checkpoint_is_refused(folder, tmp_path):
     (tmp_path / "model.pb").write_bytes(bytes(100))
     for path, message in [

@@ -227,6 +227,21 @@ def test_the_status_follows_the_model(tmp_path):
         root.c = zeros(5)
 
 
+@pytest.mark.parametrize(("name", "warned"), [("w", False), ("misspelt", True)])
+def test_tensorflow_warns_in_the_end_only_if_a_weight_was_never_used(
+    tmp_path, caplog, name, warned
+):
+    prefix = save_objects(tmp_path, w=normal(2), learning_rate=0.1)
+    gc.collect()  # of what other tests have left
+    caplog.clear()
+    module = tf.Module()
+    restore_checkpoint(prefix, module)
+    setattr(module, name, zeros(2))
+    del module
+    gc.collect()
+    assert ("unrestored values" in caplog.text) == warned
+
+
 def test_overflow_is_refused_and_underflow_is_named(tmp_path):
     mask = np.float32([1, -np.inf])
     prefix = save_objects(
@@ -259,6 +274,8 @@ def test_a_name_based_checkpoint_restores_into_objects(source):
     root = tf.train.Checkpoint(anything=zeros((4, 3), name="x"))
     assert restore_checkpoint(source, root).unused == ("bias",)
     assert_identical(root.anything, as_type(normal(4, 3), "float16"))
+    with pytest.raises(InputError, match="no variables yet"):
+        restore_checkpoint(source, tf.Module())
     root.twin = zeros((4, 3), name="x")
     with pytest.raises(InputError, match="2 variables are named x"):
         restore_checkpoint(source, root)
