@@ -129,9 +129,7 @@ def main() -> None:
         allowed = floor + 3 * LARGEST_BYTES + 100 * MIB
         print(f"{size / 1e9:.2f} GB, largest tensor {LARGEST_BYTES / MIB:.0f} MiB", end="; ")
         print(f"the `fast` extra is {'' if is_installed('numkong') else 'not '}installed")
-        print(
-            f"TensorFlow alone: {floor / MIB:.0f} MiB. Allowed: {allowed / MIB:.0f} MiB.\n"
-        )
+        print(f"TensorFlow alone: {floor / MIB:.0f} MiB. Allowed: {allowed / MIB:.0f} MiB.\n")
         print(f"{'job':<16}{'type':<10}{'seconds':>8}{'peak MiB':>10}")
         for job, dtype in COMPARED:
             seconds, peak = measure(job.__name__, folder, dtype, arguments.runs)
