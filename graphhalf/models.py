@@ -1,6 +1,5 @@
 """Opening any TensorFlow model as a frozen graph."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +12,8 @@ from graphhalf.graph.reading import read_binary, read_text
 from graphhalf.graph.scopes import Scope, scopes_of
 from graphhalf.graph.validation import check_consistent
 from graphhalf.options import VerifyOptions
-from graphhalf.precision.floats import Array
 from graphhalf.progress import Progress, no_progress
-
-Call = Callable[[Mapping[str, Array]], Mapping[str, Array]]
+from graphhalf.runtimes.base import Call
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def make_target(
         progress("Converting to ONNX", 0, 1)
         outputs = options.outputs or model.outputs
         signature = resolve_signature(model.main, options.inputs, outputs, options.input_shapes)
-        return OnnxTarget.converted(model, signature)
+        return OnnxTarget(model.scopes, signature)
 
     nodes = {
         *model.main.nodes,

@@ -4,6 +4,9 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from graphhalf import optional
 from graphhalf.errors import InputError
 from graphhalf.files import StrPath
 from graphhalf.formats import Format, identify
@@ -74,11 +77,20 @@ def _verify_onnx(
     onnx_file = read_onnx(small)
     signature = onnx_file.signature_in(model.main)
     setup = set_up(model, None, options, signature)
-    file = ModelFile(small, is_onnx=True, channels_first=onnx_file.channels_first(signature))
+    file = ModelFile(small, is_onnx=True, channels_first=onnx_file.channels_first)
     result = Trial(model, None, setup, options).judge(file, progress=progress)
     if not is_numeric_failure(result):
         return result
-    target, changed = OnnxTarget.compared_with(onnx_file, model, signature)
+    if not optional.is_installed("tf2onnx"):
+        return result
+    # The conversion is repeatable, so it gives the float32 twin of the file's weights.
+    target, decoded = OnnxTarget(model.scopes, signature), onnx_file.decoded_weights()
+    changed = {
+        weight.name: values
+        for weight in target.weights
+        if (values := decoded.get(weight.name)) is not None and values.shape == weight.shape
+        if not np.array_equal(values, weight.values())
+    }
     return replace(result, blame=blame(target, changed, setup, result.tolerance, progress))
 
 

@@ -20,7 +20,7 @@ BYTES_PER_VALUE: dict[Storage, int] = {"float32": 4, "float16": 2, "bfloat16": 2
 
 
 class Tap(NamedTuple):
-    """The tensor that a kernel is applied to, where a runtime can be asked for it."""
+    """A tensor that a kernel is applied to, where a runtime can be asked for it."""
 
     tensor: str
     channels_first: bool
@@ -41,7 +41,7 @@ class Weight:
     """At most so many bytes go to the nodes that each narrow storage needs."""
     per_channel: bool = False
     """Whether 8 bits come with a scale for each channel."""
-    tap: Tap | None = None
+    taps: tuple[Tap, ...] = ()
     aliases: tuple[str, ...] = ()
     """Other names that `--keep` may use."""
     barred: Mapping[Storage, str] = field(default_factory=dict)

@@ -54,20 +54,23 @@ class Found(NamedTuple):
         return list(dict.fromkeys(layouts)) or [KernelLayout(shape)]
 
     @property
-    def tap(self) -> Tap | None:
+    def taps(self) -> tuple[Tap, ...]:
         """A runtime cannot be asked for a value inside a function, a loop or a branch."""
         kernels = [use for use in self.uses if use.is_kernel]
-        if len(kernels) != 1 or self.scope.function or control_inputs(self.constant.node):
-            return None
-        node, position, route = kernels[0]
-        is_plain = (
-            (node.op in ops.CONVOLUTIONS or (node.op in ops.MATRIX_PRODUCTS and position == 1))
-            and not any(attr(node, flag, "b") for flag in ("transpose_a", "adj_x"))
-            and ("dilations" not in node.attr or set(node.attr["dilations"].list.i) <= {1})
-        )
-        if route != Route.DIRECT or not is_plain:
-            return None
-        return Tap(node.input[0], ops.is_channels_first(node))
+        is_enclosed = self.scope.function is not None or control_inputs(self.constant.node)
+        if is_enclosed or len(self.layouts) > 1 or not all(map(_is_plain_layer, kernels)):
+            return ()
+        return tuple(Tap(use.node.input[0], ops.is_channels_first(use.node)) for use in kernels)
+
+
+def _is_plain_layer(use: Use) -> bool:
+    node = use.node
+    return (
+        (use.route, use.position) == (Route.DIRECT, 1)
+        and node.op in ops.CONVOLUTIONS | ops.MATRIX_PRODUCTS
+        and not any(attr(node, flag, "b") for flag in ("transpose_a", "adj_x"))
+        and ("dilations" not in node.attr or set(node.attr["dilations"].list.i) <= {1})
+    )
 
 
 def find_weights(scopes: dict[str, Scope]) -> Iterator[Found]:

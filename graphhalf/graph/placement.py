@@ -37,7 +37,9 @@ class IntoFactor:
 
 @dataclass(frozen=True)
 class MulSite:
+    op: str
     after: str
+    """The op itself, or the BatchToSpaceND that ends it."""
     addition: str | None = None
     addition_op: str = ""
     """OpenCV merges a BiasAdd into a convolution, but an Add into a Mul. The addition is given
@@ -97,6 +99,8 @@ def find_fold(
 
 def find_mul_sites(scope: Scope, uses: Sequence[Use], channels: int) -> MulAfterOps | None:
     """Every use must be an op that a Mul can follow, in TensorFlow and in OpenCV."""
+    if scope.function is not None:  # OpenCV reads none, so the kernel itself can be multiplied
+        return None
     sites = []
     for use in uses:
         if use.node.op in _STEPPED_OVER_BY_OPENCV:
@@ -123,20 +127,24 @@ def _mul_site(scope: Scope, op: NodeDef, channels: int) -> MulSite | None:
     readers = _readers_past_identities(scope, end.name)
     additions = [node for node in readers if node.op in ops.ADDITIONS]
     if not additions:
-        return MulSite(end.name)
+        return MulSite(op.name, end.name)
     if len(readers) > 1:
         return None
     addition = additions[0]
     if addition.op == "BiasAdd":
         if ops.is_channels_first(addition):
             return None
-        return MulSite(end.name, addition.name, "Add") if end is op else MulSite(end.name)
+        return (
+            MulSite(op.name, end.name, addition.name, "Add")
+            if end is op
+            else MulSite(op.name, end.name)
+        )
     # OpenCV takes any Add after a Mul for a bias, and fails on one that is not.
     if _vector(scope, addition, 1, channels) is None:
         return None
     if op.op == "MatMul":
-        return MulSite(end.name)
-    return MulSite(end.name, addition.name, "BiasAdd")
+        return MulSite(op.name, end.name)
+    return MulSite(op.name, end.name, addition.name, "BiasAdd")
 
 
 def _readers_past_identities(scope: Scope, name: str) -> list[NodeDef]:

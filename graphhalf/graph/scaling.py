@@ -62,15 +62,18 @@ def multiply_after_ops(
 def insert_muls(scope: Scope, placement: MulAfterOps, scales_reference: str) -> None:
     """Each Mul takes the name of the op that it follows, so that name keeps its value."""
     for site in placement.sites:
-        op = scope.nodes[site.after]
-        mul = scope.take_over(op, f"{site.after}/unscaled", "Mul", scales_reference)
+        op, end = scope.nodes[site.op], scope.nodes[site.after]
+        if site.op != site.after:
+            # OpenCV knows a dilated convolution by the name of its op, TensorFlow by its end's.
+            scope.take_over(end, f"{site.after}/unscaled", "Identity").attr["T"].type = DT_FLOAT
+        scope.rename(op, f"{site.op}/unscaled")
+        mul = scope.add(site.op, "Mul", [end.name, scales_reference], op.device)
         mul.attr["T"].type = DT_FLOAT
+        scope.redirect(end.name, mul)
         if site.addition:
             addition = scope.nodes[site.addition]
             addition.op = site.addition_op
             remove_attrs(addition, "data_format")
-            if scope.function is not None:
-                scope.redirect(addition.name, addition)
 
 
 def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels: int) -> int:
@@ -78,7 +81,8 @@ def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels
         stored = (Constant(scope.graph, scope.nodes[name]).stored_bytes for name in vectors)
         return sum(4 * channels - size + 8 for size in stored)
     sites = placement.sites if isinstance(placement, MulAfterOps) else ()
-    muls = sum(node_bytes(scope.nodes[site.after], 2) + len(node.name) for site in sites)
+    renamed = [name for site in sites for name in {site.op, site.after}]
+    muls = sum(node_bytes(scope.nodes[name], 2) + len(node.name) for name in renamed)
     return 2 * channels + 2 * node_bytes(node, names=3) + muls
 
 

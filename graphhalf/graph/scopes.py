@@ -9,7 +9,7 @@ from graphhalf.graph.schema import FunctionDef, NodeDef
 from graphhalf.graph.tensors import Constant
 
 # Inside a function, a reference spells out what the op calls its output.
-_OUTPUT_NAMES = {"Cast": "y", "Mul": "z", "Add": "z", "AddV2": "z"}
+_OUTPUT_NAMES = {"Cast": "y", "Mul": "z"}
 
 
 class Edge(NamedTuple):
@@ -165,6 +165,12 @@ class Scope:
         for key in self._returns.pop(name, []):
             self.function.ret[key] = reference  # type: ignore[union-attr]
             self._returns[to.name].append(key)
+
+    def rename(self, node: NodeDef, new_name: str) -> None:
+        """Only in the main graph. Control inputs go on naming the old name."""
+        name, node.name = node.name, self.free_name(new_name)
+        self.nodes[node.name] = self.nodes.pop(name)
+        self.redirect(name, node)
 
     def take_over(self, node: NodeDef, new_name: str, op: str, *more_inputs: str) -> NodeDef:
         """Renames `node`, and gives its name and its readers to a new node that reads it."""

@@ -1,6 +1,6 @@
 """What every runtime offers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,8 @@ from graphhalf.precision.floats import Array, Floats
 
 Feed = Mapping[str, Array]
 """One value for each input, by name, in the layout that the TensorFlow model takes."""
+
+Call = Callable[[Feed], Mapping[str, Array]]
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class FrozenTarget:
             ops=found.ops,
             overhead={"float16": half, "bfloat16": half, "uint8": uint8},
             per_channel=scales is not None,
-            tap=found.tap if self._with_8_bits else None,
+            taps=found.taps if self._with_8_bits else (),
             aliases=found.aliases,
             barred=importer.barred_storage(scope, found.uses),
         )
