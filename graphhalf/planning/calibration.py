@@ -11,7 +11,7 @@ from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.rounding import round_compensating
 from graphhalf.progress import Progress
 from graphhalf.runtimes.base import Feed, Probe
-from graphhalf.weights import Tap, Weight
+from graphhalf.weights import Weight
 
 _WIDEST_INPUT = 5000  # the work grows with its cube
 _MOMENTS_AT_ONCE = 2**27
@@ -24,13 +24,13 @@ def fit_offsets(
     weights: Sequence[Weight], probe: Probe, feeds: Sequence[Feed], progress: Progress
 ) -> dict[str, Array]:
     """For each kernel that can be fitted, how far its levels lie from the nearest ones."""
-    tapped = [(w, w.tap) for w in weights if w.tap and _width(w.layout) <= _WIDEST_INPUT]
+    tapped = [w for w in weights if w.taps and _width(w.layout) <= _WIDEST_INPUT and feeds]
     offsets: dict[str, Array] = {}
-    for batch in _batches(tapped) if feeds else ():
+    for batch in _batches(tapped):
         progress("Calibrating", len(offsets), len(tapped))
-        for (weight, _), moments in zip(batch, _moments(batch, probe, feeds), strict=True):
+        for weight, moments in _moments(batch, probe, feeds).items():
             progress("Calibrating", len(offsets), len(tapped))
-            if moments is not None and np.isfinite(moments).all() and moments.any():
+            if np.isfinite(moments).all() and moments.any():
                 offsets[weight.name] = _fit(weight, moments)
     return offsets
 
@@ -39,10 +39,10 @@ def _width(layout: KernelLayout) -> int:
     return layout.inputs * math.prod(layout.window)
 
 
-def _batches(tapped: list[tuple[Weight, Tap]]) -> Iterator[list[tuple[Weight, Tap]]]:
+def _batches(weights: Sequence[Weight]) -> Iterator[list[Weight]]:
     batch, size = [], 0
-    for weight, tap in tapped:
-        batch.append((weight, tap))
+    for weight in weights:
+        batch.append(weight)
         size += _width(weight.layout) ** 2
         if size > _MOMENTS_AT_ONCE:
             yield batch
@@ -51,22 +51,20 @@ def _batches(tapped: list[tuple[Weight, Tap]]) -> Iterator[list[tuple[Weight, Ta
         yield batch
 
 
-def _moments(
-    batch: list[tuple[Weight, Tap]], probe: Probe, feeds: Sequence[Feed]
-) -> list[Array | None]:
+def _moments(weights: Sequence[Weight], probe: Probe, feeds: Sequence[Feed]) -> dict[Weight, Array]:
     """For each kernel, the sum of x x^T over the patches x that it is applied to."""
-    tensors = list(dict.fromkeys(tap.tensor for _, tap in batch))
-    sums: list[Array | None] = [None] * len(batch)
+    taps = [(weight, tap) for weight in weights for tap in weight.taps]
+    tensors = list(dict.fromkeys(tap.tensor for _, tap in taps))
+    sums: dict[Weight, Array] = {}
     rng = np.random.default_rng(0)
     for feed in feeds:
         activations = dict(zip(tensors, probe.run([feed], tensors, {})[0], strict=True))
-        for index, (weight, tap) in enumerate(batch):
+        for weight, tap in taps:
             values = activations[tap.tensor]
             values = np.moveaxis(values, 1, -1) if tap.channels_first else values
             if (patches := _patches(values, weight.layout, rng)) is not None:
                 with np.errstate(all="ignore"):
-                    product = patches.transpose(0, 2, 1) @ patches
-                sums[index] = product if sums[index] is None else sums[index] + product
+                    sums[weight] = patches.transpose(0, 2, 1) @ patches + sums.get(weight, 0)
     return sums
 
 

@@ -1,6 +1,6 @@
 """Finding the smallest plan whose output error stays within a budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,11 +14,13 @@ from graphhalf.planning.sensitivity import Gauge
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.progress import Progress, tracked
 from graphhalf.runtimes.base import Feed, Probe
-from graphhalf.weights import Storage, Weight
+from graphhalf.weights import Weight
 
-_MARGIN = 0.9  # of the budget: other inputs will not give the same error
+_MARGIN = 0.8  # of the budget: other inputs will not give the same error
 _NEGLIGIBLE = 0.1  # of the budget: 1% of its square
-_MOST_FOR_FITTING, _MOST_FOR_RANKING, _MOST_FOR_TUNING = 64, 4, 32
+_UNSEEN = 1e-4  # of the budget
+_LEAST_ERROR = {"uint8": 0.02, "float16": 0.002}  # of the budget
+_MOST_FOR_FITTING, _MOST_FOR_TUNING, _MOST_FOR_RANKING, _MOST_FOR_SECOND_LOOK = 64, 32, 4, 12
 _TUNING_ROUNDS, _WIDENING_ROUNDS = 5, 8
 _OTHER_BUDGETS = (0.0, 0.125, 0.25, 0.5, 2.0, 4.0, np.inf)  # times the budget
 
@@ -106,26 +108,13 @@ class Search:
         kernels = [choice.weight for choice in movable if choice.storage == "uint8"]
         offsets = fit_offsets(kernels, probe, split.fitting, progress)
 
-        ranking = Gauge(probe, split.tuning[:_MOST_FOR_RANKING], outputs)
-        options: dict[Choice, _Option] = {}
-        storage: Storage
-        for storage in ("uint8", "float16"):
-            fitted = {
-                choice: replace(choice, offsets=offsets.get(choice.weight.name))
-                if storage == "uint8"
-                else choice
-                for choice in movable
-                if choice.storage == storage
-            }
-            values = {choice.weight.name: choice.decoded() for choice in fitted.values()}
-            stage, total = f"Measuring {storage}", len(values)
-            squared = ranking.each(
-                values,
-                budget * _NEGLIGIBLE,
-                lambda done: progress(stage, done, total),  # noqa: B023
-            )
-            for key, choice in fitted.items():
-                options[key] = _Option(choice, values[key.weight.name], squared[key.weight.name])
+        first = Gauge(probe, split.tuning[:_MOST_FOR_RANKING], outputs)
+        others = [*split.tuning[_MOST_FOR_RANKING:], *split.fitting][:_MOST_FOR_SECOND_LOOK]
+        gauges = [first, Gauge(probe, others, outputs)] if others else [first]
+        options = {
+            **self._measure([c for c in movable if c.storage == "uint8"], offsets, gauges),
+            **self._measure([c for c in movable if c.storage == "float16"], {}, gauges),
+        }
         exact = np.zeros(len(outputs))
         self._ladders = [
             [options.get(choice, _Option(choice, None, exact)) for choice in rungs]
@@ -163,6 +152,31 @@ class Search:
             if not frontier or point.error < frontier[-1].error:
                 frontier.append(point)
         return frontier
+
+    def _measure(
+        self, choices: Sequence[Choice], offsets: Mapping[str, Array], gauges: Sequence[Gauge]
+    ) -> dict[Choice, _Option]:
+        if not choices:
+            return {}
+        fitted = {c.weight.name: replace(c, offsets=offsets.get(c.weight.name)) for c in choices}
+        values = {name: choice.decoded() for name, choice in fitted.items()}
+        storage = choices[0].storage
+
+        def report(done: int, total: int) -> None:
+            self._progress(f"Measuring {storage}", done, total)
+
+        # A weight behind a ReLU that is shut on a few samples can still matter on others.
+        squared, unseen = {}, values
+        for gauge in gauges:
+            squared.update(gauge.each(unseen, self._budget * _NEGLIGIBLE, report))
+            floor = (self._budget * _UNSEEN) ** 2
+            unseen = {name: values[name] for name in unseen if squared[name].max() < floor}
+        # No error counts as none at all, so that a tighter target comes to widen these too.
+        least = (self._budget * _LEAST_ERROR[storage]) ** 2
+        return {
+            choice: _Option(fitted[name], values[name], np.maximum(squared[name], least))
+            for choice, name in zip(choices, fitted, strict=True)
+        }
 
     def _point(self, target: float) -> Point:
         rungs = _choose_rungs(self._ladders, target)

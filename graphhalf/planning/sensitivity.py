@@ -35,7 +35,7 @@ class Gauge:
         self,
         weights: Mapping[str, Floats],
         negligible: float,
-        on_done: Callable[[int], None] = lambda count: None,
+        report: Callable[[int, int], None],
     ) -> dict[str, Array]:
         """The squared error that each weight causes alone. Such errors add up, nearly.
 
@@ -48,7 +48,7 @@ class Gauge:
             errors = self.errors({name: weights[name] for name in group})
             if len(group) == 1 or errors.max() <= negligible:
                 squared.update(dict.fromkeys(group, errors**2 / len(group)))
-                on_done(len(squared))
+                report(len(squared), len(weights))
             else:
                 size = int(math.sqrt(len(group))) if len(group) == len(weights) else 1
                 groups += (group[start : start + size] for start in range(0, len(group), size))

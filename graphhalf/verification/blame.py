@@ -1,6 +1,7 @@
 """After a failed check: the few weights that cause most of the error."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -31,9 +32,7 @@ def blame(
     weights = [weight for weight in target.weights if weight.name in changed]
     try:
         gauge = Gauge(target.probe(weights), setup.feeds[:_MOST_FEEDS], setup.signature.outputs)
-        squared = gauge.each(
-            changed, tolerance / 10, lambda done: progress("Finding the cause", done, len(changed))
-        )
+        squared = gauge.each(changed, tolerance / 10, partial(progress, "Finding the cause"))
         shares = {name: float(errors.max()) for name, errors in squared.items()}
     except (RunError, MissingExtraError):  # then the weights that moved most are the best guess
         shares = {w.name: relative_error([w.values()], [changed[w.name]]) ** 2 for w in weights}
