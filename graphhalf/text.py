@@ -37,18 +37,5 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
-REASONS = {
-    "selected": "",
-    "widened": "",
-    "budget": "chosen for the error budget",
-    "small": "too small for 8 bits",
-    "not_kernel": "only kernels go to 8 bits",
-    "not_selected": "not selected by --ops",
-    "keep": "named by --keep",
-    "would_grow": "the file would not get smaller",
-    "overflow": "would overflow",
-    "underflow": "would underflow",
-    "non_finite": "NaN or infinity",
-    "unsupported": "OpenCV needs more precision",
-}
-"""Each reason in a plan, as said of a group of weights."""
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3g}"

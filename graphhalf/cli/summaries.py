@@ -1,15 +1,15 @@
 """Results of shrinking and verifying, as a few lines of text."""
 
 import math
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
 from graphhalf.cli.terminal import Terminal
+from graphhalf.report import wording
 from graphhalf.results import Budget, ShrinkResult, Verification, WeightResult
-from graphhalf.text import REASONS, byte_size, counted, percent
+from graphhalf.text import byte_size, counted, percent
 
-_NAMED_ONE_BY_ONE = ("overflow", "underflow", "non_finite", "unsupported", "budget")
+_NAMED_ONE_BY_ONE = (*wording.FOR_SAFETY, "budget")
 _MOST_NAMED = 8
 _BAR_WIDTH = 30
 
@@ -48,32 +48,14 @@ def show_shrink(result: ShrinkResult, terminal: Terminal) -> None:
 
 
 def show_verification(result: Verification, terminal: Terminal) -> None:
-    inputs = counted(result.samples, "random input" if result.random_input else "sample")
-    verdict = "passed" if result.passed else "FAILED"
-    terminal.line(
-        f"Check {verdict} on {inputs}, with a tolerance of {result.tolerance:g}", bold=True
-    )
-    rows = [
-        [
-            f"{check.runtime} {check.version}",
-            output.name,
-            _figure(output.relative_error),
-            _figure(output.max_abs_error),
-            "-" if output.top1_agreement is None else f"{output.top1_agreement:.1%}",
-            "ok" if output.passed else f"FAILED: {output.problem}",
-        ]
-        for check in result.runtimes
-        for output in check.outputs
-    ]
-    if rows:
-        header = ["runtime", "output", "relative L2", "max abs", "top-1", ""]
-        terminal.table([header, *rows], right=[2, 3, 4])
-    for check in result.runtimes:
-        if check.problem:
-            terminal.line(f"  {check.runtime} {check.status}: {check.problem}")
+    terminal.line(wording.verdict(result), bold=True)
+    if rows := wording.check_rows(result):
+        terminal.table([wording.CHECK_HEADER, *rows], right=wording.CHECK_FIGURES)
+    for problem in wording.runtime_problems(result):
+        terminal.line(f"  {problem}")
     if result.blame:
-        terminal.line("The weights most to blame, to leave as they are:")
-        terminal.line(f"  --keep {shlex.join(result.blame)}", bold=True)
+        terminal.line(wording.BLAME)
+        terminal.line(f"  {wording.keep_flag(result)}", bold=True)
 
 
 def _show_weights(weights: Sequence[WeightResult], terminal: Terminal) -> None:
@@ -88,7 +70,7 @@ def _show_weights(weights: Sequence[WeightResult], terminal: Terminal) -> None:
         is_kept = storage == "float32" and reason != "widened"
         action = f"kept {storage}" if is_kept or reason == "keep" else f"to {storage}"
         size = before if before == after else f"{before} -> {after}"
-        rows.append([counted(len(group), "weight"), action, size, REASONS[reason]])
+        rows.append([counted(len(group), "weight"), action, size, wording.REASONS[reason]])
     terminal.table(rows, right=[0, 2])
 
     for reason in _NAMED_ONE_BY_ONE:
@@ -108,7 +90,3 @@ def _show_budget(budget: Budget, bytes_before: int, terminal: Terminal) -> None:
         mark = "<- chosen" if point == budget.chosen else ""
         rows.append([percent(point.error), byte_size(point.bytes), f"{share:.1%}", bar, mark])
     terminal.table([["error", "size", "", "", ""], *rows], right=[0, 1, 2])
-
-
-def _figure(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3g}"

@@ -1,0 +1,132 @@
+"""The result of the main job as one self-contained page, with no script."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from importlib.resources import files
+
+from graphhalf.report import wording
+from graphhalf.report.charts import budget_chart, range_chart
+from graphhalf.report.markup import Markup, tag
+from graphhalf.results import ShrinkResult, Verification, WeightResult
+from graphhalf.text import byte_size, counted, figure, percent, shape_text
+from graphhalf.version import __version__
+
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+)
+_STRUCTURE = "everything else"
+
+
+def render_report(result: ShrinkResult) -> str:
+    style = Markup(files(__package__).joinpath("report.css").read_text())
+    head = tag("head", _HEAD, tag("title", f"graphhalf: {result.input}"), tag("style", style))
+    body = tag("body", _sections(result), tag("footer", f"graphhalf {__version__}"))
+    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
+
+
+def _sections(result: ShrinkResult) -> Iterator[Markup]:
+    share = result.bytes_after / result.bytes_before
+    sizes = f"{byte_size(result.bytes_before)} → {byte_size(result.bytes_after)}"
+    yield tag("h1", sizes, tag("small", f" {share:.1%} of the size"))
+    state = "" if result.written else " (not written)"
+    yield tag("p", f"{result.input} → {result.output or 'no output'}{state}", class_="quiet")
+    if result.opencv_line:
+        yield tag("pre", result.opencv_line)
+    yield from (tag("p", note) for note in result.notes)
+    yield from (tag("p", warning, class_="warning") for warning in result.warnings)
+
+    yield tag("h2", "Where the bytes went")
+    yield _size_bars(result)
+    yield tag("h2", "Verification")
+    yield from _verification(result.verification)
+    if result.budget:
+        yield tag("h2", "What another budget would buy")
+        yield budget_chart(result.budget, result.bytes_before)
+
+    weights = sorted(result.weights, key=lambda weight: -weight.bytes_before)
+    if measured := [weight for weight in weights if weight.min is not None]:
+        yield tag("h2", "Weight ranges against the limits of float16")
+        yield range_chart(measured)
+    if guarded := [weight for weight in weights if weight.reason in wording.FOR_SAFETY]:
+        yield tag("h2", "Kept wider for safety")
+        yield _weight_table(guarded)
+    if weights:
+        yield tag("h2", f"All {counted(len(weights), 'weight')}, largest first")
+        yield _weight_table(weights)
+
+
+def _size_bars(result: ShrinkResult) -> Markup:
+    before: Counter[str] = Counter()
+    after: Counter[str] = Counter()
+    for weight in result.weights:
+        before[weight.storage] += weight.bytes_before
+        after[weight.storage] += weight.bytes_after
+    before[_STRUCTURE] = max(0, result.bytes_before - before.total())
+    after[_STRUCTURE] = max(0, result.bytes_after - after.total())
+    parts = [p for p in ("uint8", "float16", "bfloat16", "float32", _STRUCTURE) if p in before]
+    widest = max(before.total(), after.total())
+
+    def bar(label: str, sizes: Mapping[str, int]) -> Markup:
+        pieces = (
+            tag("i", class_=part.split()[0], style=f"width:{sizes[part] / widest:.3%}")
+            for part in parts
+        )
+        return tag("div", tag("span", label), tag("div", pieces), class_="bar")
+
+    legend = (
+        tag(
+            "li",
+            tag("i", class_=part.split()[0]),
+            f"{part if part == _STRUCTURE else f'weights now {part}'}: ",
+            f"{byte_size(before[part])} → {byte_size(after[part])}",
+        )
+        for part in parts
+    )
+    return tag("div", bar("before", before), bar("after", after), tag("ul", legend))
+
+
+def _verification(result: Verification | None) -> Iterator[Markup]:
+    if result is None:
+        yield tag("p", "The result was not run. Add --verify to check it.", class_="warning")
+        return
+    yield tag(
+        "p", tag("b", wording.verdict(result), class_="passed" if result.passed else "failed")
+    )
+    if rows := wording.check_rows(result):
+        yield _table(wording.CHECK_HEADER, rows, numbers=wording.CHECK_FIGURES)
+    yield from (tag("p", problem, class_="quiet") for problem in wording.runtime_problems(result))
+    yield from (tag("p", warning, class_="warning") for warning in result.warnings)
+    if result.blame:
+        yield tag("p", wording.BLAME)
+        yield tag("pre", wording.keep_flag(result))
+
+
+def _weight_table(weights: Sequence[WeightResult]) -> Markup:
+    rows = [
+        [
+            tag("code", weight.name),
+            shape_text(weight.shape),
+            tag("span", tag("i", class_=weight.storage), weight.storage),
+            byte_size(weight.bytes_before),
+            byte_size(weight.bytes_after),
+            f"{figure(weight.min)} to {figure(weight.max)}",
+            percent(weight.rounding_error) if weight.rounding_error else "-",
+            weight.detail,
+        ]
+        for weight in weights
+    ]
+    header = ["weight", "shape", "storage", "before", "after", "range", "rounding", "reason"]
+    return _table(header, rows, numbers=[3, 4, 5, 6])
+
+
+def _table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], numbers: Collection[int]
+) -> Markup:
+    def row(cell: str, texts: Sequence[str]) -> Markup:
+        kinds = ({"class_": "number"} if column in numbers else {} for column in range(len(texts)))
+        return tag("tr", (tag(cell, text, **kind) for text, kind in zip(texts, kinds, strict=True)))
+
+    body = tag("tbody", (row("td", texts) for texts in rows))
+    return tag("div", tag("table", tag("thead", row("th", header)), body), class_="scroll")
