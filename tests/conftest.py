@@ -12,6 +12,9 @@ from graphhalf.cli.terminal import Terminal
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 ROOT = Path(__file__).resolve().parent.parent
+TESTDATA = ROOT / "testdata"
+DIGITS = TESTDATA / "digits_cnn.pb"
+DIGIT_IMAGES = TESTDATA / "digits_images.npy"
 
 
 @dataclass
@@ -44,3 +47,12 @@ def real_models():
     if not (folder / "models").is_dir():
         pytest.skip("no third-party models here; GRAPHHALF_REAL_MODELS names their folder")
     return folder
+
+
+@pytest.fixture(scope="session")
+def opencv51():
+    """A Python with OpenCV 5.1, which cannot share an environment with the older release."""
+    python = os.environ.get("GRAPHHALF_OPENCV51_PYTHON")
+    if not python:
+        pytest.skip("GRAPHHALF_OPENCV51_PYTHON is not set; `make test` sets it up")
+    return python

@@ -38,10 +38,14 @@ def rounded(values: Floats, dtype: HalfType) -> Floats:
 
 def _to_bfloat16(values: Floats) -> Bits:
     bits = values.view(np.uint32)
-    nearest = (bits + (0x7FFF + ((bits >> 16) & 1))) >> 16
-    # Rounding could carry a NaN's payload over into infinity.
-    quiet_nan = (bits >> 16) & 0x8000 | 0x7FC0
-    return np.where(np.isnan(values), quiet_nan, nearest).astype(np.uint16)
+    nearest = bits >> 16  # in place from here on, which is more than twice as fast
+    nearest &= 1
+    nearest += 0x7FFF
+    nearest += bits
+    nearest >>= 16
+    if (is_nan := np.isnan(values)).any():  # rounding could carry a NaN over into infinity
+        nearest[is_nan] = (bits[is_nan] >> 16) & 0x8000 | 0x7FC0
+    return nearest.astype(np.uint16)
 
 
 def _to_float16_with_numpy(values: Floats) -> Bits:

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench fuzz clean
+
+demo: .venv-demo/ready
+	@.venv-demo/bin/python examples/demo.py
+
+test: .venv/ready .venv-opencv51/ready
+	GRAPHHALF_OPENCV51_PYTHON=$(CURDIR)/.venv-opencv51/bin/python $(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/ready
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.budget
+	$(BIN)/python -m benchmarks.checkpoint
+
+FUZZ_SECONDS ?= 600
+fuzz: .venv/ready
+	$(BIN)/pip install --quiet atheris
+	for reader in graph plan checkpoint_index; do \
+		$(BIN)/python -m fuzz.$$reader -max_total_time=$(FUZZ_SECONDS) || exit 1; \
+	done
+
+.venv/ready: PACKAGES = --editable ".[all,dev]"
+.venv-demo/ready: PACKAGES = --editable ".[opencv]"
+.venv-opencv51/ready: PACKAGES = "opencv-python-headless==5.1.*"
+%/ready: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet --disable-pip-version-check $(PACKAGES)
+	touch $@
+
+clean:
+	rm -rf .venv .venv-demo .venv-opencv51 build dist *.egg-info
