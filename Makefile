@@ -15,6 +15,7 @@ lint: .venv/ready
 	$(BIN)/mypy
 
 bench: .venv/ready
+	$(BIN)/python -m compileall -q graphhalf  # as installing it would
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.budget
 	$(BIN)/python -m benchmarks.checkpoint

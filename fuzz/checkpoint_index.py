@@ -6,21 +6,14 @@ An input's first byte chooses the layer that the rest stands for. The layers aro
 with correct checksums, so that mutations reach the code behind them.
 """
 
-import sys
-import tempfile
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from unittest import mock
 
-if __name__ == "__main__":
-    import atheris
+from fuzz import engine
 
-    # Tracing the checksum's loop would take most of the time, and guide nothing.
-    instrumented = atheris.instrument_imports(["graphhalf"], ["graphhalf.checkpoint.checksum"])
-else:
-    instrumented = nullcontext()
-
-with instrumented:
+# Tracing the checksum's loop would take most of the time, and guide nothing.
+with engine.instrumented(__name__, but=["graphhalf.checkpoint.checksum"]):
     from graphhalf.checkpoint import table
     from graphhalf.checkpoint.catalog import read_catalog
     from graphhalf.checkpoint.object_graph import without_keys
@@ -75,15 +68,5 @@ def _write(layer: int, content: bytes, prefix: Path) -> None:
         Path(f"{prefix}.data-00000-of-00001").write_bytes(_DATA)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryDirectory() as folder:
-        for number, seed in enumerate(seeds()):
-            Path(corpus, str(number)).write_bytes(seed)
-        limits = ["-max_len=16384", "-timeout=5", "-rss_limit_mb=1024"]
-        arguments = [sys.argv[0], corpus, *limits, *sys.argv[1:]]
-        atheris.Setup(arguments, lambda data: read(data, Path(folder)))
-        atheris.Fuzz()
-
-
 if __name__ == "__main__":
-    main()
+    engine.run(seeds(), read)

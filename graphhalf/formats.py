@@ -31,10 +31,13 @@ _WRONG_FILES = {
         "is an HTML page, not the model. Download it again from its raw link."
     ),
     rb"\x1f\x8b": f"is a gzip archive. {_UNPACK}",
+    rb"\x89HDF\r\n": "is an HDF5 file. If it is a Keras model, give it a name that ends in .h5.",
+    rb"PK.{,400}keras_version": "is a Keras model. Give it a name that ends in .keras.",
     rb"PK(\x03\x04|\x05\x06)": f"is a zip archive. {_UNPACK}",
     rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|.{257}ustar[\0 ]": f"is an archive. {_UNPACK}",
     rb"....TFL3": "is a TFLite model. Name the TensorFlow model that it was made from.",
 }
+_KERAS_SIGNATURES = {".keras": (b"PK",), ".h5": (b"\x89HDF",), ".hdf5": (b"\x89HDF",)}
 _CHECKPOINT_PART = re.compile(r"^checkpoint$|\.(index|data-\d+-of-\d+|ckpt(-\d+)?)$")
 _FIRST_TEXT_FIELD = re.compile(r"(?:\s|#[^\n]*\n)*([a-z_]+)\s*[:{<]")
 _TEXT_FORMATS = {
@@ -57,7 +60,7 @@ def identify(path: Path) -> Format:
         with path.open("rb") as stream:
             head = stream.read(2**16)
 
-    if head.startswith(b"\x89HDF\r\n") or _is_keras_archive(path, head):
+    if head.startswith(_KERAS_SIGNATURES.get(path.suffix, ())):  # Keras goes by the suffix
         return Format.KERAS
     for pattern, explanation in _WRONG_FILES.items():
         if re.match(pattern, head, re.DOTALL):
@@ -86,12 +89,6 @@ def _checkpoint_or_error(path: Path) -> Format:
         )
     neighbours = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
     raise InputError(f"{path} does not exist. Check the path.{did_you_mean(path.name, neighbours)}")
-
-
-def _is_keras_archive(path: Path, head: bytes) -> bool:
-    return head.startswith(b"PK") and (
-        path.suffix == ".keras" or (b"metadata.json" in head and b"keras_version" in head)
-    )
 
 
 def _starts_with_meta_info(head: bytes) -> bool:

@@ -71,8 +71,31 @@ def make_dense():
     (HERE / "dense.pbtxt").write_text(str(graph_def))
 
 
+def make_assorted():
+    """Many kinds of node in few bytes, as a seed for fuzzing."""
+    rng = np.random.default_rng(2)
+
+    def weight(*shape):
+        return tf.identity(tf.constant(rng.uniform(0.1, 1, shape).astype("f4"), name="w"))
+
+    with tf.Graph().as_default() as graph:
+        x = tf.nn.conv2d(v1.placeholder(tf.float32, [None, 4, 4, 8]), weight(4, 4, 8, 8), 1, "SAME")
+        x = v1.nn.fused_batch_norm(x, *(weight(8) for _ in range(4)), is_training=False)[0]
+        x = tf.nn.batch_normalization(x, weight(8), weight(8), weight(8), None, 1e-3)
+        x = tf.reshape(tf.maximum(x, x * 0.1), tf.stack([tf.shape(x)[0], -1]))
+        x = tf.nn.bias_add(x @ weight(128, 9), tf.zeros(9))
+        tf.nn.softmax(x)
+    (HERE / "assorted.pb").write_bytes(graph.as_graph_def().SerializeToString(deterministic=True))
+
+    with tf.Graph().as_default() as graph:
+        layer = tf.function(lambda x, kernel: x @ kernel[:4] @ weight(32, 32), autograph=False)
+        layer(v1.placeholder(tf.float32, [1, 4]), weight(5, 32))
+    (HERE / "function.pb").write_bytes(graph.as_graph_def().SerializeToString(deterministic=True))
+
+
 if __name__ == "__main__":
     v1.disable_resource_variables()  # gives the Const -> Identity pairs of a TensorFlow 1 graph
     v1.disable_eager_execution()
     make_digits()
     make_dense()
+    make_assorted()

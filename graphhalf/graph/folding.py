@@ -21,7 +21,8 @@ def dequantized(node: NodeDef, codes: Array, low: Array, high: Array) -> Array:
         raise ValueError("only a per-tensor range of quint8 is decoded")
     start, step = low.item(), (high.item() - low.item()) / 255
     if mode == b"MIN_FIRST" and step:
-        start = step * math.copysign(math.floor(abs(start / step) + 0.5), start)
+        steps = float(np.float32(start) / np.float32(step))  # near a tie, the precision decides
+        start = step * math.copysign(math.floor(abs(steps) + 0.5), start)
     return np.asarray(start + step * codes.astype(np.float64), np.float32)
 
 

@@ -3,6 +3,7 @@
 It is complete because a text graph, unlike a binary one, cannot carry a field that is unknown.
 """
 
+from functools import cache
 from typing import Any, TypeAlias
 
 from graphhalf.protos import build_messages
@@ -202,6 +203,7 @@ new_graph_def = _MESSAGES["GraphDef"]
 new_node = _MESSAGES["NodeDef"]
 
 
+@cache
 def dtype_name(data_type: int) -> str:
     """The name that NumPy and TensorFlow's Python API use, such as `float32`."""
     if not 0 <= data_type < len(DATA_TYPES):
@@ -210,5 +212,6 @@ def dtype_name(data_type: int) -> str:
     return {"half": "float16", "float": "float32", "double": "float64"}.get(name, name)
 
 
+@cache
 def data_type_of(name: str) -> int:
     return next(number for number in range(len(DATA_TYPES)) if dtype_name(number) == name)

@@ -1,0 +1,50 @@
+"""Fuzzes the reader of plan files: `python -m fuzz.plan -max_total_time=600`."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from fuzz import engine
+
+with engine.instrumented(__name__):
+    from graphhalf.errors import InputError
+    from graphhalf.models import open_model
+    from graphhalf.options import VerifyOptions
+    from graphhalf.planning.planfile import parse_plan, render_plan
+    from graphhalf.planning.selection import Selection, make_plan
+    from graphhalf.targets.frozen import FrozenTarget
+
+MODEL = Path(__file__).resolve().parent.parent / "testdata" / "assorted.pb"
+
+
+@cache
+def target() -> FrozenTarget:
+    return FrozenTarget(open_model(MODEL, VerifyOptions()).scopes)
+
+
+def seeds() -> list[bytes]:
+    plans = [make_plan(target().weights, Selection(), dtype) for dtype in ("float16", "uint8")]
+    fitted = tuple(
+        replace(c, offsets=np.ones(c.weight.shape, np.int8)) if c.storage == "uint8" else c
+        for c in plans[1]
+    )
+    return [render_plan(plan).encode() for plan in (*plans, fitted)]
+
+
+def read(data: bytes, folder: Path) -> bool:
+    """Whether the input was accepted. A plan that is accepted must also be carried out."""
+    try:
+        plan = parse_plan("plan.json", data, target().weights)
+    except InputError:
+        return False
+    built = target().build(plan)
+    with (folder / "small.pb").open("wb") as stream:
+        built.write(stream, lambda *_: None)
+    assert built.size <= MODEL.stat().st_size
+    return True
+
+
+if __name__ == "__main__":
+    engine.run(seeds(), read)

@@ -1,0 +1,121 @@
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+
+from graphhalf import InputError, ShrinkOptions, UsageError, VerifyOptions, shrink, verify
+from tests.conftest import DIGIT_IMAGES, DIGITS
+from tests.graphs import (
+    batch_norm,
+    build,
+    conv,
+    error,
+    noise,
+    placeholder,
+    run_onnx_in,
+    run_tensorflow,
+    save,
+    v1,
+    weight,
+)
+
+X = noise(1, 8, 8, 16)
+
+
+def assorted():
+    data = tf.nn.relu(batch_norm(conv(placeholder(1, 8, 8, 16), "first", 64), "norm"))
+    data = tf.nn.depthwise_conv2d(data, weight("depth", 5, 5, 64, 1), [1] * 4, "SAME")
+    data = tf.nn.conv2d_transpose(data, weight("up", 2, 2, 8, 64), [1, 16, 16, 8], 2)
+    data = tf.reshape(tf.nn.depth_to_space(data, 2), [1, -1])
+    bias = weight("bias", values=noise(300) * 1e-3)  # so that it does not drown the signal
+    data = tf.nn.bias_add(data @ weight("dense", 2048, 300), bias)
+    return tf.matmul(data, weight("last", 12, 300), transpose_b=True)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return save(build(assorted), tmp_path_factory.mktemp("onnx") / "model.pb")
+
+
+def narrowed(result):
+    return {weight.name for weight in result.weights if weight.storage != "float32"}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "limit"),
+    [("float32", 1.01, 1e-5), ("float16", 0.51, 2e-3), ("uint8", 0.26, 0.04)],
+)
+def test_opencv_5_1_gives_tensorflows_output(model, tmp_path, opencv51, dtype, size, limit):
+    options = ShrinkOptions(dtype=dtype, ops=[] if dtype == "float32" else ["all"])
+    result = shrink(model, tmp_path / "small.onnx", options)
+    onnx.checker.check_model(result.output, full_check=True)
+    assert (
+        result.bytes_after == (tmp_path / "small.onnx").stat().st_size < size * result.bytes_before
+    )
+    assert error(run_tensorflow(model, X), run_onnx_in(opencv51, result.output, X)) < limit
+    assert result.opencv_line == f'net = cv2.dnn.readNetFromONNX("{result.output}")'
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "first depth up dense last"),
+        ({"ops": ["Conv2D", "MatMul"]}, "first dense last"),
+        ({"keep": ["first", "d*"]}, "up last"),
+    ],
+)
+def test_weights_are_selected_by_their_tensorflow_names_and_ops(model, tmp_path, options, expected):
+    result = shrink(model, tmp_path / "small.onnx", ShrinkOptions(**options))
+    assert narrowed(result) == set(expected.split())
+
+
+def test_the_range_guard_holds(tmp_path):
+    graph_def = build(lambda: placeholder(1, 32) @ weight("w", values=noise(32, 32) * 1e6))
+    options = ShrinkOptions(verify=True)
+    result = shrink(save(graph_def, tmp_path / "model.pb"), tmp_path / "small.onnx", options)
+    assert [(weight.name, weight.reason) for weight in result.weights] == [("w", "overflow")]
+
+
+def test_a_budget_and_its_plan_work_as_for_a_pb(tmp_path, opencv51):
+    images = np.load(DIGIT_IMAGES)
+    np.save(tmp_path / "x.npy", images[:64])
+    small, plan = tmp_path / "small.onnx", tmp_path / "plan.json"
+    options = ShrinkOptions(
+        max_error=0.01, samples=tmp_path / "x.npy", save_plan=plan, opencv_python=opencv51
+    )
+    result = shrink(DIGITS, small, options)
+    assert result.bytes_after < 0.3 * result.bytes_before
+    expected = run_tensorflow(DIGITS, None, "scores", image=images[64:])
+    assert error(expected, run_onnx_in(opencv51, small, images[64:])) < 0.01
+    shrink(DIGITS, tmp_path / "again.onnx", ShrinkOptions(plan=plan))
+    assert (tmp_path / "again.onnx").read_bytes() == small.read_bytes()
+
+
+def test_verify_fails_a_damaged_file_in_both_runtimes_and_finds_the_weight(
+    model, tmp_path, opencv51
+):
+    small, options = tmp_path / "small.onnx", VerifyOptions(opencv_python=opencv51)
+    shrink(model, small)
+    assert verify(model, small, options).passed
+    damaged = onnx.load(small)
+    tensor = next(each for each in damaged.graph.initializer if each.name == "dense/float16")
+    tensor.raw_data = np.frombuffer(tensor.raw_data, "f2")[::-1].tobytes()
+    onnx.save(damaged, small)
+    result = verify(model, small, options)
+    assert [check.status for check in result.runtimes] == ["failed", "failed"]
+    assert result.blame == ("dense",)
+
+
+def test_a_graph_can_be_cut_around_what_onnx_lacks(tmp_path, opencv51):
+    def awkward():
+        decoded = tf.identity(tf.math.lgamma(placeholder(None, None, None, 16)), name="decoded")
+        return conv(decoded, "a", 8) * v1.placeholder_with_default(2.0, [], name="gain")
+
+    model, small = save(build(awkward), tmp_path / "model.pb"), tmp_path / "small.onnx"
+    with pytest.raises(InputError, match=r"no conversion for Lgamma.*--inputs"):
+        shrink(model, small)
+    with pytest.raises(UsageError, match="--input-shape decoded="):
+        shrink(model, small, ShrinkOptions(inputs="decoded"))
+    shrink(model, small, ShrinkOptions(inputs="decoded", input_shapes={"": X.shape}))
+    assert error(run_tensorflow(model, None, decoded=X), run_onnx_in(opencv51, small, X)) < 1e-3
+    assert verify(model, small).passed
