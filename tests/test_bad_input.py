@@ -62,7 +62,7 @@ BAD_FILES = {
 
 @pytest.fixture
 def output(tmp_path):
-    """A good file from before, which every test here must leave as it is, with nothing beside it."""
+    """A good file from before, which each test must leave as it is, with nothing beside it."""
     (tmp_path / "out").mkdir()
     path = tmp_path / "out" / "small.pb"
     path.write_bytes(b"good")

@@ -1,0 +1,66 @@
+"""Runs the README from top to bottom, in a folder with the files that it speaks of."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import cv2
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tests.conftest import DIGIT_IMAGES, DIGITS, ROOT, TESTDATA
+from tests.graphs import build, conv, placeholder, save, v1
+
+README = (ROOT / "README.md").read_text()
+
+
+@pytest.fixture
+def users_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(DIGITS, "model.pb")
+    shutil.copytree(TESTDATA / "checkpoint" / "named", "run")
+    (tmp_path / "photos").mkdir()
+    for number, image in enumerate(np.load(DIGIT_IMAGES)[:16]):
+        cv2.imwrite(f"photos/{number}.png", (image * 255).astype(np.uint8))
+
+    layers = [keras.Input((8, 8, 3)), keras.layers.Conv2D(32, 3), keras.layers.Flatten()]
+    keras.Sequential([*layers, keras.layers.Dense(4, "softmax")]).save("model.keras")
+
+    detector = build(lambda: tf.sigmoid(conv(placeholder(None, None, None, 3), "head", 8)))
+    config = v1.GraphDef(node=[node for node in detector.node if node.op != "Const"])
+    save(detector, tmp_path / "detector.pb")
+    (tmp_path / "detector.pbtxt").write_text(str(config))
+
+
+def test_every_command_and_snippet_runs(users_folder, cli):
+    commands = 0
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", README, re.DOTALL):
+        if language == "python":
+            exec(block, {"cv2": cv2})
+            continue
+        for program, *words in filter(None, (shlex.split(x, True) for x in block.splitlines())):
+            if program == "graphhalf":
+                outcome = cli(*words)
+                assert outcome.code == 0, (words, outcome.err)
+                commands += 1
+            elif program == "make":
+                subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True)
+            else:
+                assert [program, *words] == ["pip", "install", ".[all]"]
+    assert commands >= 7
+
+
+def test_the_demo_keeps_its_accuracy():
+    done = subprocess.run([sys.executable, ROOT / "examples" / "demo.py"], capture_output=True)
+    before, *after = map(float, re.findall(rb"accuracy ([\d.]+)%", done.stdout))
+    assert before > 97 and len(after) == 2 and min(after) > before - 1
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))])
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
