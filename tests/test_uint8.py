@@ -107,6 +107,15 @@ def test_only_large_finite_kernels_go_to_8_bits():
     }
 
 
+def test_a_large_model_spares_its_smallest_kernels():
+    def model():
+        data = placeholder(None, 32) @ weight("first", 32, 64) @ weight("second", 64, 256)
+        return data @ weight("bulk", 256, 1024)
+
+    storage = {w.name: w.storage for w in to_uint8(build(model)).result.weights}
+    assert storage == {"first": "float16", "second": "uint8", "bulk": "uint8"}
+
+
 def test_a_variance_that_the_fold_pushes_past_float16_stays_float32():
     kernel = noise(1, 1, 16, 256) * np.logspace(-3, 0, 256, dtype="f4")
 

@@ -8,13 +8,14 @@ from graphhalf.patterns import matches
 from graphhalf.planning.plan import Choice, Plan
 from graphhalf.precision.guard import NON_FINITE, find_hazard
 from graphhalf.progress import Progress, no_progress, tracked
-from graphhalf.text import listed
 from graphhalf.weights import Storage, Weight, is_vector
 
 LARGE_VALUES = 256
 """What `--ops all` takes besides kernels. Smaller Consts are settings and biases."""
 FEWEST_8_BIT_VALUES = 1024
 """Smaller kernels cause much of the 8-bit error, and hold few of the bytes."""
+_SPARE_SHARE, _MOST_SPARED_VALUES = 0.03, 16384
+_TOO_SMALL = "too small for 8 bits"
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ def make_plan(
     plan = tuple(
         _choose(weight, selection, dtype) for weight in tracked(weights, "Checking", progress)
     )
+    if dtype == "uint8":
+        plan = _spare_the_smallest(plan)
     if sum(choice.bytes_saved for choice in plan) > fixed_overhead:
         return plan
     return tuple(c if c.storage == "float32" else _would_grow(c.weight) for c in plan)
@@ -104,12 +107,11 @@ def _choose(weight: Weight, selection: Selection, dtype: Storage) -> Choice:
         return try_storage(weight, dtype)
 
     half = try_storage(weight, "float16")
+    gains_nothing = weight.bytes_as("uint8") >= weight.bytes_as(half.storage)
     if not suits_8_bits(weight):
         instead = Choice(weight, "float16", "not_kernel", "only kernels go to 8 bits")
-    elif weight.count < FEWEST_8_BIT_VALUES or weight.bytes_as("uint8") >= weight.bytes_as(
-        half.storage
-    ):
-        instead = Choice(weight, "float16", "small", "too small for 8 bits")
+    elif weight.count < FEWEST_8_BIT_VALUES or gains_nothing:
+        instead = Choice(weight, "float16", "small", _TOO_SMALL)
     elif (choice := try_storage(weight, "uint8")).storage == "uint8":
         return choice
     else:
@@ -117,12 +119,28 @@ def _choose(weight: Weight, selection: Selection, dtype: Storage) -> Choice:
     return instead if half.storage == "float16" else half
 
 
+def _spare_the_smallest(plan: Plan) -> Plan:
+    """Each kernel adds about as much error as the next, whatever its size. So in a large model,
+    a few more bytes for the smallest kernels take away much of it."""
+    kernels = [choice for choice in plan if choice.storage == "uint8"]
+    spare = _SPARE_SHARE * sum(choice.weight.bytes_as("uint8") for choice in kernels)
+    spared = {}
+    for choice in sorted(kernels, key=lambda choice: choice.weight.count):
+        weight = choice.weight
+        spare -= weight.bytes_as("float16") - weight.bytes_as("uint8")
+        if spare < 0 or weight.count > _MOST_SPARED_VALUES:
+            break
+        if try_storage(weight, "float16").storage == "float16":
+            spared[choice] = Choice(weight, "float16", "small", _TOO_SMALL)
+    return tuple(spared.get(choice, choice) for choice in plan)
+
+
 def _why_not_selected(weight: Weight) -> str:
     if weight.role == "unused":
         return "nothing reads it"
     if weight.role == "computed_kernel" and not is_vector(weight.shape):
         return "becomes a kernel through arithmetic, which amplifies rounding"
-    return f"feeds {listed(weight.ops, 3)}" if weight.ops else "is only passed on"
+    return f"not selected; it feeds {weight.ops[0]}" if weight.ops else "is only passed on"
 
 
 def _would_grow(weight: Weight) -> Choice:
