@@ -15,7 +15,8 @@ from graphhalf.progress import Progress
 from graphhalf.results import Budget, TradeOff, Verification
 from graphhalf.targets.base import Built, Target
 from graphhalf.verification.blame import blame
-from graphhalf.verification.trial import Trial, is_numeric_failure, set_up
+from graphhalf.verification.setup import set_up
+from graphhalf.verification.trial import Trial, is_numeric_failure
 
 
 class Checked(NamedTuple):

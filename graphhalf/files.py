@@ -1,5 +1,6 @@
-"""Writing files so that a failure or Ctrl-C at any moment loses nothing."""
+"""Files: errors that name them, and writes that lose nothing to a failure or to Ctrl-C."""
 
+import codecs
 import os
 import shutil
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from graphhalf.errors import OutputError
+from graphhalf.errors import InputError, OutputError
 
 StrPath = str | os.PathLike[str]
 
@@ -18,6 +19,24 @@ def same_file(first: Path, second: Path) -> bool:
         return first.samefile(second)
     except OSError:
         return os.path.realpath(first) == os.path.realpath(second)
+
+
+def decode_text(data: bytes) -> str:
+    """Accepts what editors and shells write: a byte-order mark, UTF-16, any line ending."""
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def explain_read_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot read it ({error.strerror or error}). "
+            "Check the path and its permissions."
+        ) from error
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from enum import Enum
 from pathlib import Path
 
 from graphhalf.errors import InputError, did_you_mean
-from graphhalf.graph.reading import decode_text, explain_read_errors
+from graphhalf.files import decode_text, explain_read_errors
 from graphhalf.protos import read_varint
 
 

@@ -22,7 +22,8 @@ from graphhalf.runtimes.base import ModelFile
 from graphhalf.runtimes.tensorflow import check_affordable
 from graphhalf.targets.frozen import FrozenTarget
 from graphhalf.verification.blame import blame, changed_weights
-from graphhalf.verification.trial import Trial, is_numeric_failure, set_up
+from graphhalf.verification.setup import set_up
+from graphhalf.verification.trial import Trial, is_numeric_failure
 
 
 def verify(

@@ -64,7 +64,8 @@ def test_a_classifier_needs_no_flags_and_the_terminal_gets_no_noise(small):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and done.stdout.startswith("Check passed")
     assert (
-        done.stderr == "warning: Random input is weak evidence. Give real inputs with --samples.\n"
+        done.stderr
+        == "warning: Random input is weak evidence, either way. Give real inputs with --samples.\n"
     )
 
 

@@ -10,7 +10,7 @@ from graphhalf.convert.onnx_graph import all_nodes, make_canonical
 from graphhalf.errors import InputError, UsageError, gist
 from graphhalf.graph.pruning import prune
 from graphhalf.graph.scopes import Scope, remove_attrs
-from graphhalf.graph.signature import Signature, is_channels_last, tensor_name
+from graphhalf.graph.signature import Signature, is_channels_last, shape_flag, tensor_name
 from graphhalf.graph.widening import widen_graph
 from graphhalf.optional import require
 from graphhalf.text import listed
@@ -25,7 +25,7 @@ def convert(main: Scope, signature: Signature) -> Any:
         if tensor.shape is None:
             raise UsageError(
                 f"{label}: ONNX needs the shape of the input {tensor.name}. Give it, as in "
-                f"--input-shape {tensor.name}=1,224,224,3."
+                f"{shape_flag(tensor)}."
             )
     images = [
         tensor.name

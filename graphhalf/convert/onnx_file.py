@@ -9,7 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from graphhalf.errors import InputError
-from graphhalf.graph.reading import explain_read_errors
+from graphhalf.files import explain_read_errors
 from graphhalf.graph.scopes import Scope, node_name
 from graphhalf.graph.signature import Input, Signature, describe_input
 from graphhalf.optional import require

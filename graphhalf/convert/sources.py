@@ -17,9 +17,9 @@ from graphhalf.checkpoint.reading import Reader
 from graphhalf.convert.graphs import from_tensorflow, rename_nodes, to_tensorflow
 from graphhalf.convert.obstacles import check_freezable
 from graphhalf.errors import GraphhalfError, InputError, UsageError, did_you_mean, gist
+from graphhalf.files import decode_text
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.pruning import prune
-from graphhalf.graph.reading import decode_text
 from graphhalf.graph.scopes import Scope, node_name, remove_attrs, scopes_of
 from graphhalf.graph.signature import checked_names, resolve_signature, tensor_name
 from graphhalf.optional import require

@@ -7,9 +7,10 @@ import numpy as np
 from graphhalf import private_tensorflow
 from graphhalf.convert.graphs import apply_names, from_tensorflow, static_tensors, to_tensorflow
 from graphhalf.graph import ops
-from graphhalf.graph.folding import Folder, shape_after_batch
+from graphhalf.graph.folding import Folder
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.pruning import prune, remove_nodes
+from graphhalf.graph.reshapes import shape_after_batch
 from graphhalf.graph.schema import NodeDef, dtype_name
 from graphhalf.graph.scopes import (
     Scope,

@@ -1,6 +1,5 @@
 """Reading a GraphDef, binary or text, and leaving its large tensors on disk."""
 
-import codecs
 import io
 import os
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from graphhalf import limits
 from graphhalf.errors import InputError, gist
+from graphhalf.files import decode_text, explain_read_errors
 from graphhalf.graph import wire
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.schema import GraphDef, new_graph_def
@@ -63,24 +63,6 @@ def parse_text(path: Path, *, skip_unknown_fields: bool = False) -> GraphDef:
     else:
         return proto
     raise InputError(f"{path} is not a valid text graph: {cause}. Mend it, or export it again.")
-
-
-def decode_text(data: bytes) -> str:
-    """Accepts what editors and shells write: a byte-order mark, UTF-16, any line ending."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-@contextmanager
-def explain_read_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot read it ({error.strerror or error}). "
-            "Check the path and its permissions."
-        ) from error
 
 
 @contextmanager

@@ -133,6 +133,15 @@ def with_shapes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) ->
     return tuple(by_name.values())
 
 
+def shape_flag(tensor: Input) -> str:
+    """An example for a message, with the sizes that are known filled in."""
+    if tensor.shape is None:
+        return f"--input-shape {tensor.name}=SIZE,SIZE,..."
+    guesses = [1 if len(tensor.shape) != 3 else 224, *[224] * len(tensor.shape)]
+    sizes = (str(size or guess) for size, guess in zip(tensor.shape, guesses, strict=False))
+    return f"--input-shape {tensor.name}={','.join(sizes)}"
+
+
 def fits(shape: tuple[int, ...], declared: tuple[int | None, ...] | None) -> bool:
     if declared is None:
         return True

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from graphhalf.graph.folding import Folder, same_input, shape_after_batch, sliced_shape
+from graphhalf.graph.folding import Folder
+from graphhalf.graph.reshapes import same_input, shape_after_batch, sliced_shape
 from graphhalf.graph.schema import NodeDef
 from graphhalf.graph.scopes import Scope, data_inputs
 from graphhalf.graph.tensors import make_constant

@@ -17,7 +17,7 @@ import numpy as np
 
 from graphhalf import limits
 from graphhalf.errors import InputError, gist
-from graphhalf.graph.reading import decode_text, explain_read_errors
+from graphhalf.files import decode_text, explain_read_errors
 from graphhalf.planning.plan import Choice, Plan, Reason
 from graphhalf.planning.selection import try_storage
 from graphhalf.precision.floats import Array

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from graphhalf.errors import UsageError
+from graphhalf.planning.allocation import Option, choose_rungs
 from graphhalf.planning.calibration import fit_offsets
 from graphhalf.planning.plan import Choice, Plan
 from graphhalf.planning.selection import Selection, make_plan, suits_8_bits, try_storage
 from graphhalf.planning.sensitivity import Gauge
-from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.floats import Array
 from graphhalf.progress import Progress, tracked
 from graphhalf.runtimes.base import Feed, Probe
 from graphhalf.weights import Weight
@@ -51,12 +52,6 @@ class Point(NamedTuple):
     plan: Plan
     error: float
     """Measured on the tuning samples."""
-
-
-class _Option(NamedTuple):
-    choice: Choice
-    values: Floats | None
-    squared_errors: Array
 
 
 def candidates(weights: Sequence[Weight], selection: Selection) -> list[list[Choice]]:
@@ -117,7 +112,7 @@ class Search:
         }
         exact = np.zeros(len(outputs))
         self._ladders = [
-            [options.get(choice, _Option(choice, None, exact)) for choice in rungs]
+            [options.get(choice, Option(choice, None, exact)) for choice in rungs]
             for rungs in ladders
         ]
 
@@ -155,7 +150,7 @@ class Search:
 
     def _measure(
         self, choices: Sequence[Choice], offsets: Mapping[str, Array], gauges: Sequence[Gauge]
-    ) -> dict[Choice, _Option]:
+    ) -> dict[Choice, Option]:
         if not choices:
             return {}
         fitted = {c.weight.name: replace(c, offsets=offsets.get(c.weight.name)) for c in choices}
@@ -174,12 +169,12 @@ class Search:
         # No error counts as none at all, so that a tighter target comes to widen these too.
         least = (self._budget * _LEAST_ERROR[storage]) ** 2
         return {
-            choice: _Option(fitted[name], values[name], np.maximum(squared[name], least))
+            choice: Option(fitted[name], values[name], np.maximum(squared[name], least))
             for choice, name in zip(choices, fitted, strict=True)
         }
 
     def _point(self, target: float) -> Point:
-        rungs = _choose_rungs(self._ladders, target)
+        rungs = choose_rungs(self._ladders, target)
         if rungs not in self._measured:
             chosen = [ladder[rung] for ladder, rung in zip(self._ladders, rungs, strict=True)]
             values = {o.choice.weight.name: o.values for o in chosen if o.values is not None}
@@ -198,34 +193,3 @@ def _unmeasured(ladder: Sequence[Choice]) -> list[Choice]:
         return [_because(ladder[0], "nothing reads it")]
     safe = next(choice for choice in ladder if choice.storage != "uint8")
     return [_because(safe, "not measured, because --outputs do not depend on it")]
-
-
-def _choose_rungs(ladders: Sequence[Sequence[_Option]], target: float) -> tuple[int, ...]:
-    """A rung on each ladder, such that the predicted error of every output is within `target`."""
-    if target == 0 or not ladders:
-        return tuple(len(ladder) - 1 for ladder in ladders)
-    height = max(map(len, ladders)) + 1
-    padded = [[*ladder, *[ladder[-1]] * (height - len(ladder))] for ladder in ladders]
-    errors = np.array([[option.squared_errors for option in ladder] for ladder in padded])
-    sizes = np.array([[-option.choice.bytes_saved for option in ladder] for ladder in padded])
-    weights, rungs = np.arange(len(ladders)), np.zeros(len(ladders), int)
-
-    widened = []
-    while (total := errors[weights, rungs].sum(axis=0)).max() > target**2:
-        worst = errors[:, :, total.argmax()]
-        # Any higher rung counts: where rounding flips a decision, float16 is no better than 8 bits.
-        removed = worst[weights, rungs][:, None] - worst
-        added = sizes - sizes[weights, rungs][:, None]
-        worth = np.where(added > 0, removed / np.maximum(added, 1), -np.inf)
-        weight, rung = divmod(int(worth.argmax()), height)
-        widened.append(weight)
-        rungs[weight] = rung
-
-    # The last step may have bought more than was needed, and made earlier ones needless.
-    for weight in sorted(set(widened), key=lambda w: (sizes[w, 0] - sizes[w, rungs[w]], w)):
-        rest = total - errors[weight, rungs[weight]]
-        for rung in range(rungs[weight]):
-            if (rest + errors[weight, rung]).max() <= target**2:
-                rungs[weight], total = rung, rest + errors[weight, rung]
-                break
-    return tuple(rungs.tolist())

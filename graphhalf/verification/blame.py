@@ -15,7 +15,7 @@ from graphhalf.progress import Progress
 from graphhalf.targets.base import Target
 from graphhalf.targets.frozen import FrozenTarget
 from graphhalf.verification.comparison import relative_error
-from graphhalf.verification.trial import Setup
+from graphhalf.verification.setup import Setup
 from graphhalf.weights import Weight
 
 _MOST_NAMED, _MOST_FEEDS = 5, 4

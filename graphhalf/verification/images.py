@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from graphhalf.errors import InputError, UsageError
-from graphhalf.graph.reading import explain_read_errors
+from graphhalf.files import explain_read_errors
 from graphhalf.graph.signature import Input
 from graphhalf.optional import require
 from graphhalf.options import VerifyOptions

@@ -9,9 +9,16 @@ import numpy as np
 
 from graphhalf import limits
 from graphhalf.errors import InputError, UsageError, did_you_mean, gist
-from graphhalf.graph.reading import explain_read_errors
+from graphhalf.files import explain_read_errors
 from graphhalf.graph.scopes import Scope, node_name
-from graphhalf.graph.signature import Input, describe_input, fits, is_channels_last, plain_name
+from graphhalf.graph.signature import (
+    Input,
+    describe_input,
+    fits,
+    is_channels_last,
+    plain_name,
+    shape_flag,
+)
 from graphhalf.options import VerifyOptions
 from graphhalf.precision.floats import Array
 from graphhalf.runtimes.base import Feed
@@ -76,7 +83,7 @@ def _random(tensor: Input, rng: np.random.Generator) -> Array:
     if tensor.shape is None or None in tensor.shape[1:]:
         raise UsageError(
             f"The shape of the input {tensor.name} is {shape_text(tensor.shape)}. Give it, as in "
-            f"--input-shape {tensor.name}=1,224,224,3, or give real inputs with --samples."
+            f"{shape_flag(tensor)}, or give real inputs with --samples."
         )
     shape = tuple(1 if size is None else size for size in tensor.shape)
     if np.prod(shape, dtype=float) > limits.EXPANDED_TENSOR_VALUES:

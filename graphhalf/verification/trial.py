@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,7 @@ from graphhalf import optional
 from graphhalf.errors import RunError, UsageError
 from graphhalf.graph.scopes import Scope, node_name
 from graphhalf.graph.signature import (
-    Signature,
-    checked_names,
     is_channels_last,
-    resolve_signature,
 )
 from graphhalf.models import Model
 from graphhalf.opencv import importer
@@ -23,60 +20,18 @@ from graphhalf.options import RUNTIMES, VerifyOptions
 from graphhalf.progress import Progress, no_progress, tracked
 from graphhalf.results import RuntimeCheck, Verification
 from graphhalf.runtimes import tensorflow
-from graphhalf.runtimes.base import Feed, ModelFile, Run, Runtime, as_run_error
+from graphhalf.runtimes.base import ModelFile, Run, Runtime, as_run_error
 from graphhalf.runtimes.onnxruntime import OnnxRuntime
 from graphhalf.runtimes.opencv import OpenCV
 from graphhalf.text import listed
 from graphhalf.verification import comparison, outputs
-from graphhalf.verification.samples import make_feeds
+from graphhalf.verification.setup import Setup
 
 _PACKAGES = {"tensorflow": "tensorflow", "opencv": "cv2", "onnxruntime": "onnxruntime"}
 
 
 class _Skipped(Exception):
     pass
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What to feed and what to compare."""
-
-    signature: Signature
-    opencv_outputs: tuple[str, ...]
-    """A user's text graph can have other names than the graph."""
-    feeds: Sequence[Feed]
-    warnings: tuple[str, ...]
-
-
-def set_up(
-    model: Model, config: Config | None, options: VerifyOptions, known: Signature | None = None
-) -> Setup:
-    """`known` is the signature of the shrunk model, where that has settled it."""
-    main, net = model.main, Scope(config.graph) if config else None
-    nodes = main.nodes.keys() | (net.nodes.keys() if net else set())
-    named = checked_names(main.graph.label, "--outputs", options.outputs, nodes)
-    inputs = options.inputs or (known.input_names if known else ())
-    names = [name for name in named if node_name(name) in main.nodes]
-    warnings: list[str] = []
-    if not names:
-        names = list(known.outputs if known else model.outputs)
-    if not names:
-        inputs = checked_names(main.graph.label, "--inputs", inputs, main.nodes)
-        names, warnings = outputs.outputs_to_compare(main, inputs)
-    shapes = options.input_shapes or {
-        x.name: [size for size in x.shape if size is not None]
-        for x in (known.inputs if known else ())
-        if x.shape and None not in x.shape
-    }
-    signature = resolve_signature(main, inputs, names, shapes)
-
-    in_opencv = list(signature.outputs)
-    if net:
-        in_opencv = [name for name in named if name in net.nodes] or outputs.outputs_of_config(net)
-    if not options.samples:
-        warnings.append("Random input is weak evidence. Give real inputs with --samples.")
-    feeds = make_feeds(main, signature.inputs, options)
-    return Setup(signature, tuple(in_opencv), feeds, tuple(warnings))
 
 
 def is_numeric_failure(result: Verification) -> bool:
