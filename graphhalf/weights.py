@@ -41,6 +41,7 @@ class Weight:
     """At most so many bytes go to the nodes that each narrow storage needs."""
     per_channel: bool = False
     """Whether 8 bits come with a scale for each channel."""
+    trained_grid: Grid | None = None
     taps: tuple[Tap, ...] = ()
     aliases: tuple[str, ...] = ()
     """Other names that `--keep` may use."""
@@ -78,6 +79,8 @@ class Weight:
         return values.reshape(self.shape)
 
     def grid(self, values: Floats) -> Grid:
+        if self.trained_grid:
+            return self.trained_grid
         return (per_channel_grid if self.per_channel else per_tensor_grid)(values, self.layout)
 
 

@@ -116,6 +116,24 @@ def test_a_large_model_spares_its_smallest_kernels():
     assert storage == {"first": "float16", "second": "uint8", "bulk": "uint8"}
 
 
+@pytest.mark.parametrize("narrow_range", [False, True])
+@pytest.mark.parametrize("with_batch_norm", [False, True])
+def test_a_quantisation_aware_kernel_loses_nothing(with_batch_norm, narrow_range):
+    def model():
+        kernel = weight("w", 3, 3, 16, 32)
+        if with_batch_norm:
+            kernel *= weight("gamma", 32) * 30 * tf.math.rsqrt(tf.constant([0.5] * 32))
+        kernel = tf.quantization.fake_quant_with_min_max_vars(kernel, -0.11, 0.17, 8, narrow_range)
+        return tf.nn.conv2d(placeholder(None, 8, 8, 16), kernel, 1, "SAME")
+
+    original = build(model)
+    small = to_uint8(original, ops=["all"])
+    assert small.result.bytes_after < 0.4 * small.result.bytes_before
+    wide = shrink_graph(small.graph_def, ShrinkOptions(dtype="float32"))
+    for graph_def in (small.graph_def, wide.graph_def):
+        np.testing.assert_array_equal(run_tensorflow(graph_def, X), run_tensorflow(original, X))
+
+
 def test_a_variance_that_the_fold_pushes_past_float16_stays_float32():
     kernel = noise(1, 1, 16, 256) * np.logspace(-3, 0, 256, dtype="f4")
 

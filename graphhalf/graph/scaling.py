@@ -7,7 +7,7 @@ from graphhalf.graph.schema import DT_FLOAT, NodeDef
 from graphhalf.graph.scopes import Scope, remove_attrs
 from graphhalf.graph.storing import add_constant, half_overhead, node_bytes, store_as_half
 from graphhalf.graph.tensors import Constant, store
-from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.floats import Array, Floats, rounded
 from graphhalf.precision.guard import in_chunks
 
 SCALES_SUFFIX = "/channel_scales"
@@ -92,6 +92,6 @@ def _add_scales(scope: Scope, dequantize: NodeDef, scales: Floats) -> NodeDef:
 
 
 def _narrow_scales(scope: Scope, node: NodeDef, scales: Floats) -> None:
-    """Scales are exact in float16."""
-    if 2 * scales.size > half_overhead(scope, node):
+    is_exact = np.array_equal(scales, rounded(scales, "float16"))
+    if is_exact and 2 * scales.size > half_overhead(scope, node):
         store_as_half(scope, Constant(scope.graph, node), in_chunks(scales), "float16")

@@ -42,8 +42,9 @@ class Choice:
 
     def levels(self, values: Floats, grid: Grid) -> Array:
         positions = grid.positions(values)
-        if self.offsets is not None:
-            return np.asarray(np.clip(np.rint(positions) + self.offsets, grid.lowest, grid.highest))
+        if self.offsets is not None or grid.is_trained:
+            levels = np.rint(positions) + (0 if self.offsets is None else self.offsets)
+            return np.asarray(np.clip(levels, grid.lowest, grid.highest))
         blocks = round_cancelling(grid.layout.by_channel(positions), grid.lowest, grid.highest)
         return grid.layout.as_stored(blocks)
 

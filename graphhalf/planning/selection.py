@@ -106,6 +106,8 @@ def _choose(weight: Weight, selection: Selection, dtype: Storage) -> Choice:
     if dtype != "uint8":
         return try_storage(weight, dtype)
 
+    if weight.trained_grid:
+        return try_storage(weight, "uint8")
     half = try_storage(weight, "float16")
     gains_nothing = weight.bytes_as("uint8") >= weight.bytes_as(half.storage)
     if not suits_8_bits(weight):
@@ -125,7 +127,8 @@ def _spare_the_smallest(plan: Plan) -> Plan:
     kernels = [choice for choice in plan if choice.storage == "uint8"]
     spare = _SPARE_SHARE * sum(choice.weight.bytes_as("uint8") for choice in kernels)
     spared = {}
-    for choice in sorted(kernels, key=lambda choice: choice.weight.count):
+    lossy = (choice for choice in kernels if not choice.weight.trained_grid)
+    for choice in sorted(lossy, key=lambda choice: choice.weight.count):
         weight = choice.weight
         spare -= weight.bytes_as("float16") - weight.bytes_as("uint8")
         if spare < 0 or weight.count > _MOST_SPARED_VALUES:

@@ -20,7 +20,9 @@ class Grid:
     step: np.float32
     lowest: int
     scales: Floats | None = None
-    """One per channel, at most 1 and exact in float16. None for a per-tensor grid."""
+    """One per channel. None for a per-tensor grid."""
+    is_trained: bool = False
+    """The model itself rounds to this grid, so only the nearest level is right."""
 
     @property
     def highest(self) -> int:
@@ -53,7 +55,7 @@ def per_tensor_grid(kernel: Floats, layout: KernelLayout) -> Grid:
 
 
 def per_channel_grid(kernel: Floats, layout: KernelLayout) -> Grid:
-    """Symmetric about zero, and scaled to each channel's largest magnitude."""
+    """Symmetric about zero, with scales that are at most 1 and exact in float16."""
     peaks = channel_peaks(kernel, layout)
     peak = peaks.max() or np.float32(1)
     exact = np.maximum(peaks / peak, _SMALLEST_SCALE)

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from graphhalf.graph import placement, scaling, storing
+from graphhalf.graph.fake_quant import trained_grid
 from graphhalf.graph.finding import Found, find_weights
+from graphhalf.graph.folding import Folder
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.placement import MulAfterOps, MulOnKernel, Placement
 from graphhalf.graph.scopes import Scope, scopes_of
@@ -87,11 +89,16 @@ class FrozenTarget:
 
     def _describe(self, found: Found) -> Weight:
         scope, node, layouts = found.scope, found.constant.node, found.layouts
-        scales, in_config = None, None
+        scales: Placement | None = None
+        in_config = grid = None
         half = uint8 = storing.half_overhead(scope, node)
         if self._with_8_bits:
             uint8 = storing.uint8_overhead(node)
-            if layouts[0].channels > 1:
+            if found.role == "computed_kernel" and scope.function is None and not self._config:
+                grid = trained_grid(found, layouts[0], self._folder)
+            if grid and grid.scales is not None:
+                scales, uint8 = MulOnKernel(), uint8 + 2 * grid.scales.size  # they stay float32
+            elif not grid and layouts[0].channels > 1:
                 scales, in_config = self._place_scales(found, layouts[0].channels)
             if scales:
                 uint8 += scaling.scaling_overhead(scope, node, scales, layouts[0].channels)
@@ -105,6 +112,7 @@ class FrozenTarget:
             ops=found.ops,
             overhead={"float16": half, "bfloat16": half, "uint8": uint8},
             per_channel=scales is not None,
+            trained_grid=grid,
             taps=found.taps if self._with_8_bits else (),
             aliases=found.aliases,
             barred=importer.barred_storage(scope, found.uses),
@@ -133,6 +141,10 @@ class FrozenTarget:
             return fold or muls, None
         is_seen = scope.function is None and placement.reaches_opencv_as_stored(uses)
         return (None if is_seen else MulOnKernel()), None
+
+    @cached_property
+    def _folder(self) -> Folder:
+        return Folder(self._scopes[""])
 
     @cached_property
     def _net(self) -> tuple[Scope, Walker] | None:
