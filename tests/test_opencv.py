@@ -113,6 +113,21 @@ def depthwise():
     return tf.nn.depthwise_conv2d(data, weight("depth", 5, 5, 64, 2), [1] * 4, "SAME")
 
 
+def decoder(add):
+    code = add(reshaped(-1) @ weight("code", 1024, 256), weight("bias", 256))
+    return conv(tf.reshape(tf.nn.relu(code), [-1, 1, 1, 256]), "b", 8)
+
+
+def split_dense():
+    first, second = tf.split(tf.tanh(reshaped(-1) @ weight("halves", 1024, 64)), 2, 1)
+    return dense(first + second, 32)
+
+
+def mixed_layouts():
+    data = tf.transpose(tf.nn.bias_add(features(), weight("first", 16)), [0, 3, 1, 2])
+    return tf.transpose(tf.nn.bias_add(data, weight("second", 16), "NCHW"), [0, 2, 3, 1])
+
+
 MODELS = {
     "bias": lambda: tf.nn.bias_add(features(), weight("bias", 16)),
     "bias as add": lambda: features() + weight("bias", 16),
@@ -134,6 +149,10 @@ MODELS = {
     "residual after bias": lambda: residual(True),
     "transposed": transposed,
     "depthwise": depthwise,
+    "dense into an image": lambda: decoder(tf.nn.bias_add),
+    "dense with add into an image": lambda: decoder(tf.add),
+    "split dense": split_dense,
+    "mixed layouts": mixed_layouts,
 }
 ONLY_WITH_TEXT_GRAPH = {
     "boxes": lambda: reshaped(-1, 4),
@@ -238,6 +257,13 @@ def test_a_text_graph_that_is_not_ours_is_never_replaced(tmp_path, whose):
     assert run_opencv(output, np.load(DIGIT_IMAGES), result.text_graph).shape == (360, 10)
 
 
+def text_graph_of(graph_def):
+    config = v1.GraphDef(node=[n for n in graph_def.node if n.op not in ("Const", "Identity")])
+    for node in config.node:
+        node.input[:] = [name.removesuffix("/read") for name in node.input]
+    return config
+
+
 @pytest.fixture
 def detector(tmp_path):
     """A graph, and a text graph in the style of OpenCV's tools for detectors."""
@@ -249,9 +275,8 @@ def detector(tmp_path):
         return tf.concat([boxes, scores], 3, name="heads")
 
     graph_def = build(model)
-    config = v1.GraphDef(node=[n for n in graph_def.node if n.op not in ("Const", "Identity")])
+    config = text_graph_of(graph_def)
     for node in config.node:
-        node.input[:] = [name.removesuffix("/read") for name in node.input]
         if node.name == "boxes/conv":
             node.attr["loc_pred_transposed"].b = True
     (tmp_path / "model.pbtxt").write_text(str(config))
@@ -285,6 +310,20 @@ def test_8_bits_leave_the_users_text_graph_if_every_scale_can_be_folded(detector
     result = shrink(model, tmp_path / "small.pb", options)
     assert result.text_graph == str(config)
     assert error(run_opencv(model, X, config), run_opencv(result.output, X, config)) < 0.02
+
+
+@pytest.mark.parametrize("add", [tf.nn.bias_add, tf.add])
+def test_a_matrix_stays_a_matrix_in_the_users_text_graph(tmp_path, add):
+    def model():
+        code = add(tf.reduce_mean(features(), [1, 2]) @ weight("code", 16, 256), weight("b", 256))
+        return conv(tf.reshape(code, [-1, 1, 1, 256]), "last", 8)
+
+    config = tmp_path / "model.pbtxt"
+    config.write_text(str(text_graph_of(build(model))))
+    original, result = shrink_to(tmp_path, build(model), config=config, dtype="uint8")
+    got = run_opencv(result.output, X, result.text_graph)
+    assert error(run_tensorflow(load(result.output), X), got) < 1e-5
+    assert error(run_tensorflow(original, X), got) < 0.03
 
 
 def test_a_text_graph_of_another_model_is_refused(detector, tmp_path):

@@ -4,8 +4,9 @@ OpenCV's Dequantize has one range for a whole tensor. So each output channel is 
 its own scale, and something later in the graph has to multiply by it again.
 """
 
+from collections import deque
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graphhalf.graph import ops
 from graphhalf.graph.schema import NodeDef
@@ -15,6 +16,11 @@ from graphhalf.graph.walker import Route, Use
 
 _SCALABLE = ops.op_set("Conv2D Conv2DBackpropInput Conv3D DepthwiseConv2dNative MatMul")
 _STEPPED_OVER_BY_OPENCV = ("Identity", "Switch")
+_BLIND_TO_LAYOUT = ops.ADDITIONS | ops.op_set("""
+    Elu Identity LeakyRelu MatMul Maximum Merge Mul RealDiv Relu Relu6 Sigmoid Softmax Sub
+    Switch Tanh
+""")
+_MOST_OPS_BETWEEN_LAYERS = 100
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class MulSite:
     addition_op: str = ""
     """OpenCV merges a BiasAdd into a convolution, but an Add into a Mul. The addition is given
     the op that is merged as it was before, so that layers keep their names and values."""
+    restates_shape: bool = False
+    """After a Mul, OpenCV takes a matrix for an image. A Reshape to its own shape corrects that."""
 
 
 @dataclass(frozen=True)
@@ -123,28 +131,39 @@ def reaches_opencv_as_stored(uses: Sequence[Use]) -> bool:
 
 
 def _mul_site(scope: Scope, op: NodeDef, channels: int) -> MulSite | None:
-    end = _end_of(scope, op)
+    end, ahead = _end_of(scope, op), _up_to_next_layers(scope, op)
+    # OpenCV gives the scales the layout of the ops ahead, and then cannot tell that of the Mul.
+    if any(map(ops.is_channels_first, ahead)):
+        return None
+    restates = op.op == "MatMul" and any(node.op not in _BLIND_TO_LAYOUT for node in ahead)
+    site = MulSite(op.name, end.name, restates_shape=restates)
+
     readers = _readers_past_identities(scope, end.name)
     additions = [node for node in readers if node.op in ops.ADDITIONS]
     if not additions:
-        return MulSite(op.name, end.name)
+        return site
     if len(readers) > 1:
         return None
     addition = additions[0]
     if addition.op == "BiasAdd":
-        if ops.is_channels_first(addition):
-            return None
-        return (
-            MulSite(op.name, end.name, addition.name, "Add")
-            if end is op
-            else MulSite(op.name, end.name)
-        )
+        return replace(site, addition=addition.name, addition_op="Add") if end is op else site
     # OpenCV takes any Add after a Mul for a bias, and fails on one that is not.
     if _vector(scope, addition, 1, channels) is None:
         return None
     if op.op == "MatMul":
-        return MulSite(op.name, end.name)
-    return MulSite(op.name, end.name, addition.name, "BiasAdd")
+        return replace(site, addition=addition.name, addition_op="Add") if restates else site
+    return replace(site, addition=addition.name, addition_op="BiasAdd")
+
+
+def _up_to_next_layers(scope: Scope, op: NodeDef) -> list[NodeDef]:
+    found = {op.name: op}
+    waiting = deque([op])
+    while waiting and len(found) < _MOST_OPS_BETWEEN_LAYERS:
+        for node, _, _ in scope.readers(waiting.popleft().name):
+            if node.name not in found and node.op not in _SCALABLE:
+                waiting.append(node)
+            found[node.name] = node
+    return list(found.values())
 
 
 def _readers_past_identities(scope: Scope, name: str) -> list[NodeDef]:

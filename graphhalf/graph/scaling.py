@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphhalf.graph.placement import IntoBatchNorm, IntoFactor, MulAfterOps, Placement
+from graphhalf.graph.placement import IntoBatchNorm, IntoFactor, MulAfterOps, MulSite, Placement
 from graphhalf.graph.schema import DT_FLOAT, NodeDef
 from graphhalf.graph.scopes import Scope, remove_attrs
 from graphhalf.graph.storing import add_constant, half_overhead, node_bytes, store_as_half
@@ -46,34 +46,46 @@ def multiply_kernel(scope: Scope, dequantize: NodeDef, scales: Floats) -> None:
 
 
 def multiply_after_ops(
-    scope: Scope, dequantize: NodeDef, placement: MulAfterOps, scales: Floats
-) -> tuple[str, str]:
-    """Returns the names under which a text graph finds the kernel and the scales."""
-    constant = _add_scales(scope, dequantize, scales)
+    scope: Scope,
+    dequantize: NodeDef,
+    scales: Floats,
+    placement: MulAfterOps,
+    in_config: tuple[Scope, MulAfterOps] | None,
+) -> None:
+    """`in_config` is the user's text graph, which gets the same Muls, and where they go there."""
+    nets = [(scope, placement), *filter(None, [in_config])]
+    constant, shape = _add_scales(scope, dequantize, scales), ""
+    if any(site.restates_shape for _, places in nets for site in places.sites):
+        sizes = np.array([-1, scales.size], np.int32)
+        shape = add_constant(scope, f"{dequantize.name}/output_shape", sizes, constant).name
     # A text graph that lacks the Mul would compute nonsense with this kernel. Under a new name it
     # does not find the kernel at all, since OpenCV drops the Identity that keeps the old one.
     identity = scope.take_over(dequantize, dequantize.name + NORMALIZED_SUFFIX, "Identity")
     identity.attr["T"].type = DT_FLOAT
-    insert_muls(scope, placement, scope.reference(constant))
+    if in_config:
+        in_config[0].redirect(identity.name, dequantize)
+    for net, places in nets:
+        for site in places.sites:
+            _insert_mul(net, site, constant.name, shape)
     _narrow_scales(scope, constant, scales)
-    return dequantize.name, constant.name
 
 
-def insert_muls(scope: Scope, placement: MulAfterOps, scales_reference: str) -> None:
-    """Each Mul takes the name of the op that it follows, so that name keeps its value."""
-    for site in placement.sites:
-        op, end = scope.nodes[site.op], scope.nodes[site.after]
-        if site.op != site.after:
-            # OpenCV knows a dilated convolution by the name of its op, TensorFlow by its end's.
-            scope.take_over(end, f"{site.after}/unscaled", "Identity").attr["T"].type = DT_FLOAT
-        scope.rename(op, f"{site.op}/unscaled")
-        mul = scope.add(site.op, "Mul", [end.name, scales_reference], op.device)
-        mul.attr["T"].type = DT_FLOAT
-        scope.redirect(end.name, mul)
-        if site.addition:
-            addition = scope.nodes[site.addition]
-            addition.op = site.addition_op
-            remove_attrs(addition, "data_format")
+def _insert_mul(scope: Scope, site: MulSite, scales: str, shape: str) -> None:
+    """The Mul takes the name of the op that it follows, so that name keeps its value."""
+    op, end = scope.nodes[site.op], scope.nodes[site.after]
+    if site.op != site.after:
+        # OpenCV knows a dilated convolution by the name of its op, TensorFlow by its end's.
+        scope.take_over(end, f"{site.after}/unscaled", "Identity").attr["T"].type = DT_FLOAT
+    scope.rename(op, f"{site.op}/unscaled")
+    last = scope.add(site.op, "Mul", [end.name, scales], op.device)
+    last.attr["T"].type = DT_FLOAT
+    scope.redirect(end.name, last)
+    if site.addition:
+        last = scope.nodes[site.addition]
+        last.op = site.addition_op
+        remove_attrs(last, "data_format")
+    if site.restates_shape:
+        scope.take_over(last, f"{last.name}/scaled", "Reshape", shape).attr["T"].type = DT_FLOAT
 
 
 def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels: int) -> int:
@@ -83,7 +95,9 @@ def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels
     sites = placement.sites if isinstance(placement, MulAfterOps) else ()
     renamed = [name for site in sites for name in {site.op, site.after}]
     muls = sum(node_bytes(scope.nodes[name], 2) + len(node.name) for name in renamed)
-    return 2 * channels + 2 * node_bytes(node, names=3) + muls
+    restated = [scope.nodes[site.addition or site.op] for site in sites if site.restates_shape]
+    reshapes = sum(node_bytes(last, 2) + node_bytes(node, 2) for last in restated)
+    return 2 * channels + 2 * node_bytes(node, names=3) + muls + reshapes
 
 
 def _add_scales(scope: Scope, dequantize: NodeDef, scales: Floats) -> NodeDef:

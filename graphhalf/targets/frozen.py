@@ -167,11 +167,9 @@ class FrozenTarget:
             scales = grid.scales.reshape(weight.layout.channel_shape)
             scaling.multiply_kernel(scope, dequantize, scales)
         elif isinstance(site.scales, MulAfterOps):
-            names = scaling.multiply_after_ops(scope, dequantize, site.scales, grid.scales)
-            if config and site.scales_in_config:
-                for reader, position, _ in config.readers(site.node):
-                    reader.input[position] = names[0]
-                scaling.insert_muls(config, site.scales_in_config, names[1])
+            places = site.scales_in_config
+            in_config = (config, places) if config and places else None
+            scaling.multiply_after_ops(scope, dequantize, grid.scales, site.scales, in_config)
         else:
             scaling.fold_scales(scope, site.scales, grid.scales)
 
