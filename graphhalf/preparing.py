@@ -5,7 +5,13 @@ from graphhalf.formats import Format
 from graphhalf.graph import ops
 from graphhalf.graph.pruning import prune
 from graphhalf.graph.scopes import Scope, node_name
-from graphhalf.graph.signature import checked_names, resolve_signature
+from graphhalf.graph.signature import (
+    checked_names,
+    describe_input,
+    likely_inputs,
+    resolve_signature,
+    shape_flag,
+)
 from graphhalf.models import Model
 from graphhalf.opencv import importer
 from graphhalf.opencv.config import Config
@@ -44,6 +50,19 @@ def pruned(model: Model, config: Config | None, options: ShrinkOptions) -> Model
     net = Scope(config.graph) if config else None
     in_config = [name for name in main.nodes if net and net.is_read(name) and name not in net.nodes]
     return Model(prune(model.graph, [*signature.outputs, *in_config], cut), model.format)
+
+
+def open_size_notes(model: Model) -> list[str]:
+    """For a model that was frozen here, in which fixed sizes would fold the Shape nodes away."""
+    main = model.main
+    if model.format.is_frozen_graph or all(node.op != "Shape" for node in main.nodes.values()):
+        return []
+    inputs = (describe_input(main, name) for name in likely_inputs(main))
+    return [
+        f"The graph computes shapes as it runs, which OpenCV seldom can. Add {shape_flag(tensor)}."
+        for tensor in inputs
+        if tensor.shape is None or None in tensor.shape
+    ]
 
 
 def make_target(

@@ -205,6 +205,8 @@ class _Job:
     def _result(self, outcome: _Outcome) -> ShrinkResult:
         built, options, destination = outcome.built, self._options, self._destination
         text_graph = destination.text_graph(built)
+        is_resolved = destination.is_onnx or text_graph or options.dtype == "bfloat16"
+        hints = [] if is_resolved else preparing.open_size_notes(self._model)
         return ShrinkResult(
             input=self._original.graph.label,
             input_format=self._original.format.value,
@@ -217,7 +219,7 @@ class _Job:
             further_savings=outcome.savings,
             text_graph=str(text_graph) if text_graph else None,
             opencv_line=destination.opencv_line(built),
-            notes=built.notes,
+            notes=(*hints, *built.notes),
             warnings=(*self._warnings, *destination.warnings(built)),
             budget=outcome.budget,
             verification=outcome.verification,

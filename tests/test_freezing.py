@@ -98,6 +98,51 @@ def test_a_recurrent_model_with_named_ends_from_h5(tmp_path, suffix):
     assert sum(w.bytes_before for w in result.weights if w.storage == "float16") > 27_000
 
 
+@pytest.mark.parametrize("source", ["model.keras", "exported"])
+def test_weights_have_the_names_that_keras_gave_them(saved, source):
+    names = [weight.name for weight in graphhalf.inspect(saved[0] / source).weights]
+    assert "classes/kernel" in names and not any("PartitionedCall" in name for name in names)
+
+
+def grouped_gelu():
+    photo = keras.Input((16, 16, 3))
+    x = layers.Conv2D(32, 3, groups=4)(layers.Conv2D(32, 3, activation="gelu")(photo))
+    return keras.Model(photo, 1 - x)
+
+
+@pytest.mark.parametrize("source", ["model.keras", "exported"])
+@pytest.mark.parametrize("suffix", [".pb", ".onnx"])
+def test_groups_gelu_and_a_reversed_subtraction_run_in_opencv(tmp_path, source, suffix, opencv51):
+    model, small = grouped_gelu(), tmp_path / f"small{suffix}"
+    model.save(tmp_path / "model.keras")
+    model.export(tmp_path / "exported", verbose=False)
+    result = shrink(tmp_path / source, small)
+    if suffix == ".pb":
+        assert error(model(X), run_opencv(small, X, result.text_graph)) < 1e-3
+    else:
+        assert error(model(X), run_onnx_in(opencv51, small, X)) < 1e-3
+
+
+def test_an_open_size_that_opencv_cannot_follow_names_the_flag(tmp_path):
+    model = keras.Sequential([keras.Input((16, 16, 3), name="x"), layers.Conv2DTranspose(16, 3)])
+    model.save(source := tmp_path / "model.keras")
+    assert "--input-shape x=1,16,16,3" in shrink(source, tmp_path / "small.pb").notes[0]
+    options = ShrinkOptions(input_shapes={"x": (1, 16, 16, 3)})
+    result = shrink(source, tmp_path / "small.pb", options)
+    assert error(model(X[:1]), run_opencv(result.output, X[:1], result.text_graph)) < 1e-3
+
+
+def test_verify_fails_a_result_that_opencv_cannot_load_if_it_loads_the_frozen_model(
+    saved, tmp_path
+):
+    source, small = saved[0] / "model.keras", tmp_path / "small.pb"
+    shrink(source, small)
+    text = small.with_suffix(".pbtxt")
+    text.write_text(text.read_text().replace('input: "classes/kernel"', 'input: "lost"'))
+    checks = graphhalf.verify(source, small).runtimes
+    assert [check.status for check in checks] == ["passed", "failed"]
+
+
 def test_a_keras_2_saved_model_with_its_optimizer(tmp_path):
     stack = [
         tf_keras.layers.Conv2D(8, 3, input_shape=X.shape[1:]),

@@ -8,7 +8,17 @@ import tensorflow as tf
 import graphhalf
 from graphhalf import ShrinkOptions, shrink
 from tests.conftest import DIGIT_IMAGES, DIGITS, TESTDATA
-from tests.graphs import build, load, nodes_of, noise, placeholder, save, weight
+from tests.graphs import (
+    build,
+    control_flow_v1,
+    load,
+    nodes_of,
+    noise,
+    placeholder,
+    save,
+    v1,
+    weight,
+)
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&[bold]\x1b[2J\x07‮\n"
 
@@ -42,6 +52,15 @@ def test_inspect_names_risks_and_missing_ops(cli, tmp_path):
     out = cli("inspect", save(graph_def, tmp_path / "model.pb")).out
     assert re.search("w: its largest value.*overflows float16", out)
     assert "lacks Cumsum" in out and ".onnx" in out
+
+
+def test_ops_of_a_training_branch_are_not_missing(tmp_path):
+    def model():
+        with control_flow_v1():
+            data, is_training = placeholder(1, 8), v1.placeholder_with_default(False, [])
+            return tf.cond(is_training, lambda: tf.nn.dropout(data, 0.5), lambda: data)
+
+    assert graphhalf.inspect(save(build(model), tmp_path / "model.pb")).opencv_missing_ops == ()
 
 
 def test_inspect_prints_one_tensor_or_suggests_a_name(cli):

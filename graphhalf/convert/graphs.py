@@ -1,8 +1,9 @@
 """Passing graphs to and from TensorFlow, and giving their ends the names that users know."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from graphhalf import private_tensorflow
 from graphhalf.errors import InputError
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.reading import from_bytes
@@ -16,6 +17,11 @@ def from_tensorflow(label: str, graph_def: Any) -> Graph:
 
 def to_tensorflow(graph: Graph) -> Any:
     return require("tensorflow").compat.v1.GraphDef.FromString(graph.serialized().to_bytes())
+
+
+def optimised(graph: Graph, ends: Sequence[str], *passes: str) -> Graph:
+    result = private_tensorflow.run_grappler(to_tensorflow(graph), ends, passes)
+    return from_tensorflow(graph.label, result)
 
 
 def static_tensors(graph: Graph) -> Any:

@@ -5,11 +5,12 @@ import logging
 from typing import Any
 
 from graphhalf.convert.graphs import to_tensorflow
+from graphhalf.convert.lowering import inline_calls, lower_ops
 from graphhalf.convert.onnx_file import CHANNELS_FIRST_KEY
 from graphhalf.convert.onnx_graph import all_nodes, make_canonical
 from graphhalf.errors import InputError, UsageError, gist
 from graphhalf.graph.pruning import prune
-from graphhalf.graph.scopes import Scope, remove_attrs
+from graphhalf.graph.scopes import Scope, node_name, remove_attrs
 from graphhalf.graph.signature import Signature, is_channels_last, shape_flag, tensor_name
 from graphhalf.graph.widening import widen_graph
 from graphhalf.optional import require
@@ -34,6 +35,9 @@ def convert(main: Scope, signature: Signature) -> Any:
     ]
     ends = [*signature.input_names, *signature.outputs]
     graph = prune(widen_graph(main.graph).graph, ends, signature.inputs)
+    if any(node.op.endswith("PartitionedCall") for node in graph.proto.node):
+        graph = inline_calls(graph, [node_name(name) for name in ends])
+    lower_ops(Scope(graph))
     for node in graph.proto.node:
         if node.op == "PlaceholderWithDefault":  # not an input here, so it is its default
             node.op = "Identity"

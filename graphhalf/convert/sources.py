@@ -14,7 +14,7 @@ from graphhalf import private_tensorflow
 from graphhalf.checkpoint.catalog import read_catalog
 from graphhalf.checkpoint.locating import find_prefix, plain_name
 from graphhalf.checkpoint.reading import Reader
-from graphhalf.convert.graphs import from_tensorflow, rename_nodes, to_tensorflow
+from graphhalf.convert.graphs import apply_names, from_tensorflow, rename_nodes, to_tensorflow
 from graphhalf.convert.obstacles import check_freezable
 from graphhalf.errors import GraphhalfError, InputError, UsageError, did_you_mean, gist
 from graphhalf.files import decode_text
@@ -67,11 +67,23 @@ def from_keras(path: Path) -> Source:
         return dict(zip(outputs, map(np.asarray, tf.nest.flatten(forward(*values))), strict=True))
 
     graph = from_tensorflow(str(path), frozen.graph.as_graph_def())
+    _name_after_variables(graph, traced, model.variables)
     fed, fetched = ([tensor.name for tensor in ends] for ends in (frozen.inputs, frozen.outputs))
     rename_nodes(
         graph, dict(zip(inputs, fed, strict=True)), dict(zip(outputs, fetched, strict=True))
     )
     return Source(graph, tuple(outputs), call)
+
+
+def _name_after_variables(graph: Graph, traced: Any, variables: Sequence[Any]) -> None:
+    """A frozen variable has the name of the op that first read it, which tells a user little."""
+    paths = {id(variable.handle): _valid_name(variable.path) for variable in variables}
+    taken, new_names = {node.name for node in graph.proto.node}, {}
+    for handle, placeholder in traced.graph.captures:
+        if (path := paths.get(id(handle))) and path not in taken:
+            taken.add(path)
+            new_names[placeholder.op.name] = path
+    apply_names(graph, new_names)
 
 
 def from_saved_model(path: Path, key: str | None) -> Source:

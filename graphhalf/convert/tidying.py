@@ -1,11 +1,12 @@
 """Leaving a freshly frozen graph in the plain form that OpenCV's importer can read."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
 
-from graphhalf import private_tensorflow
-from graphhalf.convert.graphs import apply_names, from_tensorflow, static_tensors, to_tensorflow
+from graphhalf.convert.graphs import apply_names, optimised, static_tensors
+from graphhalf.convert.lowering import inline_calls, lower_ops
 from graphhalf.graph import ops
 from graphhalf.graph.folding import Folder
 from graphhalf.graph.graph import Graph
@@ -19,7 +20,6 @@ from graphhalf.graph.scopes import (
     node_name,
     port_of,
     remove_attrs,
-    scopes_of,
 )
 from graphhalf.graph.signature import Signature, tensor_name
 from graphhalf.graph.tensors import make_constant
@@ -33,32 +33,23 @@ _LONGEST_SPELLED_OUT = 2**16
 
 def tidy(graph: Graph, signature: Signature) -> Graph:
     ends = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
-    graph = prune(graph, ends, signature.inputs)
-    for scope in scopes_of(graph).values():
-        for node in scope.nodes.values():  # loops stay functions, which every tool reads better
-            remove_attrs(node, "_lower_using_switch_merge")
-    if graph.proto.library.function:
-        graph = _optimised(graph, ends, "function")
-
-    graph = _simplified(graph, ends)
-    # Grappler also reorders arithmetic into forms that OpenCV misreads, so it comes last of all.
+    graph = _simplified(inline_calls(prune(graph, ends, signature.inputs), ends), ends)
+    lower_ops(Scope(graph))
+    # Grappler also reorders arithmetic into forms that OpenCV misreads, so it is a last resort.
     if {node.op for node in graph.proto.node} - importer.LAYERS - importer.STEPPED_OVER:
-        graph = _simplified(_optimised(graph, ends, "constfold", "loop", "function"), ends)
+        graph = _simplified(optimised(graph, ends, "constfold", "loop", "function"), ends)
+        lower_ops(Scope(graph))
 
     _plain_vectors(graph)
     _spell_out_constants(Scope(graph))
     graph = prune(graph, ends)
     _name_last_layers(graph, ends)
+    _shorten_names(graph, ends)
     for node in graph.proto.node:
         remove_attrs(node, *(key for key in node.attr if key.startswith("_")))
         node.ClearField("experimental_debug_info")
     graph.proto.ClearField("debug_info")
     return graph
-
-
-def _optimised(graph: Graph, ends: list[str], *passes: str) -> Graph:
-    result = private_tensorflow.run_grappler(to_tensorflow(graph), ends, passes)
-    return from_tensorflow(graph.label, result)
 
 
 def _simplified(graph: Graph, ends: list[str]) -> Graph:
@@ -184,4 +175,15 @@ def _name_last_layers(graph: Graph, ends: Collection[str]) -> None:
         if not port_of(node.input[0]):
             new_names[source.name] = name
     remove_nodes(scope, set(new_names.values()))
+    apply_names(graph, new_names)
+
+
+def _shorten_names(graph: Graph, ends: Collection[str]) -> None:
+    """Inlining puts the name of each call in front."""
+    taken, new_names = {node.name for node in graph.proto.node}, {}
+    for node in graph.proto.node:
+        short = re.sub(r"^((Stateful)?PartitionedCall(_\d+)?/)+(?=[A-Za-z])", "", node.name)
+        if short not in taken and node.name not in ends:
+            taken.add(short)
+            new_names[node.name] = short
     apply_names(graph, new_names)

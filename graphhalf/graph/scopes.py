@@ -43,7 +43,7 @@ def attr(node: NodeDef, name: str, kind: str, default: Any = None) -> Any:
     return getattr(node.attr[name], kind) if name in node.attr else default
 
 
-def remove_attrs(node: NodeDef, *names: str) -> None:
+def remove_attrs(node: NodeDef | FunctionDef, *names: str) -> None:
     for name in names:
         if name in node.attr:
             del node.attr[name]

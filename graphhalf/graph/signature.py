@@ -137,7 +137,8 @@ def shape_flag(tensor: Input) -> str:
     """An example for a message, with the sizes that are known filled in."""
     if tensor.shape is None:
         return f"--input-shape {tensor.name}=SIZE,SIZE,..."
-    guesses = [1 if len(tensor.shape) != 3 else 224, *[224] * len(tensor.shape)]
+    is_one_image = len(tensor.shape) == 3 and tensor.shape[1] is None
+    guesses = [224 if is_one_image else 1, *[224] * len(tensor.shape)]
     sizes = (str(size or guess) for size, guess in zip(tensor.shape, guesses, strict=False))
     return f"--input-shape {tensor.name}={','.join(sizes)}"
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from graphhalf.graph.ops import op_set
-from graphhalf.graph.scopes import Scope
+from graphhalf.graph.scopes import Scope, node_name
 from graphhalf.graph.walker import Use
 from graphhalf.weights import Storage
 
@@ -34,8 +34,20 @@ USE_ONNX = "Write ONNX instead: --output model.onnx"
 
 def missing_ops(scope: Scope) -> list[str]:
     """Ops that the importer has no way to read."""
-    present = {node.op for node in scope.nodes.values()}
+    present = {scope.nodes[name].op for name in _outside_training_branches(scope)}
     return sorted(present - LAYERS - STEPPED_OVER - ABSORBED - CLEANED_UP)
+
+
+def _outside_training_branches(scope: Scope) -> set[str]:
+    """OpenCV follows only the first input of a Merge or a Switch, and drops what is then unread."""
+    found, waiting = set(), [name for name in scope.nodes if not scope.is_read(name)]
+    while waiting:
+        if (name := waiting.pop()) not in found and name in scope.nodes:
+            found.add(name)
+            node = scope.nodes[name]
+            is_choice = node.op in ("Merge", "Switch")
+            waiting += map(node_name, node.input[:1] if is_choice else node.input)
+    return found
 
 
 def barred_storage(scope: Scope, uses: Sequence[Use]) -> dict[Storage, str]:

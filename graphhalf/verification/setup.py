@@ -4,11 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from graphhalf.graph.scopes import Scope, node_name
-from graphhalf.graph.signature import (
-    Signature,
-    checked_names,
-    resolve_signature,
-)
+from graphhalf.graph.signature import Signature, checked_names, resolve_signature
 from graphhalf.models import Model
 from graphhalf.opencv.config import Config
 from graphhalf.options import VerifyOptions

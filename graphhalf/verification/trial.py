@@ -10,9 +10,7 @@ import numpy as np
 from graphhalf import optional
 from graphhalf.errors import RunError, UsageError
 from graphhalf.graph.scopes import Scope, node_name
-from graphhalf.graph.signature import (
-    is_channels_last,
-)
+from graphhalf.graph.signature import is_channels_last
 from graphhalf.models import Model
 from graphhalf.opencv import importer
 from graphhalf.opencv.config import Config
@@ -116,7 +114,8 @@ class Trial:
         try:
             run = self._run(name, small, list(reference.outputs))
         except RunError as error:
-            if is_cross and name == "opencv":  # no sign that shrinking is the cause
+            if is_cross and name == "opencv" and (small.is_onnx or not self._frozen_runs_in(name)):
+                # There is no sign that shrinking is the cause.
                 remedy = "" if small.is_onnx else f". {importer.USE_ONNX}"
                 raise _Skipped(f"it cannot run this model: {error}{remedy}") from error
             problem = f"it runs the original, but not the shrunk model: {error}"
@@ -142,6 +141,13 @@ class Trial:
         return RuntimeCheck(
             name, "passed" if passed else "failed", run.version, source, tuple(checks)
         )
+
+    def _frozen_runs_in(self, name: str) -> bool:
+        try:
+            self._run_frozen(name, self._setup.opencv_outputs)
+        except RunError:
+            return False
+        return True
 
     def _check_installed(self, name: str) -> None:
         is_elsewhere = name == "opencv" and self._options.opencv_python
@@ -169,9 +175,13 @@ class Trial:
             return Run(tensorflow.version(), {n: [result[n] for result in results] for n in names})
         if name == "opencv" and not self._config and self._is_cut():
             raise RunError("it takes input only at a Placeholder")
+        return self._run_frozen(name, names)
+
+    def _run_frozen(self, name: str, names: Sequence[str]) -> Run:
         config = self._config.path if self._config else None
         with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
-            return self._run(name, ModelFile(model.binary_file(Path(scratch)), config), names)
+            file = self._model.binary_file(Path(scratch))
+            return self._run(name, ModelFile(file, config), names)
 
     def _run(self, name: str, file: ModelFile, names: Sequence[str]) -> Run:
         if name == "opencv" and not file.is_onnx:
