@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench fuzz clean
+.PHONY: demo test oldest lint bench fuzz clean
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/python examples/demo.py
 
 test: .venv/ready .venv-opencv51/ready
 	GRAPHHALF_OPENCV51_PYTHON=$(CURDIR)/.venv-opencv51/bin/python $(BIN)/pytest -n 2 --dist loadfile
+
+# Those releases have wheels for Python 3.10 and 3.11 only.
+oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest --noconftest tests/test_without_extras.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -29,6 +33,7 @@ fuzz: .venv/ready
 
 .venv/ready: PACKAGES = --editable ".[all,dev]"
 .venv-demo/ready: PACKAGES = --editable ".[opencv]"
+.venv-oldest/ready: PACKAGES = --editable . pytest numpy==1.23.5 protobuf==4.25.0 rich==13.0.0
 .venv-opencv51/ready: PACKAGES = "opencv-python-headless==5.1.*"
 %/ready: pyproject.toml
 	$(PYTHON) -m venv $*
@@ -36,4 +41,4 @@ fuzz: .venv/ready
 	touch $@
 
 clean:
-	rm -rf .venv .venv-demo .venv-opencv51 build dist *.egg-info
+	rm -rf .venv .venv-* build dist *.egg-info

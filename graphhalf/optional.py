@@ -34,7 +34,7 @@ def check_installed(*packages: str, purpose: str) -> None:
     """Names every missing package at once, without the cost of importing any."""
     if missing := [package for package in packages if not is_installed(package)]:
         raise MissingExtraError(
-            f"{purpose} needs {' and '.join(missing)}, which this Python does not have. "
+            f"{purpose} needs {', '.join(missing)}, which this Python does not have. "
             f"In your graphhalf clone, run: {install_command(*missing)}"
         )
 
