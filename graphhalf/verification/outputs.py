@@ -62,7 +62,7 @@ def raw_heads(scope: Scope) -> list[str]:
 
 
 def is_class_scores(scope: Scope, name: str) -> bool:
-    if re.search("logit|softmax|prob|predict", name, re.IGNORECASE):
+    if re.search("logit|softmax|prob|predict(?!or)", name, re.IGNORECASE):
         return True
     chain = _chain_back(scope, name, _RESHAPES | ops.ADDITIONS)
     return bool(chain) and chain[-1].op in ("Softmax", "LogSoftmax", "MatMul")
