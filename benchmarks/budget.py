@@ -18,7 +18,7 @@ import cv2
 import numpy as np
 
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
-ROUNDS = 60
+LOADS, ROUNDS = 20, 10
 
 
 def graphhalf(*flags) -> dict:
@@ -36,10 +36,12 @@ def first_blob(samples: Path) -> np.ndarray:
 
 
 def forward_seconds(models: list[tuple[str, str]], blob: np.ndarray) -> list[float]:
-    """The median for each. They take turns, so that each meets the same machine."""
-    nets = [cv2.dnn.readNetFromTensorflow(*model) for model in models]
-    times = [[] for _ in nets]
-    for _ in range(ROUNDS):
+    """The median for each. They take turns, so that each meets the same machine, and are loaded
+    anew now and then, since where a net's buffers land moves its time by some percent."""
+    times = [[] for _ in models]
+    for turn in range(LOADS * ROUNDS):
+        if turn % ROUNDS == 0:
+            nets = [cv2.dnn.readNetFromTensorflow(*model) for model in models]
         for net, seconds in zip(nets, times, strict=True):
             net.setInput(blob)
             start = time.perf_counter()
