@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv-demo/ready
 	@.venv-demo/bin/python examples/demo.py
 
-test: .venv/ready .venv-opencv51/ready
-	GRAPHHALF_OPENCV51_PYTHON=$(CURDIR)/.venv-opencv51/bin/python $(BIN)/pytest -n 2 --dist loadfile
+test: .venv/ready .venv-opencv50/ready .venv-opencv51/ready
+	GRAPHHALF_OPENCV50_PYTHON=.venv-opencv50/bin/python \
+	GRAPHHALF_OPENCV51_PYTHON=.venv-opencv51/bin/python $(BIN)/pytest -n 2 --dist loadfile
 
 # Those releases have wheels for Python 3.10 and 3.11 only.
 oldest: .venv-oldest/ready
@@ -34,6 +35,7 @@ fuzz: .venv/ready
 .venv/ready: PACKAGES = --editable ".[all,dev]"
 .venv-demo/ready: PACKAGES = --editable ".[opencv]"
 .venv-oldest/ready: PACKAGES = --editable . pytest numpy==1.23.5 protobuf==4.25.0 rich==13.0.0
+.venv-opencv50/ready: PACKAGES = "opencv-python-headless==5.0.*"
 .venv-opencv51/ready: PACKAGES = "opencv-python-headless==5.1.*"
 %/ready: pyproject.toml
 	$(PYTHON) -m venv $*

@@ -49,10 +49,18 @@ def real_models():
     return folder
 
 
+def other_python(variable):
+    """Releases of OpenCV cannot share an environment."""
+    if variable not in os.environ:
+        pytest.skip(f"{variable} is not set; `make test` sets it up")
+    return str(ROOT / os.environ[variable])
+
+
+@pytest.fixture(scope="session")
+def opencv50():
+    return other_python("GRAPHHALF_OPENCV50_PYTHON")
+
+
 @pytest.fixture(scope="session")
 def opencv51():
-    """A Python with OpenCV 5.1, which cannot share an environment with the older release."""
-    python = os.environ.get("GRAPHHALF_OPENCV51_PYTHON")
-    if not python:
-        pytest.skip("GRAPHHALF_OPENCV51_PYTHON is not set; `make test` sets it up")
-    return python
+    return other_python("GRAPHHALF_OPENCV51_PYTHON")

@@ -326,6 +326,20 @@ def test_a_matrix_stays_a_matrix_in_the_users_text_graph(tmp_path, add):
     assert error(run_tensorflow(original, X), got) < 0.03
 
 
+@pytest.mark.parametrize("outputs", [[], ["scores/conv"]])
+def test_opencv_5_0_is_checked_at_any_layer(detector, tmp_path, opencv50, outputs):
+    model, config = detector
+    options = ShrinkOptions(config=config, outputs=outputs, verify=True, opencv_python=opencv50)
+    check = shrink(model, tmp_path / "small.pb", options).verification.runtimes[1]
+    assert check.version.startswith("5.0") and 0 < check.outputs[0].relative_error < 1e-3
+
+
+def test_opencv_5_0_runs_a_batch_through_an_unfused_batch_norm(tmp_path, opencv50):
+    options = {"verify": True, "opencv_python": opencv50, "input_shapes": {"x": X.shape}}
+    _, result = shrink_to(tmp_path, build(unfused_batch_norm), **options)
+    assert [check.status for check in result.verification.runtimes] == ["passed", "passed"]
+
+
 def test_a_text_graph_of_another_model_is_refused(detector, tmp_path):
     with pytest.raises(InputError, match="made for this model"):
         shrink(DIGITS, tmp_path / "small.pb", ShrinkOptions(config=detector[1]))

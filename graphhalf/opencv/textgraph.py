@@ -69,7 +69,29 @@ class _Builder:
             raise CannotCarry("it has no input")
         for node in layers:
             self._add_layer(node)
-        return self._ordered(original, sinks)
+        text = self._ordered(original, sinks)
+        self._merge_batch_norms(text.proto)
+        return text
+
+    def _merge_batch_norms(self, text: GraphDef) -> None:
+        """For x * a + b with b computed, OpenCV's clean-up gives one layer, named as the sum.
+
+        Left apart, the sum would also fail on a batch in OpenCV 5.0.
+        """
+        net, computed = Scope(Graph("", text)), {*self._computed.values()}
+        new_names: dict[str, str] = {}
+        for mul in (node for node in text.node if node.op == "Mul"):
+            edge = net.only_reader(mul.name)
+            if edge is None or edge.node.op != "AddV2" or edge.position:
+                continue
+            operands = [net.constant(net.producer(node, 1)) for node in (mul, edge.node)]
+            shapes = [each.shape for each in operands if each and each.node.name in computed]
+            if len(shapes) == 2 and shapes[0] == shapes[1] and len(shapes[0]) == 1:
+                edge.node.op, name = "Add", edge.node.name
+                new_names |= {mul.name: name, name: self._scope.free_name(f"{name}/merged")}
+        for node in text.node if new_names else ():
+            node.name = new_names.get(node.name, node.name)
+            node.input[:] = [new_names.get(source, source) for source in node.input]
 
     def _ordered(self, original: dict[str, list[str]], sinks: set[str]) -> TextGraph:
         nodes = {node.name: node for node in self._text.node}

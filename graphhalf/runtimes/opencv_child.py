@@ -7,15 +7,17 @@ works in the current folder: `request.json` and `inputs.npz` in, `reply.json` an
 from __future__ import annotations
 
 import json
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 
 def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
-    import cv2
-    import numpy as np
+    cv2: Any = import_module("cv2")  # untyped, since each release has other signatures
+    np = import_module("numpy")
 
     reply["version"] = cv2.__version__
+    is_version_5 = int(cv2.__version__.split(".")[0]) >= 5
     if request["is_onnx"]:
         net = cv2.dnn.readNetFromONNX(request["model"])
         layers = {name: name for name in request["outputs"]}
@@ -24,7 +26,15 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
         layers = _find_layers(net, request["outputs"])
     reply["outputs"] = list(layers)
 
-    takes_integers = request["is_onnx"] and int(cv2.__version__.split(".")[0]) >= 5
+    fetched = list(layers.values())
+    if is_version_5:  # it gives all of a net's outputs at once, and no other layer
+        extra = sorted({*fetched} - {*net.getUnconnectedOutLayersNames()})
+        if extra and not request["is_onnx"]:
+            files = request["model"], request["config"]
+            net = cv2.dnn.readNetFromTensorflow(*files, extraOutputs=extra)
+        fetched = list(dict.fromkeys([*net.getUnconnectedOutLayersNames(), *fetched]))
+
+    takes_integers = request["is_onnx"] and is_version_5
     inputs, outputs = np.load("inputs.npz"), {}
     for feed in range(request["feeds"]):
         for index, name in enumerate(request["inputs"]):
@@ -32,8 +42,10 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
             if not takes_integers or value.dtype.kind == "f":
                 value = value.astype(np.float32)
             net.setInput(value, name if len(request["inputs"]) > 1 else "")
-        for index, value in enumerate(net.forward(list(layers.values()))):
-            outputs[f"{feed}_{index}"] = value.copy()  # the next run reuses the buffer
+        values = net.forward(fetched)
+        for index, layer in enumerate(layers.values()):
+            # A copy, since the next run reuses the buffer.
+            outputs[f"{feed}_{index}"] = values[fetched.index(layer)].copy()
     np.savez("outputs.npz", **outputs)
 
 
