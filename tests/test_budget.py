@@ -52,6 +52,7 @@ def test_a_tighter_budget_gives_a_larger_file_that_keeps_to_it(tmp_path):
     assert sizes == sorted(set(sizes)) and sizes[0] < 0.3 and sizes[-1] > 0.99
     curve = result.budget.curve
     assert [p.error for p in curve] == sorted((p.error for p in curve), reverse=True)
+    assert any(0.5 < point.bytes / result.bytes_before < 0.53 for point in curve)  # plain float16
 
 
 def test_samples_round_better_than_no_data(tmp_path):

@@ -15,8 +15,8 @@ DATA_TYPES = """
     FLOAT4_E2M1FN
 """.split()  # noqa: SIM905
 
-DT_FLOAT, DT_INT32, DT_STRING, DT_QUINT8, DT_BFLOAT16, DT_HALF = (
-    DATA_TYPES.index(name) for name in ("FLOAT", "INT32", "STRING", "QUINT8", "BFLOAT16", "HALF")
+DT_FLOAT, DT_QUINT8, DT_BFLOAT16, DT_HALF = (
+    DATA_TYPES.index(name) for name in ("FLOAT", "QUINT8", "BFLOAT16", "HALF")
 )
 
 _TABLE = f"""
@@ -200,7 +200,6 @@ TensorProto: TypeAlias = Any
 
 _MESSAGES = build_messages("graphhalf", _TABLE)
 new_graph_def = _MESSAGES["GraphDef"]
-new_node = _MESSAGES["NodeDef"]
 
 
 @cache

@@ -141,6 +141,8 @@ class Search:
     def curve(self) -> list[Point]:
         for factor in tracked(_OTHER_BUDGETS, "Trying other budgets", self._progress):
             self._point(factor * self._budget)
+        # Plain float16 is what most users would compare with.
+        self._at(tuple(int(len(r) > 1 and r[0].choice.storage == "uint8") for r in self._ladders))
         points = sorted(self._measured.values(), key=lambda p: (-bytes_saved(p.plan), p.error))
         frontier: list[Point] = []
         for point in points:
@@ -174,7 +176,9 @@ class Search:
         }
 
     def _point(self, target: float) -> Point:
-        rungs = choose_rungs(self._ladders, target)
+        return self._at(choose_rungs(self._ladders, target))
+
+    def _at(self, rungs: tuple[int, ...]) -> Point:
         if rungs not in self._measured:
             chosen = [ladder[rung] for ladder, rung in zip(self._ladders, rungs, strict=True)]
             values = {o.choice.weight.name: o.values for o in chosen if o.values is not None}
