@@ -1,6 +1,6 @@
-"""Small pieces of wording that messages and reports share."""
+"""Small pieces of text that several layers make or read."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 
 
 def byte_size(count: int) -> str:
@@ -17,6 +17,19 @@ def counted(count: int, noun: str) -> str:
 def listed(names: Sequence[str], most: int = 4) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def split_words(words: Iterable[str]) -> list[str]:
+    """A list that a user typed, with commas or spaces."""
+    return [part for word in words for part in word.replace(",", " ").split()]
+
+
+def unused_name(wanted: str, taken: Container[str]) -> str:
+    name, number = wanted, 0
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    return name
 
 
 def shape_text(shape: Sequence[int | None] | None) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeVar
 
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.options import VerifyOptions
+from graphhalf.text import split_words
 
 EXIT_OK, EXIT_CHECK_FAILED, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
 
@@ -75,16 +76,12 @@ def add_check_options(group: Group) -> None:
 def options_from(arguments: argparse.Namespace, kind: type[_Options]) -> _Options:
     values = {field.name: getattr(arguments, field.name) for field in fields(kind)}
     try:
-        values["mean"] = [_number(word) for word in _split(values["mean"])]
+        values["mean"] = [_number(word) for word in split_words(values["mean"])]
     except argparse.ArgumentTypeError as error:
         raise UsageError(f"--mean: {error}.") from error
-    values["runtimes"] = [word.lower() for word in _split(values["runtimes"])]
+    values["runtimes"] = [word.lower() for word in split_words(values["runtimes"])]
     values["input_shapes"] = dict(map(_shape, values["input_shapes"]))
     return kind(**values)
-
-
-def _split(words: list[str]) -> list[str]:
-    return [part for word in words for part in word.replace(",", " ").split()]
 
 
 def _number(word: str) -> float:
@@ -102,7 +99,7 @@ def _shape(word: str) -> tuple[str, list[int]]:
     name, _, sizes = word.rpartition("=")
     try:
         if name or sizes:
-            return name, [int(size) for size in _split([sizes.strip("[]()").replace("x", ",")])]
+            return name, list(map(int, split_words([sizes.strip("[]()").replace("x", ",")])))
     except ValueError:
         pass
     raise UsageError(f"--input-shape {word}: write it as NAME=1,224,224,3.")

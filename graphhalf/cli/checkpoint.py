@@ -7,7 +7,7 @@ from typing import Any
 
 from graphhalf.checkpoint.converting import DTYPES, convert_checkpoint
 from graphhalf.checkpoint.results import CheckpointResult, ConvertedVariable
-from graphhalf.cli.arguments import EXIT_OK, Parser, add_printing_options
+from graphhalf.cli.arguments import EXIT_OK, MANY, Parser, add_printing_options
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError
 from graphhalf.text import byte_size, counted
@@ -35,14 +35,7 @@ def build_parser() -> Parser:
     add = parser.add_argument_group("what to convert").add_argument
     types: dict[str, Any] = {"metavar": "TYPE", "choices": DTYPES}
     add("--dtype", **types, help="float16 (the default), bfloat16, float32 or int8")
-    add(
-        "--keep",
-        metavar="GLOB",
-        nargs="+",
-        action="extend",
-        default=[],
-        help="neither convert nor drop these variables",
-    )
+    add("--keep", metavar="GLOB", help="neither convert nor drop these variables", **MANY)
     add("--drop-optimizer", action="store_true", help="leave out optimizer state, for inference")
     add("--per-tensor", action="store_true", help="one int8 scale a kernel, not one a channel")
 

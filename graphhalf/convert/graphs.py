@@ -7,7 +7,8 @@ from graphhalf import private_tensorflow
 from graphhalf.errors import InputError
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.reading import from_bytes
-from graphhalf.graph.scopes import Scope, node_name, remove_attrs
+from graphhalf.graph.renaming import apply_names
+from graphhalf.graph.scopes import Scope, node_name
 from graphhalf.optional import require
 
 
@@ -49,12 +50,3 @@ def rename_nodes(graph: Graph, inputs: Mapping[str, str], outputs: Mapping[str, 
         if name in scope.nodes and name not in new_names:
             new_names[name] = scope.free_name(f"{name}/inner")
     apply_names(graph, new_names)
-
-
-def apply_names(graph: Graph, new_names: Mapping[str, str]) -> None:
-    for node in graph.proto.node:
-        node.name = new_names.get(node.name, node.name)
-        remove_attrs(node, "_class")
-        for position, reference in enumerate(node.input):
-            if (name := node_name(reference)) in new_names:
-                node.input[position] = reference.replace(name, new_names[name], 1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from graphhalf.convert.onnx_graph import attribute
 from graphhalf.errors import InputError
 from graphhalf.files import explain_read_errors
 from graphhalf.graph.scopes import Scope, node_name
@@ -55,7 +56,7 @@ class OnnxFile:
                 continue
             values = stored[node.input[0]].astype(np.float32)
             if node.op_type == "DequantizeLinear":
-                axis = next((a.i for a in node.attribute if a.name == "axis"), 1) % values.ndim
+                axis = attribute(node, "axis", 1) % values.ndim
                 values *= stored[node.input[1]].reshape(-1, *[1] * (values.ndim - axis - 1))
             decoded[node.output[0]] = values
         return decoded

@@ -5,10 +5,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from graphhalf.graph.signature import plain_name
+from graphhalf.optional import require
+from graphhalf.text import unused_name
+
+
+def attribute(node: Any, name: str, default: Any) -> Any:
+    value_of = require("onnx").helper.get_attribute_value
+    return next((value_of(each) for each in node.attribute if each.name == name), default)
 
 
 def subgraphs(node: Any) -> list[Any]:
-    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    return [each.g for each in node.attribute if each.HasField("g")]
 
 
 def all_graphs(graph: Any) -> Iterator[Any]:
@@ -33,10 +40,7 @@ def rename_values(graph: Any, new_names: Mapping[str, str]) -> None:
 
 def free_name(wanted: str, taken: set[str]) -> str:
     """Also adds it to `taken`."""
-    name, number = wanted, 0
-    while name in taken:
-        number += 1
-        name = f"{wanted}_{number}"
+    name = unused_name(wanted, taken)
     taken.add(name)
     return name
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphhalf.convert.onnx_graph import all_nodes, free_name, rename_values, value_names
+from graphhalf.convert.onnx_graph import all_nodes, attribute, free_name, rename_values, value_names
 from graphhalf.graph import ops
 from graphhalf.graph.finding import Found, find_weights
 from graphhalf.graph.scopes import Scope
@@ -133,8 +133,8 @@ def _is_plain_layer(node: Any, position: int, top_level: set[str]) -> bool:
         node.op_type in ("Conv", "Gemm", "MatMul")
         and position == 1
         and node.name in top_level
-        and set(_attribute(node, "dilations", [])) <= {1}
-        and not _attribute(node, "transA", 0)
+        and set(attribute(node, "dilations", [])) <= {1}
+        and not attribute(node, "transA", 0)
     )
 
 
@@ -146,11 +146,6 @@ def _layout(node: Any, position: int, shape: tuple[int, ...]) -> KernelLayout:
         return KernelLayout(shape, (0 if node.op_type == "Conv" else 1,), window)
     if node.op_type == "Gather":
         return KernelLayout(shape, (0,))
-    is_transposed = _attribute(node, "transB" if position else "transA", 0)
+    is_transposed = attribute(node, "transB" if position else "transA", 0)
     by_rows = bool(is_transposed) == bool(position) or node.op_type in ("GRU", "LSTM", "RNN")
     return KernelLayout(shape, (last - 1 if by_rows else last,))
-
-
-def _attribute(node: Any, name: str, default: Any) -> Any:
-    value_of = require("onnx").helper.get_attribute_value
-    return next((value_of(each) for each in node.attribute if each.name == name), default)

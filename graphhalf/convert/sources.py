@@ -14,12 +14,13 @@ from graphhalf import private_tensorflow
 from graphhalf.checkpoint.catalog import read_catalog
 from graphhalf.checkpoint.locating import find_prefix, plain_name
 from graphhalf.checkpoint.reading import Reader
-from graphhalf.convert.graphs import apply_names, from_tensorflow, rename_nodes, to_tensorflow
+from graphhalf.convert.graphs import from_tensorflow, rename_nodes, to_tensorflow
 from graphhalf.convert.obstacles import check_freezable
 from graphhalf.errors import GraphhalfError, InputError, UsageError, did_you_mean, gist
 from graphhalf.files import decode_text
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.pruning import prune
+from graphhalf.graph.renaming import apply_free_names
 from graphhalf.graph.scopes import Scope, node_name, remove_attrs, scopes_of
 from graphhalf.graph.signature import checked_names, resolve_signature, tensor_name
 from graphhalf.optional import require
@@ -78,12 +79,12 @@ def from_keras(path: Path) -> Source:
 def _name_after_variables(graph: Graph, traced: Any, variables: Sequence[Any]) -> None:
     """A frozen variable has the name of the op that first read it, which tells a user little."""
     paths = {id(variable.handle): _valid_name(variable.path) for variable in variables}
-    taken, new_names = {node.name for node in graph.proto.node}, {}
-    for handle, placeholder in traced.graph.captures:
-        if (path := paths.get(id(handle))) and path not in taken:
-            taken.add(path)
-            new_names[placeholder.op.name] = path
-    apply_names(graph, new_names)
+    wishes = (
+        (placeholder.op.name, path)
+        for handle, placeholder in traced.graph.captures
+        if (path := paths.get(id(handle)))
+    )
+    apply_free_names(graph, wishes)
 
 
 def from_saved_model(path: Path, key: str | None) -> Source:

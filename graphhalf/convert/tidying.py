@@ -5,12 +5,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from graphhalf.convert.graphs import apply_names, optimised, static_tensors
+from graphhalf.convert.graphs import optimised, static_tensors
 from graphhalf.convert.lowering import inline_calls, lower_ops
 from graphhalf.graph import ops
 from graphhalf.graph.folding import Folder
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.pruning import prune, remove_nodes
+from graphhalf.graph.renaming import apply_free_names, apply_names
 from graphhalf.graph.reshapes import shape_after_batch
 from graphhalf.graph.schema import NodeDef, dtype_name
 from graphhalf.graph.scopes import (
@@ -27,6 +28,7 @@ from graphhalf.opencv import importer
 
 _COPIES = ops.op_set("Identity IdentityN Snapshot StopGradient")
 _FRAME_STARTS = ops.op_set("Enter Merge Switch")
+_CALL_PREFIX = re.compile(r"^((Stateful)?PartitionedCall(_\d+)?/)+(?=[A-Za-z])")
 _MOST_ROUNDS = 8
 _LONGEST_SPELLED_OUT = 2**16
 
@@ -180,10 +182,5 @@ def _name_last_layers(graph: Graph, ends: Collection[str]) -> None:
 
 def _shorten_names(graph: Graph, ends: Collection[str]) -> None:
     """Inlining puts the name of each call in front."""
-    taken, new_names = {node.name for node in graph.proto.node}, {}
-    for node in graph.proto.node:
-        short = re.sub(r"^((Stateful)?PartitionedCall(_\d+)?/)+(?=[A-Za-z])", "", node.name)
-        if short not in taken and node.name not in ends:
-            taken.add(short)
-            new_names[node.name] = short
-    apply_names(graph, new_names)
+    names = [node.name for node in graph.proto.node if node.name not in ends]
+    apply_free_names(graph, ((name, _CALL_PREFIX.sub("", name)) for name in names))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from graphhalf.graph.graph import Graph
 from graphhalf.graph.schema import FunctionDef, NodeDef
 from graphhalf.graph.tensors import Constant
+from graphhalf.text import unused_name
 
 # Inside a function, a reference spells out what the op calls its output.
 _OUTPUT_NAMES = {"Cast": "y", "Mul": "z"}
@@ -143,11 +144,7 @@ class Scope:
         return f"{node.name}:{_OUTPUT_NAMES.get(node.op, 'output')}:0"
 
     def free_name(self, wanted: str) -> str:
-        name, number = wanted, 0
-        while name in self.nodes:
-            number += 1
-            name = f"{wanted}_{number}"
-        return name
+        return unused_name(wanted, self.nodes)
 
     def add(self, name: str, op: str, inputs: Iterable[str], device: str = "") -> NodeDef:
         node = self.node_list.add(name=self.free_name(name), op=op, input=inputs, device=device)

@@ -34,11 +34,11 @@ def is_weight_cast(scope: Scope, node: NodeDef) -> bool:
     )
 
 
-def hide_casts(scope: Scope) -> bool:
-    """Turns the main graph's weight Casts into calls. Returns whether there were any."""
+def hide_casts(scope: Scope) -> None:
+    """Turns the main graph's weight Casts into calls."""
     casts = [node for node in scope.nodes.values() if is_weight_cast(scope, node)]
     if not casts:
-        return False
+        return
     functions = scope.graph.proto.library.function
     namesakes = [function for function in functions if function.signature.name == _NAME]
     if not namesakes:
@@ -51,4 +51,3 @@ def hide_casts(scope: Scope) -> bool:
     for cast in casts:
         cast.op = _NAME
         remove_attrs(cast, "SrcT", "DstT", "Truncate")
-    return True

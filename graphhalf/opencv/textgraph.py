@@ -12,6 +12,7 @@ import numpy as np
 from graphhalf.graph import ops
 from graphhalf.graph.folding import Folder
 from graphhalf.graph.graph import Graph
+from graphhalf.graph.renaming import apply_names
 from graphhalf.graph.schema import GraphDef, NodeDef, new_graph_def
 from graphhalf.graph.scopes import Scope, data_inputs, node_name, port_of
 from graphhalf.graph.tensors import Constant, make_constant
@@ -89,9 +90,8 @@ class _Builder:
             if len(shapes) == 2 and shapes[0] == shapes[1] and len(shapes[0]) == 1:
                 edge.node.op, name = "Add", edge.node.name
                 new_names |= {mul.name: name, name: self._scope.free_name(f"{name}/merged")}
-        for node in text.node if new_names else ():
-            node.name = new_names.get(node.name, node.name)
-            node.input[:] = [new_names.get(source, source) for source in node.input]
+        if new_names:
+            apply_names(net.graph, new_names)
 
     def _ordered(self, original: dict[str, list[str]], sinks: set[str]) -> TextGraph:
         nodes = {node.name: node for node in self._text.node}

@@ -8,6 +8,7 @@ from graphhalf.patterns import matches
 from graphhalf.planning.plan import Choice, Plan
 from graphhalf.precision.guard import NON_FINITE, find_hazard
 from graphhalf.progress import Progress, no_progress, tracked
+from graphhalf.text import split_words
 from graphhalf.weights import Storage, Weight, is_vector
 
 LARGE_VALUES = 256
@@ -38,7 +39,7 @@ def parse_selection(
     words: Iterable[str], keep: Sequence[str], known_ops: Collection[str]
 ) -> tuple[Selection, list[str]]:
     """Reads `--ops`, in any letter case and with commas or spaces. Also returns warnings."""
-    names = [name for word in words for name in word.replace(",", " ").split()]
+    names = split_words(words)
     everything = any(name.lower() == "all" for name in names)
     ops, warnings = set(), []
     for name in (name for name in names if name.lower() != "all"):
