@@ -1,7 +1,8 @@
 import gc
+import json
+import os
 import subprocess
 import sys
-import tracemalloc
 
 import keras
 import numpy as np
@@ -179,28 +180,14 @@ def test_a_variable_made_inside_a_function_starts_from_the_saved_value(tmp_path)
     assert [count().numpy().tolist() for _ in range(2)] == [[2, 3], [3, 4]]
 
 
-@pytest.mark.parametrize("later", [False, True])
-def test_no_second_copy_of_the_model_is_held(tmp_path, later):
-    values = normal(2**18)
-    prefix = save_objects(tmp_path, **{f"w{number}": values for number in range(40)})
-    module = tf.Module()
-
-    def build():
-        for number in range(40):
-            setattr(module, f"w{number}", zeros(values.shape))
-
-    if not later:
-        build()
-    tracemalloc.start()
-    try:
-        status = restore_checkpoint(prefix, module)
-        if later:
-            build()
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert len(status.restored) == 40
-    assert peak < 4 * values.nbytes
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak of memory from /proc")
+def test_no_second_copy_of_the_model_is_held(tmp_path):
+    command = [sys.executable, "-m", "tests.checkpoint.memory", tmp_path / "model"]
+    # With a fixed threshold, malloc gives each freed tensor back to the system at once.
+    environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}
+    tensors = json.loads(subprocess.check_output(command, cwd=ROOT, env=environment))
+    assert 0 < tensors["built first"] < 4 and 0 < tensors["built later"] < 4
+    assert tensors["second copy"] > 20  # the measure would see one
 
 
 def test_everything_that_does_not_fit_is_named_before_anything_changes(tmp_path):
