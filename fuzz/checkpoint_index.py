@@ -13,7 +13,7 @@ from unittest import mock
 from fuzz import engine
 
 # Tracing the checksum's loop would take most of the time, and guide nothing.
-with engine.instrumented(__name__, but=["graphhalf.checkpoint.checksum"]):
+with engine.instrumented(__name__):
     from graphhalf.checkpoint import table
     from graphhalf.checkpoint.catalog import read_catalog
     from graphhalf.checkpoint.object_graph import without_keys

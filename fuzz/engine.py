@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 
-def instrumented(module_name: str, but: Sequence[str] = ()) -> AbstractContextManager:
+def instrumented(module_name: str) -> AbstractContextManager:
     if module_name != "__main__":
         return nullcontext()
     import atheris
 
-    return atheris.instrument_imports(["graphhalf"], list(but))
+    return atheris.instrument_imports(["graphhalf"])
 
 
 def run(

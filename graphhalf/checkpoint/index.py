@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError
 
 from graphhalf.checkpoint import limits
-from graphhalf.checkpoint.checksum import masked_crc32c
 from graphhalf.checkpoint.locating import bundle_files, data_file, index_file, old_format_files
 from graphhalf.checkpoint.schema import MESSAGES
-from graphhalf.checkpoint.table import read_table
+from graphhalf.checkpoint.table import masked_crc32c, read_table
 from graphhalf.errors import InputError, gist
 from graphhalf.graph.schema import DATA_TYPES, dtype_name
 from graphhalf.limits import DECLARED_TENSOR_VALUES, TENSOR_RANK

@@ -8,13 +8,22 @@ import os
 from collections.abc import Iterator
 from typing import BinaryIO
 
+import cramjam
+import google_crc32c
+
 from graphhalf.checkpoint import limits
-from graphhalf.checkpoint.checksum import masked_crc32c
 from graphhalf.protos import read_varint
 
 MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 FOOTER_BYTES = 48
 TRAILER_BYTES = 5  # after each block: its kind of compression, then a checksum
+_PLAIN, _SNAPPY = 0, 1
+
+
+def masked_crc32c(data: bytes) -> int:
+    """Rotated and offset, so that data may hold checksums of its own."""
+    crc: int = google_crc32c.value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def is_table(stream: BinaryIO) -> bool:
@@ -54,7 +63,7 @@ def _entries(stream: BinaryIO, largest_block: int) -> Iterator[tuple[bytes, byte
         if size > largest_block:
             raise ValueError(f"a block has more than {largest_block:,} bytes")
         stream.seek(offset)
-        return _checked(stream.read(size + 1), stream.read(4))
+        return _unpacked(stream.read(size + 1), stream.read(4), largest_block)
 
     offset, size, _ = _read_handle(footer, position)
     next_offset = 0
@@ -73,12 +82,18 @@ def _read_handle(buffer: bytes, position: int) -> tuple[int, int, int]:
     return offset, size, position
 
 
-def _checked(block_and_compression: bytes, checksum: bytes) -> bytes:
-    if masked_crc32c(block_and_compression) != int.from_bytes(checksum, "little"):
+def _unpacked(stored: bytes, checksum: bytes, largest_block: int) -> bytes:
+    if masked_crc32c(stored) != int.from_bytes(checksum, "little"):
         raise ValueError("a block fails its checksum")
-    if block_and_compression[-1]:
-        raise ValueError("a block is compressed, which TensorFlow's writer never does")
-    return block_and_compression[:-1]
+    block, compression = stored[:-1], stored[-1]
+    if compression == _PLAIN:
+        return block
+    if compression != _SNAPPY or read_varint(block, 0)[0] > largest_block:
+        raise ValueError("a block is too large, or compressed in an unknown way")
+    try:
+        return bytes(cramjam.snappy.decompress_raw(block))
+    except cramjam.DecompressionError as error:
+        raise ValueError("a compressed block cannot be unpacked") from error
 
 
 def _read_block(block: bytes) -> Iterator[tuple[bytes, bytes]]:

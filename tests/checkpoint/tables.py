@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from graphhalf.checkpoint.checksum import masked_crc32c
 from graphhalf.checkpoint.schema import MESSAGES
-from graphhalf.checkpoint.table import FOOTER_BYTES, MAGIC, read_table
+from graphhalf.checkpoint.table import FOOTER_BYTES, MAGIC, masked_crc32c, read_table
 from graphhalf.protos import encode_varint
 
 TESTDATA = Path(__file__).resolve().parents[2] / "testdata" / "checkpoint"

@@ -3,11 +3,11 @@ import shutil
 import subprocess
 import sys
 
+import cramjam
 import pytest
 
 from fuzz import checkpoint_index
 from graphhalf.checkpoint import limits
-from graphhalf.checkpoint.checksum import crc32c
 from graphhalf.checkpoint.listing import list_variables
 from graphhalf.checkpoint.schema import MESSAGES
 from graphhalf.errors import InputError
@@ -65,8 +65,10 @@ def test_the_schema_agrees_with_tensorflow():
     assert compared == set(MESSAGES)
 
 
-def test_the_checksum_is_crc32c():
-    assert crc32c(b"123456789") == 0xE3069283
+def test_a_block_in_snappy_is_read(tmp_path):
+    packed = bytes(cramjam.snappy.compress_raw(block_of([HEADER, record()])))
+    (variable,) = list_index(tmp_path, table_of(packed, compression=b"\1"))
+    assert (variable.name, variable.shape) == ("w", (2,))
 
 
 def test_a_large_index_has_the_checksums_that_tensorflow_wrote(tmp_path):
