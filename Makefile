@@ -12,7 +12,7 @@ test: .venv/ready .venv-opencv50/ready .venv-opencv51/ready
 
 # Those releases have wheels for Python 3.10 and 3.11 only.
 oldest: .venv-oldest/ready
-	.venv-oldest/bin/pytest --noconftest tests/test_without_extras.py
+	.venv-oldest/bin/pytest --noconftest tests/end_to_end/test_without_extras.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ import numpy as np
 from graphhalf.checkpoint.converting import convert_checkpoint
 from graphhalf.checkpoint.listing import list_variables
 from graphhalf.checkpoint.restoring import restore_on_create
-from graphhalf.optional import is_installed, require
+from graphhalf.support.optional import is_installed, require
 
 MIB = 2**20
 WIDTH = 1024

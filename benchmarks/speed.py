@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphhalf.graph.schema import DT_FLOAT, new_graph_def
+from graphhalf.graphdef.schema import DT_FLOAT, new_graph_def
 
 RUNS = 5
 

@@ -10,13 +10,13 @@ from fuzz import engine
 
 with engine.instrumented(__name__):
     from graphhalf.errors import GraphhalfError
-    from graphhalf.formats import Format, identify
-    from graphhalf.graph import ops
-    from graphhalf.graph.schema import new_graph_def
-    from graphhalf.inspecting import inspect
-    from graphhalf.models import open_model
+    from graphhalf.graphdef import ops
+    from graphhalf.graphdef.schema import new_graph_def
+    from graphhalf.jobs.formats import Format, identify
+    from graphhalf.jobs.inspect import inspect
+    from graphhalf.jobs.opening import open_model
+    from graphhalf.jobs.shrink import shrink
     from graphhalf.options import ShrinkOptions, VerifyOptions
-    from graphhalf.shrinking import shrink
 
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 JOBS = [

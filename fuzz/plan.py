@@ -10,11 +10,11 @@ from fuzz import engine
 
 with engine.instrumented(__name__):
     from graphhalf.errors import InputError
-    from graphhalf.models import open_model
+    from graphhalf.graphdef.model import FrozenTarget
+    from graphhalf.jobs.opening import open_model
     from graphhalf.options import VerifyOptions
     from graphhalf.planning.planfile import parse_plan, render_plan
     from graphhalf.planning.selection import Selection, make_plan
-    from graphhalf.targets.frozen import FrozenTarget
 
 MODEL = Path(__file__).resolve().parent.parent / "testdata" / "assorted.pb"
 

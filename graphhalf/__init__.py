@@ -51,15 +51,23 @@ if TYPE_CHECKING:
         RunError,
         UsageError,
     )
-    from graphhalf.inspecting import Inspection, inspect, load_tensor
+    from graphhalf.jobs.inspect import Inspection, inspect, load_tensor
+    from graphhalf.jobs.shrink import ShrunkGraph, shrink, shrink_graph
+    from graphhalf.jobs.verify import verify
     from graphhalf.options import ShrinkOptions, VerifyOptions
     from graphhalf.report.data import as_data
     from graphhalf.results import CheckFailed, ShrinkResult, Verification
-    from graphhalf.shrinking import ShrunkGraph, shrink, shrink_graph
-    from graphhalf.verifying import verify
 else:
     _HOMES = (
-        *("errors", "options", "results", "report.data", "shrinking", "inspecting", "verifying"),
+        *(
+            "errors",
+            "options",
+            "results",
+            "report.data",
+            "jobs.shrink",
+            "jobs.inspect",
+            "jobs.verify",
+        ),
         *("checkpoint.listing", "checkpoint.converting", "checkpoint.restoring"),
     )
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+from graphhalf.core.weight import Storage
 from graphhalf.errors import UsageError, did_you_mean
-from graphhalf.files import StrPath
-from graphhalf.weights import Storage
+from graphhalf.support.files import StrPath
 
 DEFAULT_TOLERANCE = 0.02
 DTYPES: tuple[str, ...] = get_args(Storage)

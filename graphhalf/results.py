@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from graphhalf.core.plan import Reason
+from graphhalf.core.weight import Storage
 from graphhalf.errors import GraphhalfError
-from graphhalf.planning.plan import Reason
-from graphhalf.weights import Storage
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from graphhalf.checkpoint.casting import FLOAT_TYPES, HALF_TYPES, cast
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.checkpoint.roles import short_name
 from graphhalf.errors import InputError
-from graphhalf.optional import require
 from graphhalf.precision.floats import Array, Floats, HalfType
 from graphhalf.precision.guard import NON_FINITE, hazard_of
-from graphhalf.private_tensorflow import storage_of_keras_variable
-from graphhalf.text import listed, shape_text
+from graphhalf.support.optional import require
+from graphhalf.support.private_tensorflow import storage_of_keras_variable
+from graphhalf.support.text import listed, shape_text
 
 
 class Assigner:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from graphhalf.checkpoint.assigning import Assigner, replicas_of, share_of
 from graphhalf.checkpoint.live_objects import live_variables
 from graphhalf.errors import InputError, gist
-from graphhalf.optional import require
-from graphhalf.text import listed
+from graphhalf.support.optional import require
+from graphhalf.support.text import listed
 
 _LATER_REPLICA = re.compile(r"/replica_[1-9]\d*/?$")
 _PART = re.compile(r"/part_\d+$")

@@ -7,8 +7,8 @@ from typing import Any
 from graphhalf.checkpoint.assigning import Assigner
 from graphhalf.checkpoint.live_objects import is_variable, live_variables
 from graphhalf.errors import InputError, gist
-from graphhalf.optional import require
-from graphhalf.private_tensorflow import restore_intercepting_variables
+from graphhalf.support.optional import require
+from graphhalf.support.private_tensorflow import restore_intercepting_variables
 
 
 def restore_objects(assigner: Assigner, root: Any, allow_missing: bool) -> Callable[[], list[str]]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from graphhalf.optional import require
 from graphhalf.precision.floats import Array, Floats, HalfType, narrow
 from graphhalf.precision.guard import in_chunks
+from graphhalf.support.optional import require
 
 HALF_TYPES: dict[str, HalfType] = {"float16": "float16", "bfloat16": "bfloat16"}
 FLOAT_TYPES = ("float16", "bfloat16", "float32")

@@ -10,8 +10,8 @@ from graphhalf.checkpoint.locating import find_prefix
 from graphhalf.checkpoint.object_graph import saved_values
 from graphhalf.checkpoint.roles import Role, role_by_name, role_in_object_graph, short_name
 from graphhalf.errors import InputError, did_you_mean
-from graphhalf.files import StrPath
-from graphhalf.text import listed
+from graphhalf.support.files import StrPath
+from graphhalf.support.text import listed
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import get_args
 
 from graphhalf.checkpoint.catalog import Catalog, read_catalog
-from graphhalf.checkpoint.converter import Converter, Rules
 from graphhalf.checkpoint.locating import plain_name
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.checkpoint.results import CheckpointDtype, CheckpointResult, ConvertedVariable
 from graphhalf.checkpoint.roles import short_name
+from graphhalf.checkpoint.storing import Converter, Rules
 from graphhalf.checkpoint.writing import write_checkpoint
 from graphhalf.errors import InputError, OutputError, UsageError, did_you_mean
-from graphhalf.files import StrPath, same_file
-from graphhalf.patterns import unmatched_warnings
-from graphhalf.progress import Progress, no_progress
-from graphhalf.text import counted, listed
+from graphhalf.support.files import StrPath, same_file
+from graphhalf.support.globs import unmatched_warnings
+from graphhalf.support.progress import Progress, no_progress
+from graphhalf.support.text import counted, listed
 
 DTYPES: tuple[CheckpointDtype, ...] = get_args(CheckpointDtype)
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from graphhalf.checkpoint.catalog import Variable, read_catalog
 from graphhalf.checkpoint.reading import Reader
-from graphhalf.files import StrPath
 from graphhalf.precision.floats import Array
+from graphhalf.support.files import StrPath
 
 __all__ = ["Variable", "list_variables", "load_variable"]
 

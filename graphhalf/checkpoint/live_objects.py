@@ -4,7 +4,7 @@ import sys
 from typing import Any, NamedTuple
 
 from graphhalf.checkpoint.object_graph import metric_state, optimizer_state
-from graphhalf.optional import require
+from graphhalf.support.optional import require
 
 
 class LiveVariable(NamedTuple):

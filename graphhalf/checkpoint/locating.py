@@ -11,7 +11,7 @@ from graphhalf.checkpoint import limits
 from graphhalf.checkpoint.schema import MESSAGES
 from graphhalf.checkpoint.table import is_table
 from graphhalf.errors import InputError, did_you_mean, gist
-from graphhalf.text import listed
+from graphhalf.support.text import listed
 
 STATE_FILE = "checkpoint"
 

@@ -17,9 +17,9 @@ from graphhalf.checkpoint.catalog import Catalog, Variable
 from graphhalf.checkpoint.index import Entry
 from graphhalf.checkpoint.locating import plain_name
 from graphhalf.errors import InputError, gist
-from graphhalf.optional import require
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.private_tensorflow import eagerly
+from graphhalf.support.optional import require
+from graphhalf.support.private_tensorflow import eagerly
 
 _GLOB_OR_SURROGATE = re.compile(r"[*?\[\ud800-\udfff]" + (r"|\\" if os.sep == "/" else ""))
 _BATCH_BYTES, _BATCH_TENSORS = 8 * 2**20, 512

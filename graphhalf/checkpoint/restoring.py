@@ -11,9 +11,9 @@ from graphhalf.checkpoint.catalog import read_catalog
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.checkpoint.roles import short_name
 from graphhalf.errors import InputError, UsageError
-from graphhalf.files import StrPath
-from graphhalf.optional import require
-from graphhalf.text import listed
+from graphhalf.support.files import StrPath
+from graphhalf.support.optional import require
+from graphhalf.support.text import listed
 
 
 class RestoreStatus:

@@ -3,7 +3,7 @@
 Fields that are left out survive parsing and serialising as unknown ones.
 """
 
-from graphhalf.protos import build_messages
+from graphhalf.support.protos import build_messages
 
 MESSAGES = build_messages(
     "graphhalf_checkpoint",

@@ -12,7 +12,7 @@ import cramjam
 import google_crc32c
 
 from graphhalf.checkpoint import limits
-from graphhalf.protos import read_varint
+from graphhalf.support.protos import read_varint
 
 MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 FOOTER_BYTES = 48

@@ -14,10 +14,10 @@ from graphhalf.checkpoint.index import Entry
 from graphhalf.checkpoint.locating import STATE_FILE, bundle_files, index_file, read_state
 from graphhalf.checkpoint.schema import MESSAGES
 from graphhalf.errors import OutputError, gist
-from graphhalf.files import explain_write_errors
-from graphhalf.optional import require
 from graphhalf.precision.floats import Array
-from graphhalf.private_tensorflow import eagerly
+from graphhalf.support.files import explain_write_errors
+from graphhalf.support.optional import require
+from graphhalf.support.private_tensorflow import eagerly
 
 # Each SaveV2 call writes one data file from tensors in memory: this trades files for memory.
 _SHARD_BYTES = 48 * 2**20

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.options import VerifyOptions
-from graphhalf.text import split_words
+from graphhalf.support.text import split_words
 
 EXIT_OK, EXIT_CHECK_FAILED, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
 

@@ -10,7 +10,7 @@ from graphhalf.checkpoint.results import CheckpointResult, ConvertedVariable
 from graphhalf.cli.arguments import EXIT_OK, MANY, Parser, add_printing_options
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError
-from graphhalf.text import byte_size, counted
+from graphhalf.support.text import byte_size, counted
 
 _EXAMPLES = """
   graphhalf checkpoint --input run/ --output run-bf16/ --dtype bfloat16

@@ -12,10 +12,10 @@ from graphhalf.checkpoint.locating import is_checkpoint
 from graphhalf.cli.arguments import EXIT_OK, MANY, Parser, add_printing_options
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError
-from graphhalf.inspecting import Inspection, inspect, load_tensor
-from graphhalf.opencv.importer import USE_ONNX
+from graphhalf.graphdef.opencv.importer import USE_ONNX
+from graphhalf.jobs.inspect import Inspection, inspect, load_tensor
 from graphhalf.precision.floats import Array
-from graphhalf.text import byte_size, counted, listed, shape_text
+from graphhalf.support.text import byte_size, counted, listed, shape_text
 
 _EXAMPLES = """
   graphhalf inspect model.pb

@@ -12,7 +12,7 @@ from typing import NoReturn, TextIO
 from graphhalf.cli.arguments import EXIT_ERROR, EXIT_INTERRUPTED
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import GraphhalfError
-from graphhalf.optional import discard_writes_to
+from graphhalf.support.optional import discard_writes_to
 
 _SUBCOMMANDS = ("checkpoint", "inspect", "verify")
 

@@ -6,9 +6,9 @@ from graphhalf.cli import arguments as shared
 from graphhalf.cli.arguments import EXIT_CHECK_FAILED, EXIT_OK, MANY, Parser
 from graphhalf.cli.summaries import show_shrink, warn_about
 from graphhalf.cli.terminal import Terminal
+from graphhalf.jobs.shrink import shrink
 from graphhalf.options import ShrinkOptions
 from graphhalf.results import CheckFailed
-from graphhalf.shrinking import shrink
 from graphhalf.version import __version__
 
 _EXAMPLES = """

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from graphhalf.cli.terminal import Terminal
 from graphhalf.report import wording
 from graphhalf.results import Budget, ShrinkResult, Verification, WeightResult
-from graphhalf.text import byte_size, counted, percent
+from graphhalf.support.text import byte_size, counted, percent
 
 _NAMED_ONE_BY_ONE = (*wording.FOR_SAFETY, "budget")
 _MOST_NAMED = 8

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
-from graphhalf.progress import Progress, no_progress
 from graphhalf.report.data import as_data
-from graphhalf.text import printable
+from graphhalf.support.progress import Progress, no_progress
+from graphhalf.support.text import printable
 
 _SECONDS_BEFORE_BAR = 0.5
 _BOLD, _RED, _YELLOW = "1", "1;31", "33"

@@ -6,8 +6,8 @@ from graphhalf.cli import arguments as shared
 from graphhalf.cli.arguments import EXIT_CHECK_FAILED, EXIT_OK, Parser
 from graphhalf.cli.summaries import show_verification, warn_about
 from graphhalf.cli.terminal import Terminal
+from graphhalf.jobs.verify import verify
 from graphhalf.options import VerifyOptions
-from graphhalf.verifying import verify
 
 _EXAMPLES = """
   graphhalf verify model.pb model_fp16.pb

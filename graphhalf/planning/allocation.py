@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphhalf.planning.plan import Choice
+from graphhalf.core.plan import Choice
 from graphhalf.precision.floats import Array, Floats
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from graphhalf.core.running import Feed, Probe
+from graphhalf.core.weight import Weight
 from graphhalf.precision.floats import Array
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.rounding import round_compensating
-from graphhalf.progress import Progress
-from graphhalf.runtimes.base import Feed, Probe
-from graphhalf.weights import Weight
+from graphhalf.support.progress import Progress
 
 _WIDEST_INPUT = 5000  # the work grows with its cube
 _MOMENTS_AT_ONCE = 2**27

@@ -15,13 +15,13 @@ from typing import Any, get_args
 
 import numpy as np
 
-from graphhalf import limits
+from graphhalf.core.plan import Choice, Plan, Reason
+from graphhalf.core.weight import Storage, Weight
 from graphhalf.errors import InputError, gist
-from graphhalf.files import decode_text, explain_read_errors
-from graphhalf.planning.plan import Choice, Plan, Reason
 from graphhalf.planning.selection import try_storage
 from graphhalf.precision.floats import Array
-from graphhalf.weights import Storage, Weight
+from graphhalf.support import limits
+from graphhalf.support.files import decode_text, explain_read_errors
 
 FORMAT, VERSION = "graphhalf plan", 1
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphhalf.core.plan import Choice, Plan
+from graphhalf.core.running import Feed, Probe
+from graphhalf.core.weight import Weight
 from graphhalf.errors import UsageError
 from graphhalf.planning.allocation import Option, choose_rungs
 from graphhalf.planning.calibration import fit_offsets
-from graphhalf.planning.plan import Choice, Plan
 from graphhalf.planning.selection import Selection, make_plan, suits_8_bits, try_storage
 from graphhalf.planning.sensitivity import Gauge
 from graphhalf.precision.floats import Array
-from graphhalf.progress import Progress, tracked
-from graphhalf.runtimes.base import Feed, Probe
-from graphhalf.weights import Weight
+from graphhalf.support.progress import Progress, tracked
 
 _MARGIN = 0.8  # of the budget: other inputs will not give the same error
 _NEGLIGIBLE = 0.1  # of the budget: 1% of its square

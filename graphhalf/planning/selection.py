@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from graphhalf.core.plan import Choice, Plan
+from graphhalf.core.weight import Storage, Weight, is_vector
 from graphhalf.errors import UsageError, did_you_mean
-from graphhalf.patterns import matches
-from graphhalf.planning.plan import Choice, Plan
 from graphhalf.precision.guard import NON_FINITE, find_hazard
-from graphhalf.progress import Progress, no_progress, tracked
-from graphhalf.text import split_words
-from graphhalf.weights import Storage, Weight, is_vector
+from graphhalf.support.globs import matches
+from graphhalf.support.progress import Progress, no_progress, tracked
+from graphhalf.support.text import split_words
 
 LARGE_VALUES = 256
 """What `--ops all` takes besides kernels. Smaller Consts are settings and biases."""

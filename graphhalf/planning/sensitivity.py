@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from graphhalf.core.running import Feed, Probe
 from graphhalf.errors import RunError
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.runtimes.base import Feed, Probe
 from graphhalf.verification.comparison import relative_error
 
 _BROKEN = 10.0  # in place of an infinite error, so that errors can still be added up

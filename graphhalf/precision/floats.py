@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from graphhalf.optional import is_installed, require
+from graphhalf.support.optional import is_installed, require
 
 Array = NDArray[Any]
 Floats = NDArray[np.float32]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from graphhalf.precision.guard import FLOAT16_MAX, FLOAT16_MIN_NORMAL, FLOAT16_MIN_SUBNORMAL
 from graphhalf.report.markup import Markup, tag
 from graphhalf.results import Budget, WeightResult
-from graphhalf.text import byte_size, percent
+from graphhalf.support.text import byte_size, percent
 
 _WIDTH, _HEIGHT = 920, 270
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64.0, 900.0, 24.0, 226.0

@@ -8,7 +8,7 @@ from graphhalf.report import wording
 from graphhalf.report.charts import budget_chart, range_chart
 from graphhalf.report.markup import Markup, tag
 from graphhalf.results import ShrinkResult, Verification, WeightResult
-from graphhalf.text import byte_size, counted, figure, percent, shape_text
+from graphhalf.support.text import byte_size, counted, figure, percent, shape_text
 from graphhalf.version import __version__
 
 _HEAD = Markup(

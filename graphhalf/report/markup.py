@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from graphhalf.text import printable
+from graphhalf.support.text import printable
 
 
 class Markup(str):

@@ -3,7 +3,7 @@
 import shlex
 
 from graphhalf.results import Verification
-from graphhalf.text import counted, figure
+from graphhalf.support.text import counted, figure
 
 REASONS = {
     "selected": "",

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from graphhalf.optional import require
+from graphhalf.core.running import Feed, ModelFile, Run, as_run_error, by_output, channels_first
+from graphhalf.core.weight import Weight
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.runtimes.base import Feed, ModelFile, Run, as_run_error, by_output, channels_first
-from graphhalf.weights import Weight
+from graphhalf.support.optional import require
 
 _FATAL_ONLY = 4
 

@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from graphhalf.core.running import Feed, ModelFile, Run, channels_first
 from graphhalf.errors import RunError, UsageError, gist
-from graphhalf.files import StrPath
-from graphhalf.opencv import importer
+from graphhalf.graphdef.opencv import importer
 from graphhalf.precision.floats import Array
-from graphhalf.runtimes.base import Feed, ModelFile, Run, channels_first
+from graphhalf.support.files import StrPath
 
 _SECONDS_TO_LOAD, _SECONDS_PER_FEED = 600, 60
 

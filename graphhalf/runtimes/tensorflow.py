@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from graphhalf import limits
+from graphhalf.core.running import Feed, ModelFile, Run, as_run_error, by_output
+from graphhalf.core.weight import Weight
 from graphhalf.errors import RunError
-from graphhalf.graph.scopes import Scope, control_inputs, node_name, scopes_of
-from graphhalf.graph.signature import tensor_name
-from graphhalf.graph.tensors import store
-from graphhalf.optional import require
+from graphhalf.graphdef.scopes import Scope, control_inputs, node_name, scopes_of
+from graphhalf.graphdef.signature import tensor_name
+from graphhalf.graphdef.tensors import store
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.runtimes.base import Feed, ModelFile, Run, as_run_error, by_output
-from graphhalf.weights import Weight
+from graphhalf.support import limits
+from graphhalf.support.optional import require
 
 
 class TensorFlow:

@@ -5,18 +5,18 @@ from functools import partial
 
 import numpy as np
 
+from graphhalf.core.model import Target
+from graphhalf.core.weight import Weight
 from graphhalf.errors import MissingExtraError, RunError
-from graphhalf.graph.graph import Graph
-from graphhalf.graph.scopes import scopes_of
-from graphhalf.graph.widening import widen_graph
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.model import FrozenTarget
+from graphhalf.graphdef.scopes import scopes_of
+from graphhalf.graphdef.storage.widening import widen_graph
 from graphhalf.planning.sensitivity import Gauge
 from graphhalf.precision.floats import Floats
-from graphhalf.progress import Progress
-from graphhalf.targets.base import Target
-from graphhalf.targets.frozen import FrozenTarget
+from graphhalf.support.progress import Progress
 from graphhalf.verification.comparison import relative_error
 from graphhalf.verification.setup import Setup
-from graphhalf.weights import Weight
 
 _MOST_NAMED, _MOST_FEEDS = 5, 4
 

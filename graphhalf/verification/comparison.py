@@ -7,7 +7,7 @@ import numpy as np
 
 from graphhalf.precision.floats import Array
 from graphhalf.results import OutputCheck
-from graphhalf.text import shape_text
+from graphhalf.support.text import shape_text
 
 _MOST_ROWS_MATCHED = 5000
 _SAME_WITHIN = 1e-6

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from graphhalf.errors import InputError, UsageError
-from graphhalf.files import explain_read_errors
-from graphhalf.graph.signature import Input
-from graphhalf.optional import require
+from graphhalf.graphdef.signature import Input
 from graphhalf.options import VerifyOptions
 from graphhalf.precision.floats import Array
-from graphhalf.text import shape_text
+from graphhalf.support.files import explain_read_errors
+from graphhalf.support.optional import require
+from graphhalf.support.text import shape_text
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 

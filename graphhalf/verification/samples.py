@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from graphhalf import limits
+from graphhalf.core.running import Feed
 from graphhalf.errors import InputError, UsageError, did_you_mean, gist
-from graphhalf.files import explain_read_errors
-from graphhalf.graph.scopes import Scope, node_name
-from graphhalf.graph.signature import (
+from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.signature import (
     Input,
     describe_input,
     fits,
@@ -21,8 +20,9 @@ from graphhalf.graph.signature import (
 )
 from graphhalf.options import VerifyOptions
 from graphhalf.precision.floats import Array
-from graphhalf.runtimes.base import Feed
-from graphhalf.text import listed, shape_text
+from graphhalf.support import limits
+from graphhalf.support.files import explain_read_errors
+from graphhalf.support.text import listed, shape_text
 from graphhalf.verification.images import IMAGE_SUFFIXES, read_image
 
 _RANDOM_FEEDS = 4

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graphhalf.graph.scopes import Scope, node_name
-from graphhalf.graph.signature import Signature, checked_names, resolve_signature
-from graphhalf.models import Model
-from graphhalf.opencv.config import Config
+from graphhalf.core.running import Feed
+from graphhalf.graphdef import outputs
+from graphhalf.graphdef.opencv.own_text_graph import Config
+from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.signature import Signature, checked_names, resolve_signature
+from graphhalf.jobs.opening import Model
 from graphhalf.options import VerifyOptions
-from graphhalf.runtimes.base import Feed
-from graphhalf.verification import outputs
 from graphhalf.verification.samples import make_feeds
 
 

@@ -7,22 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
-from graphhalf import optional
+from graphhalf.core.running import ModelFile, Run, Runtime, as_run_error
 from graphhalf.errors import RunError, UsageError
-from graphhalf.graph.scopes import Scope, node_name
-from graphhalf.graph.signature import is_channels_last
-from graphhalf.models import Model
-from graphhalf.opencv import importer
-from graphhalf.opencv.config import Config
+from graphhalf.graphdef import outputs
+from graphhalf.graphdef.opencv import importer
+from graphhalf.graphdef.opencv.own_text_graph import Config
+from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.signature import is_channels_last
+from graphhalf.jobs.opening import Model
 from graphhalf.options import RUNTIMES, VerifyOptions
-from graphhalf.progress import Progress, no_progress, tracked
 from graphhalf.results import RuntimeCheck, Verification
 from graphhalf.runtimes import tensorflow
-from graphhalf.runtimes.base import ModelFile, Run, Runtime, as_run_error
 from graphhalf.runtimes.onnxruntime import OnnxRuntime
 from graphhalf.runtimes.opencv import OpenCV
-from graphhalf.text import listed
-from graphhalf.verification import comparison, outputs
+from graphhalf.support import optional
+from graphhalf.support.progress import Progress, no_progress, tracked
+from graphhalf.support.text import listed
+from graphhalf.verification import comparison
 from graphhalf.verification.setup import Setup
 
 _PACKAGES = {"tensorflow": "tensorflow", "opencv": "cv2", "onnxruntime": "onnxruntime"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from graphhalf.checkpoint.schema import MESSAGES
 from graphhalf.checkpoint.table import FOOTER_BYTES, MAGIC, masked_crc32c, read_table
-from graphhalf.protos import encode_varint
+from graphhalf.support.protos import encode_varint
 
 TESTDATA = Path(__file__).resolve().parents[2] / "testdata" / "checkpoint"
 HEADER = (b"", MESSAGES["BundleHeaderProto"](num_shards=1).SerializeToString())

@@ -1,1 +1,0 @@
-"""Into and out of the frozen graph: freezing other TensorFlow formats, and ONNX."""

@@ -1,0 +1,1 @@
+"""What every layer passes on: models, weights, plans and signatures, in no format."""

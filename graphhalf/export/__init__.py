@@ -1,0 +1,1 @@
+"""From a GraphDef to ONNX: the only place that knows both."""

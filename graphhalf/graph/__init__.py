@@ -1,1 +1,0 @@
-"""The GraphDef boundary: reading, finding weights, rewriting and writing."""

@@ -1,0 +1,1 @@
+"""TensorFlow's GraphDef as a model: reading it, finding its weights, and writing it."""

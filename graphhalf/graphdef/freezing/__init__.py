@@ -1,0 +1,1 @@
+"""From a SavedModel, a Keras file or a checkpoint to a frozen graph."""

@@ -1,0 +1,53 @@
+"""Models that TensorFlow would freeze, without complaint, into a graph that cannot work."""
+
+import re
+
+from graphhalf.errors import InputError
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.scopes import scopes_of
+from graphhalf.support.optional import require
+
+_OBSTACLES = {
+    r"(Assign|(Resource)?Scatter(Add|Sub|Update)|ResourceScatter|(Resource)?Apply[A-Z]).*": (
+        "keeps state: it assigns to its variables as it runs, and a frozen graph has none",
+        "Export it for inference, with any state as inputs and outputs.",
+    ),
+    r".*(HashTable|LookupTable).*": (
+        "uses a lookup table, which a frozen graph cannot fill",
+        "Export the part after the lookup, and look up in your own code.",
+    ),
+    r"(Eager)?PyFunc.*": (
+        "calls Python code, which is not saved with it",
+        "Rewrite that step with TensorFlow's ops.",
+    ),
+}
+
+
+def check_freezable(graph: Graph) -> None:
+    """`graph` holds only what the outputs need."""
+    scopes = scopes_of(graph)
+    examples = {node.op: name for scope in scopes.values() for name, node in scope.nodes.items()}
+    for op in sorted(examples.keys() - scopes.keys()):
+        for pattern, (problem, remedy) in _OBSTACLES.items():
+            if re.fullmatch(pattern, op):
+                raise InputError(f"{graph.label} {problem} ({op} at {examples[op]}). {remedy}")
+        if not _is_registered(op):
+            raise InputError(
+                f"{graph.label} uses the custom op {op}, which this TensorFlow does not know. "
+                "Export it without that op, or load the op's library and use the Python API."
+            )
+
+
+def _is_registered(op: str) -> bool:
+    tf = require("tensorflow")
+    if hasattr(tf.raw_ops, op):
+        return True
+    probe = tf.compat.v1.GraphDef(node=[tf.compat.v1.NodeDef(name="probe", op=op)])
+    try:
+        with tf.Graph().as_default():
+            tf.import_graph_def(probe)
+    except tf.errors.NotFoundError:
+        return False
+    except (ValueError, tf.errors.OpError):  # it is known, and misses its inputs
+        pass
+    return True

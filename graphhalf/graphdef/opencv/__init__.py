@@ -1,0 +1,1 @@
+"""What OpenCV's TensorFlow importer reads, and what it needs to load a shrunk graph."""

@@ -1,0 +1,53 @@
+"""A form of float16 graph that both runtimes load from one file.
+
+TensorFlow needs a Cast after a float16 Const, and OpenCV has no Cast. But OpenCV steps over any
+node whose op is `Dropout`, and TensorFlow has no such op, so a function may take the name.
+"""
+
+from graphhalf.errors import InputError
+from graphhalf.graphdef.schema import DT_FLOAT, DT_HALF, FunctionDef, NodeDef, new_graph_def
+from graphhalf.graphdef.scopes import Scope, attr, remove_attrs
+
+_NAME = "Dropout"
+
+
+def _cast_function() -> FunctionDef:
+    function = new_graph_def().library.function.add()
+    function.signature.name = _NAME
+    function.signature.input_arg.add(name="stored", type=DT_HALF)
+    function.signature.output_arg.add(name="wide", type=DT_FLOAT)
+    cast = function.node_def.add(name="cast", op="Cast", input=["stored"])
+    cast.attr["SrcT"].type = DT_HALF
+    cast.attr["DstT"].type = DT_FLOAT
+    function.ret["wide"] = "cast:y:0"
+    return function
+
+
+FUNCTION_BYTES = _cast_function().ByteSize() + 8
+
+
+def is_weight_cast(scope: Scope, node: NodeDef) -> bool:
+    return (
+        node.op == "Cast"
+        and (attr(node, "SrcT", "type"), attr(node, "DstT", "type")) == (DT_HALF, DT_FLOAT)
+        and scope.constant(scope.origin(node, 0)) is not None
+    )
+
+
+def hide_casts(scope: Scope) -> None:
+    """Turns the main graph's weight Casts into calls."""
+    casts = [node for node in scope.nodes.values() if is_weight_cast(scope, node)]
+    if not casts:
+        return
+    functions = scope.graph.proto.library.function
+    namesakes = [function for function in functions if function.signature.name == _NAME]
+    if not namesakes:
+        functions.append(_cast_function())
+    elif namesakes != [_cast_function()]:
+        raise InputError(
+            f"{scope.graph.label} already has a function named {_NAME}, and --standalone needs "
+            "that name. Rename the function, or leave out --standalone."
+        )
+    for cast in casts:
+        cast.op = _NAME
+        remove_attrs(cast, "SrcT", "DstT", "Truncate")

@@ -1,0 +1,198 @@
+"""The text graph that lets OpenCV load a graph with Casts.
+
+With a text graph, OpenCV takes the structure from the text alone and finds each Const in the
+binary file by name. So the text holds the layers, wired straight to the stored weights, and as
+Consts of its own whatever has to be computed from those.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphhalf.core.weight import is_vector
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.opencv import importer
+from graphhalf.graphdef.opencv.clean_up import resolve_patterns
+from graphhalf.graphdef.opencv.ordering import execution_order, file_order
+from graphhalf.graphdef.opencv.standalone import is_weight_cast
+from graphhalf.graphdef.rewrites.renaming import apply_names
+from graphhalf.graphdef.schema import GraphDef, NodeDef, new_graph_def
+from graphhalf.graphdef.scopes import Scope, data_inputs, node_name, port_of
+from graphhalf.graphdef.tensors import Constant, make_constant
+from graphhalf.support.text import listed
+
+# Beyond these, the text would hold weights in full and undo the saving.
+_MOST_MATRIX_VALUES, _MOST_VECTOR_VALUES = 1024, 2**16
+_BATCH_NORM_DEFAULTS = {1: 1.0, 2: 0.0}  # by input: OpenCV uses them for a Const without content
+
+
+class CannotCarry(Exception):
+    """The graph needs something that a text graph cannot hold. The message says what."""
+
+
+@dataclass(frozen=True)
+class TextGraph:
+    proto: GraphDef
+    keeps_output_order: bool
+
+
+def make_text_graph(graph: Graph) -> TextGraph:
+    return _Builder(Scope(graph.copy())).build()
+
+
+class _Builder:
+    def __init__(self, scope: Scope) -> None:
+        self._scope, self._folder = scope, Folder(scope)
+        self._text = new_graph_def()
+        self._computed: dict[str, str] = {}
+        self._resolved: dict[str, str] = {}
+        self._new_shapes: set[str] = set()
+
+    def build(self) -> TextGraph:
+        scope = self._scope
+        original = {
+            name: [node_name(self._resolve(source)) for source in data_inputs(node)]
+            for name, node in scope.nodes.items()
+            if not self._is_stepped_over(node) and node.op != "NoOp"
+        }
+        read = {source for sources in original.values() for source in sources}
+        sinks = {n for n in original if n not in read and not self._folder.is_constant(n)}
+
+        self._new_shapes = set(resolve_patterns(scope, self._folder))
+        needed = scope.ancestors(sinks, data_only=True)
+        layers = [scope.nodes[name] for name in original if name in needed]
+        layers = [node for node in layers if not self._folder.is_constant(node.name)]
+        if lacking := sorted({node.op for node in layers if not self._is_layer(node)}):
+            raise CannotCarry(f"it uses {listed(lacking)}")
+        if not layers:
+            raise CannotCarry("it has no input")
+        for node in layers:
+            self._add_layer(node)
+        text = self._ordered(original, sinks)
+        self._merge_batch_norms(text.proto)
+        return text
+
+    def _merge_batch_norms(self, text: GraphDef) -> None:
+        """For x * a + b with b computed, OpenCV's clean-up gives one layer, named as the sum.
+
+        Left apart, the sum would also fail on a batch in OpenCV 5.0.
+        """
+        net, computed = Scope(Graph("", text)), {*self._computed.values()}
+        new_names: dict[str, str] = {}
+        for mul in (node for node in text.node if node.op == "Mul"):
+            edge = net.only_reader(mul.name)
+            if edge is None or edge.node.op != "AddV2" or edge.position:
+                continue
+            operands = [net.constant(net.producer(node, 1)) for node in (mul, edge.node)]
+            shapes = [each.shape for each in operands if each and each.node.name in computed]
+            if len(shapes) == 2 and shapes[0] == shapes[1] and len(shapes[0]) == 1:
+                edge.node.op, name = "Add", edge.node.name
+                new_names |= {mul.name: name, name: self._scope.free_name(f"{name}/merged")}
+        if new_names:
+            apply_names(net.graph, new_names)
+
+    def _ordered(self, original: dict[str, list[str]], sinks: set[str]) -> TextGraph:
+        nodes = {node.name: node for node in self._text.node}
+        sources = {name: list(map(node_name, node.input)) for name, node in nodes.items()}
+        if len(execution_order(sources)) < len(sources):
+            raise CannotCarry("it has a cycle")
+        inputs = {name for name, node in nodes.items() if node.op == "Placeholder"}
+        if len(sinks) < 2 and len(inputs) < 2:
+            return TextGraph(self._text, True)
+        order = file_order(original, sources, [inputs, sinks - inputs])
+        return TextGraph(new_graph_def(node=[nodes[name] for name in order or nodes]), bool(order))
+
+    def _is_stepped_over(self, node: NodeDef) -> bool:
+        return node.op in importer.STEPPED_OVER or is_weight_cast(self._scope, node)
+
+    def _resolve(self, reference: str) -> str:
+        """What an input comes to, once OpenCV has stepped over all that it steps over."""
+        passed: dict[str, None] = {}
+        while (name := node_name(reference)) not in self._resolved:
+            node = self._scope.nodes[name]
+            if not self._is_stepped_over(node):
+                reference = f"{name}:{port}" if (port := port_of(reference)) else name
+                break
+            if name in passed or not data_inputs(node):
+                raise CannotCarry(f"{name} leads nowhere")
+            passed[name] = None
+            reference = node.input[0]
+        else:
+            reference = self._resolved[name]
+        self._resolved.update(dict.fromkeys(passed, reference))
+        return reference
+
+    def _is_layer(self, node: NodeDef) -> bool:
+        if node.op in importer.LAYERS or node.op == "BatchToSpaceND":
+            return True
+        return node.op == "Maximum" and any(self._is_leak(node, position) for position in (0, 1))
+
+    def _is_leak(self, maximum: NodeDef, position: int) -> bool:
+        """Maximum(x * slope, x), which OpenCV reads as a leaky ReLU."""
+        mul = self._scope.origin(maximum, position)
+        if mul is None or mul.op != "Mul":
+            return False
+        other = self._scope.source(maximum, 1 - position)
+        return any(
+            self._scope.source(mul, side) == other and self._is_scalar(mul.input[1 - side])
+            for side in range(2 if len(mul.input) > 1 else 0)
+        )
+
+    def _is_scalar(self, reference: str) -> bool:
+        value = self._folder.value(reference)
+        return value is not None and value.size == 1
+
+    def _add_layer(self, node: NodeDef) -> None:
+        inputs = [self._input(node, i, source) for i, source in enumerate(data_inputs(node))]
+        layer = self._text.node.add(name=node.name, op=node.op, input=inputs)
+        for key, value in node.attr.items():
+            is_needed = not key.startswith("_") or node.op == "Placeholder"
+            if is_needed and not value.HasField("tensor"):
+                layer.attr[key].CopyFrom(value)
+        if node.op in ("Add", "AddV2"):
+            # OpenCV merges an Add, but not an AddV2, into the layer before it. Layers keep their
+            # names if that happens where it did without a text graph: for a stored bias.
+            is_bias = any(self._stored(node_name(source)) for source in inputs)
+            layer.op = "Add" if is_bias else "AddV2"
+
+    def _stored(self, name: str) -> NodeDef | None:
+        node = self._scope.nodes.get(name)
+        is_stored = node is not None and node.op in ("Const", "Dequantize")
+        return node if is_stored and self._folder.is_constant(name) else None
+
+    def _input(self, reader: NodeDef, position: int, reference: str) -> str:
+        reference = self._resolve(reference)
+        name = node_name(reference)
+        if name in self._new_shapes:
+            self._text.node.append(self._scope.nodes[name])
+        elif self._folder.is_constant(name):
+            stored = self._stored(name)
+            if stored is None or self._is_misread(stored, reader, position):
+                return self._computed_constant(name)
+        return reference
+
+    def _is_misread(self, stored: NodeDef, reader: NodeDef, position: int) -> bool:
+        """OpenCV does not repeat the last value of a list, and fails on an empty one."""
+        if stored.op != "Const":
+            return False
+        constant = Constant(self._scope.graph, stored)
+        if not constant.is_numeric or constant.stored_count == constant.count:
+            return False
+        default = _BATCH_NORM_DEFAULTS.get(position) if reader.op in ops.BATCH_NORMS else None
+        values = self._folder.value(stored.name)
+        return default is None or values is None or not np.all(values == default)
+
+    def _computed_constant(self, name: str) -> str:
+        if name not in self._computed:
+            values = self._folder.value(name)
+            if values is None or values.size > (
+                _MOST_VECTOR_VALUES if is_vector(values.shape) else _MOST_MATRIX_VALUES
+            ):
+                raise CannotCarry(f"{name} is a large constant that has to be computed")
+            # The name must not be in the binary file too.
+            node = self._text.node.add(name=self._scope.free_name(f"{name}/folded"))
+            make_constant(self._scope.graph, node, values)
+            self._computed[name] = node.name
+        return self._computed[name]

@@ -1,0 +1,108 @@
+"""What a graph's structure says about its outputs, and what OpenCV calls them."""
+
+import re
+from collections.abc import Sequence
+
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.opencv import importer
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, control_inputs, node_name
+from graphhalf.graphdef.signature import likely_outputs
+
+_RESHAPES = ops.op_set("Flatten Identity Reshape Squeeze")
+_SCORING = ops.op_set("Sigmoid Softmax")
+_HEAD_OPS = _RESHAPES | _SCORING | ops.ADDITIONS | ops.BATCH_NORMS | {"ConcatV2", "Transpose"}
+_MERGED_BY_OPENCV = importer.STEPPED_OVER | ops.ADDITIONS | {"BatchToSpaceND", "Maximum"}
+_LONGEST_CHAIN = 100
+
+
+def outputs_to_compare(scope: Scope, inputs: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The likely outputs, moved back from steps that jump, and warnings that say so."""
+    outputs = [_before_argmax(scope, name) for name in likely_outputs(scope, inputs)]
+    unstable = after_suppression(scope)
+    heads = raw_heads(scope) if unstable.intersection(outputs) else []
+    if not heads:
+        return list(dict.fromkeys(outputs)), []
+    warning = (
+        "Detections come in an unstable order, so the outputs before non-maximum suppression "
+        "were compared. --outputs chooses others."
+    )
+    return list(dict.fromkeys([n for n in outputs if n not in unstable] + heads)), [warning]
+
+
+def after_suppression(scope: Scope) -> set[str]:
+    return scope.descendants(
+        name
+        for name, node in scope.nodes.items()
+        if "NonMaxSuppression" in node.op or node.op == "DetectionOutput"
+    )
+
+
+def raw_heads(scope: Scope) -> list[str]:
+    """Where a detector's last weighted layers are gathered, before any boxes are decoded."""
+    unstable = after_suppression(scope)
+    layers = [
+        node
+        for node in scope.nodes.values()
+        if node.op in ops.CONVOLUTIONS | ops.MATRIX_PRODUCTS and node.name not in unstable
+    ]
+    inner = scope.ancestors((node_name(n.input[0]) for n in layers if n.input), data_only=True)
+    heads = []
+    for node in (node for node in layers if node.name not in inner):
+        kernel = scope.origin(node, 1)
+        if kernel is None or kernel.op in ("Enter", "Switch") or control_inputs(kernel):
+            continue  # in a loop or a branch, where a runtime cannot be asked for it
+        for _ in range(_LONGEST_CHAIN):
+            readers = [edge.node for edge in scope.readers(node.name) if edge.node.op != "Shape"]
+            if len(readers) != 1 or readers[0].op not in _HEAD_OPS:
+                break
+            node = readers[0]
+        heads.append(node.name)
+    return list(dict.fromkeys(heads))
+
+
+def is_class_scores(scope: Scope, name: str) -> bool:
+    if re.search("logit|softmax|prob|predict(?!or)", name, re.IGNORECASE):
+        return True
+    chain = _chain_back(scope, name, _RESHAPES | ops.ADDITIONS)
+    return bool(chain) and chain[-1].op in ("Softmax", "LogSoftmax", "MatMul")
+
+
+def layer_names(scope: Scope, name: str) -> list[str]:
+    """The names under which OpenCV may hold this node's value, best first."""
+    chain = _chain_back(scope, name, _MERGED_BY_OPENCV)
+    return [name] + [node.name for node in chain[1:]]
+
+
+def outputs_of_config(config: Scope) -> list[str]:
+    """Those of a user's text graph. For a detector, the raw boxes and scores."""
+    outputs = []
+    for name in likely_outputs(config):
+        node = config.nodes[name]
+        sources = node.input[:2] if node.op == "DetectionOutput" else []
+        chains = (_chain_back(config, source, _RESHAPES | _SCORING) for source in sources)
+        outputs += [chain[-1].name for chain in chains if chain] or [name]
+    return outputs
+
+
+def _before_argmax(scope: Scope, name: str) -> str:
+    chain = _chain_back(scope, name, _RESHAPES | {"Cast"})
+    is_choice = chain[-1].op == "ArgMax" and chain[-1].input
+    return chain[-1].input[0].removesuffix(":0") if is_choice else name
+
+
+def _chain_back(scope: Scope, name: str, through: frozenset[str]) -> list[NodeDef]:
+    """The node, then the data that it is made from, for as long as the ops are in `through`."""
+    chain: list[NodeDef] = []
+    node = scope.nodes.get(node_name(name))
+    while node is not None and len(chain) < _LONGEST_CHAIN:
+        chain.append(node)
+        if node.op not in through:
+            break
+        sources = [scope.producer(node, position) for position in (0, 1)]
+        if node.op == "Maximum":  # a leaky ReLU is named after its Mul
+            sources.sort(key=lambda source: source is None or source.op != "Mul")
+        elif node.op in ops.ADDITIONS and scope.constant(scope.origin(node, 0)):
+            sources.reverse()
+        node = sources[0]
+    return chain

@@ -1,0 +1,193 @@
+"""Who reads whom, in the main graph and in each function of its library."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.schema import FunctionDef, NodeDef
+from graphhalf.graphdef.tensors import Constant
+from graphhalf.support.text import unused_name
+
+# Inside a function, a reference spells out what the op calls its output.
+_OUTPUT_NAMES = {"Cast": "y", "Mul": "z"}
+
+
+class Edge(NamedTuple):
+    """`node` reads the producer's output number `port` as its input number `position`."""
+
+    node: NodeDef
+    position: int
+    port: int
+
+
+def node_name(reference: str) -> str:
+    """The node in `name`, `name:1`, `name:output:1` or `^name`."""
+    return reference.partition(":")[0].removeprefix("^")
+
+
+def port_of(reference: str) -> int:
+    _, colon, last = reference.rpartition(":")
+    return int(last) if colon and last.isdecimal() and len(last) < 10 else 0
+
+
+def data_inputs(node: NodeDef) -> list[str]:
+    return [reference for reference in node.input if not reference.startswith("^")]
+
+
+def control_inputs(node: NodeDef) -> list[str]:
+    return [reference for reference in node.input if reference.startswith("^")]
+
+
+def attr(node: NodeDef, name: str, kind: str, default: Any = None) -> Any:
+    """Reads an attribute. Indexing `node.attr` would create the one that is missing."""
+    return getattr(node.attr[name], kind) if name in node.attr else default
+
+
+def remove_attrs(node: NodeDef | FunctionDef, *names: str) -> None:
+    for name in names:
+        if name in node.attr:
+            del node.attr[name]
+
+
+class Scope:
+    """The main graph or one function. Edits made through it keep its index true."""
+
+    def __init__(self, graph: Graph, function: FunctionDef | None = None) -> None:
+        self.graph, self.function = graph, function
+        self.name: str = "" if function is None else function.signature.name
+        self.node_list = graph.proto.node if function is None else function.node_def
+        self.nodes: dict[str, NodeDef] = {}
+        self._readers: defaultdict[str, list[Edge]] = defaultdict(list)
+        self._returns: defaultdict[str, list[str]] = defaultdict(list)
+        for node in self.node_list:
+            self._index(node)
+        for key in sorted(function.ret) if function is not None else ():
+            self._returns[node_name(function.ret[key])].append(key)  # type: ignore[union-attr]
+
+    def qualified(self, name: str) -> str:
+        """A name that is unique in the whole graph."""
+        return f"{name}@{self.name}" if self.name else name
+
+    def readers(self, name: str) -> list[Edge]:
+        return self._readers.get(name, [])
+
+    def returned_as(self, name: str) -> list[str]:
+        """The outputs of the function that this node gives."""
+        return self._returns.get(name, [])
+
+    def is_read(self, name: str) -> bool:
+        return bool(self.readers(name) or self.returned_as(name))
+
+    def only_reader(self, name: str) -> Edge | None:
+        readers = self.readers(name)
+        return readers[0] if len(readers) == 1 and not self.returned_as(name) else None
+
+    def producer(self, node: NodeDef, position: int) -> NodeDef | None:
+        if position >= len(node.input) or node.input[position].startswith("^"):
+            return None
+        return self.nodes.get(node_name(node.input[position]))
+
+    def source(self, node: NodeDef, position: int) -> tuple[str, int] | None:
+        """The node and port that an input comes from, seen through Identity nodes."""
+        if position >= len(node.input) or node.input[position].startswith("^"):
+            return None
+        reference, seen = node.input[position], set()
+        while (name := node_name(reference)) not in seen:
+            producer = self.nodes.get(name)
+            if producer is None or producer.op != "Identity" or not producer.input:
+                break
+            seen.add(name)
+            reference = producer.input[0]
+        return name, port_of(reference)
+
+    def origin(self, node: NodeDef, position: int) -> NodeDef | None:
+        """The producer of an input, seen through Identity nodes."""
+        source = self.source(node, position)
+        return self.nodes.get(source[0]) if source else None
+
+    def constant(self, node: NodeDef | None) -> Constant | None:
+        is_const = node is not None and node.op == "Const" and "value" in node.attr
+        return Constant(self.graph, node) if is_const else None
+
+    def constants(self) -> Iterator[Constant]:
+        return filter(None, map(self.constant, list(self.nodes.values())))
+
+    def ancestors(
+        self, names: Iterable[str], stop_at: Iterable[str] = (), *, data_only: bool = False
+    ) -> set[str]:
+        """`names` and every node that they need."""
+        found, waiting, stops = set(), list(names), set(stop_at)
+        while waiting:
+            name = waiting.pop()
+            if name not in found and name in self.nodes:
+                found.add(name)
+                if name not in stops:
+                    node = self.nodes[name]
+                    waiting += map(node_name, data_inputs(node) if data_only else node.input)
+        return found
+
+    def descendants(self, names: Iterable[str]) -> set[str]:
+        """`names` and every node that their values reach."""
+        found, waiting = set(), list(names)
+        while waiting:
+            name = waiting.pop()
+            if name not in found:
+                found.add(name)
+                waiting += (edge.node.name for edge in self.readers(name))
+        return found
+
+    def reference(self, node: NodeDef) -> str:
+        """How an input names the first output of `node`."""
+        if self.function is None:
+            return str(node.name)
+        return f"{node.name}:{_OUTPUT_NAMES.get(node.op, 'output')}:0"
+
+    def free_name(self, wanted: str) -> str:
+        return unused_name(wanted, self.nodes)
+
+    def add(self, name: str, op: str, inputs: Iterable[str], device: str = "") -> NodeDef:
+        node = self.node_list.add(name=self.free_name(name), op=op, input=inputs, device=device)
+        self._index(node)
+        return node
+
+    def redirect(self, name: str, to: NodeDef) -> None:
+        """Makes all that read the node `name`, except `to` itself, read `to`."""
+        reference = self.reference(to)
+        for edge in self._readers.pop(name, []):
+            is_moved = edge.node.name != to.name
+            if is_moved:
+                edge.node.input[edge.position] = reference
+            self._readers[to.name if is_moved else name].append(edge)
+        for key in self._returns.pop(name, []):
+            self.function.ret[key] = reference  # type: ignore[union-attr]
+            self._returns[to.name].append(key)
+
+    def rename(self, node: NodeDef, new_name: str) -> None:
+        """Only in the main graph. Control inputs go on naming the old name."""
+        name, node.name = node.name, self.free_name(new_name)
+        self.nodes[node.name] = self.nodes.pop(name)
+        self.redirect(name, node)
+
+    def take_over(self, node: NodeDef, new_name: str, op: str, *more_inputs: str) -> NodeDef:
+        """Renames `node`, and gives its name and its readers to a new node that reads it."""
+        name = node.name
+        node.name = self.free_name(new_name)
+        del self.nodes[name]
+        self.nodes[node.name] = node
+        heir = self.add(name, op, [self.reference(node), *more_inputs], node.device)
+        self.redirect(name, heir)
+        return heir
+
+    def _index(self, node: NodeDef) -> None:
+        self.nodes[node.name] = node
+        for position, reference in enumerate(node.input):
+            if not reference.startswith("^"):
+                edge = Edge(node, position, port_of(reference))
+                self._readers[node_name(reference)].append(edge)
+
+
+def scopes_of(graph: Graph) -> dict[str, Scope]:
+    """By function name. The main graph is under the empty name."""
+    functions = [Scope(graph, function) for function in graph.proto.library.function]
+    return {"": Scope(graph)} | {scope.name: scope for scope in functions if scope.name}

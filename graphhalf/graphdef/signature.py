@@ -1,0 +1,168 @@
+"""A graph's inputs and outputs: as the user names them, or as they appear to be."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.schema import NodeDef, dtype_name
+from graphhalf.graphdef.scopes import Scope, attr, node_name
+from graphhalf.support.text import listed, shape_text
+
+_NO_RESULT = ops.op_set("""
+    Assert Assign AssignAdd AssignVariableOp Exit HistogramSummary ImageSummary Merge MergeSummary
+    NextIteration NoOp Placeholder PlaceholderWithDefault SaveV2 ScalarSummary Shape Switch
+""")
+_LAST_PRODUCER_WITHOUT_SCALAR_SHAPES = 21  # until then, an empty shape meant an unknown one
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...] | None
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[Input, ...]
+    outputs: tuple[str, ...]
+
+    @property
+    def input_names(self) -> list[str]:
+        return [tensor.name for tensor in self.inputs]
+
+
+def plain_name(name: str) -> str:
+    return name.removesuffix(":0")
+
+
+def tensor_name(name: str) -> str:
+    return name if ":" in name else f"{name}:0"
+
+
+def resolve_signature(
+    scope: Scope,
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    shapes: Mapping[str, Sequence[int]] | None = None,
+) -> Signature:
+    inputs = checked_names(scope.graph.label, "--inputs", inputs, scope.nodes)
+    outputs = checked_names(scope.graph.label, "--outputs", outputs, scope.nodes)
+    outputs = outputs or likely_outputs(scope, inputs)
+    if not outputs:
+        raise UsageError(f"{scope.graph.label}: found no output. Name one with --outputs.")
+    # Whatever the named inputs do not cut off is still needed.
+    names = dict.fromkeys([*inputs, *likely_inputs(scope, outputs, inputs)])
+    described = [describe_input(scope, name) for name in names]
+    return Signature(with_shapes(described, shapes or {}), tuple(outputs))
+
+
+def checked_names(label: str, flag: str, words: Sequence[str], known: Collection[str]) -> list[str]:
+    names = [plain_name(name) for word in words for name in word.split(",") if name]
+    for name in names:
+        if node_name(name) not in known or name.startswith("^"):
+            raise UsageError(
+                f"{flag} {name}: {label} has no such node.{did_you_mean(name, known)} "
+                "`graphhalf inspect` lists the likely ones."
+            )
+    return list(dict.fromkeys(names))
+
+
+def likely_inputs(scope: Scope, outputs: Sequence[str] = (), cut: Sequence[str] = ()) -> list[str]:
+    """The placeholders that `outputs` need, or all of them. One with a default can be left out."""
+    cut = [node_name(name) for name in cut]
+    inputs = [name for name, node in scope.nodes.items() if node.op == "Placeholder"]
+    if optional := [
+        n for n in scope.nodes.values() if n.op == "PlaceholderWithDefault" and n.input
+    ]:
+        # A default from an input pipeline is for training: in use, the placeholder is fed.
+        folder = Folder(scope)
+        inputs += [node.name for node in optional if not folder.is_constant(node.input[0])]
+    sinks = map(node_name, outputs) if outputs else scope.nodes
+    needed = scope.ancestors(sinks, stop_at=[*inputs, *cut])
+    return [name for name in inputs if name in needed and name not in cut]
+
+
+def likely_outputs(scope: Scope, inputs: Sequence[str] = ()) -> list[str]:
+    """The nodes that depend on an input, and that nothing reads or waits for."""
+    fed = scope.descendants([*map(node_name, inputs)] or likely_inputs(scope))
+    awaited = {name[1:] for node in scope.nodes.values() for name in node.input if name[:1] == "^"}
+
+    def is_result(node: NodeDef) -> bool:
+        source = scope.origin(node, 0) if node.op == "Identity" else None
+        is_branch_marker = source is not None and source.op == "Switch"
+        is_flag = node.op == "Identity" and dtype_name(attr(node, "T", "type", 0)) == "bool"
+        return node.op not in _NO_RESULT and not is_branch_marker and not is_flag
+
+    ends = [name for name in scope.nodes if name in fed and not scope.is_read(name)]
+    results = [name for name in ends if name not in awaited and is_result(scope.nodes[name])]
+    return results or [name for name in ends if scope.nodes[name].op in ("Merge", "Exit")]
+
+
+def describe_input(scope: Scope, name: str) -> Input:
+    node = scope.nodes[node_name(name)]
+    keys = ("dtype", "DstT", "out_type", "T")
+    dtype = next((dtype_name(node.attr[key].type) for key in keys if key in node.attr), "float32")
+    shape = attr(node, "shape", "shape") if node.op.startswith("Placeholder") else None
+    if shape is None or shape.unknown_rank:
+        inferred = attr(node, "_output_shapes", "list")
+        shape = inferred.shape[0] if inferred is not None and len(inferred.shape) == 1 else None
+    is_old = scope.graph.proto.versions.producer <= _LAST_PRODUCER_WITHOUT_SCALAR_SHAPES
+    if shape is None or shape.unknown_rank or (is_old and not shape.dim and dtype != "bool"):
+        return Input(name, dtype, None)
+    return Input(name, dtype, tuple(dim.size if dim.size >= 0 else None for dim in shape.dim))
+
+
+def with_shapes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) -> tuple[Input, ...]:
+    by_name = {tensor.name: tensor for tensor in inputs}
+    for key, shape in shapes.items():
+        name = plain_name(key)
+        if not name and len(inputs) != 1:
+            raise UsageError(f"--input-shape needs NAME= in front, one of {listed([*by_name])}.")
+        if name and name not in by_name:
+            raise UsageError(f"--input-shape {name}: the inputs are {listed([*by_name])}.")
+        tensor = by_name[name or inputs[0].name]
+        if not fits(tuple(shape), tensor.shape):
+            raise UsageError(
+                f"--input-shape {shape_text(shape)} does not fit {tensor.name}, which is "
+                f"{shape_text(tensor.shape)}. Give it in the order that TensorFlow uses."
+            )
+        by_name[tensor.name] = replace(tensor, shape=tuple(shape))
+    return tuple(by_name.values())
+
+
+def shape_flag(tensor: Input) -> str:
+    """An example for a message, with the sizes that are known filled in."""
+    if tensor.shape is None:
+        return f"--input-shape {tensor.name}=SIZE,SIZE,..."
+    is_one_image = len(tensor.shape) == 3 and tensor.shape[1] is None
+    guesses = [224 if is_one_image else 1, *[224] * len(tensor.shape)]
+    sizes = (str(size or guess) for size, guess in zip(tensor.shape, guesses, strict=False))
+    return f"--input-shape {tensor.name}={','.join(sizes)}"
+
+
+def fits(shape: tuple[int, ...], declared: tuple[int | None, ...] | None) -> bool:
+    if declared is None:
+        return True
+    return len(shape) == len(declared) and all(
+        wanted in (None, size) for size, wanted in zip(shape, declared, strict=True)
+    )
+
+
+def is_channels_last(scope: Scope, name: str) -> bool:
+    """For an image input: judged by the first op that cares about the order of its axes."""
+    waiting, seen = [node_name(name)], set()
+    for current in waiting:
+        for node, _, _ in scope.readers(current):
+            if node.op == "Transpose" and (order := scope.constant(scope.origin(node, 1))):
+                axes = order.values().tolist() if order.count <= 5 else None
+                if axes in ([0, 2, 3, 1], [0, 3, 1, 2]):
+                    return bool(axes == [0, 3, 1, 2])
+            if "data_format" in node.attr:
+                return not ops.is_channels_first(node)
+            if node.name not in seen:
+                seen.add(node.name)
+                waiting.append(node.name)
+    return True

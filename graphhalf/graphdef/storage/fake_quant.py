@@ -1,0 +1,59 @@
+"""The 8-bit grid that quantisation-aware training has already chosen for a kernel.
+
+Such a graph rounds the kernel itself as it runs. Stored on that same grid, the kernel loses
+nothing. On any other, it is rounded twice.
+"""
+
+import math
+
+import numpy as np
+
+from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import attr
+from graphhalf.graphdef.weights import Found
+from graphhalf.precision.grid import Grid
+from graphhalf.precision.layout import KernelLayout
+
+
+def trained_grid(found: Found, layout: KernelLayout, folder: Folder) -> Grid | None:
+    """For Const -> FakeQuant, with or without the Mul of a folded batch norm in between."""
+    scope, node, factors = found.scope, found.constant.node, None
+    while edge := scope.only_reader(node.name):
+        node = edge.node
+        if node.op == "Mul" and factors is None and edge.position < 2 <= len(node.input):
+            if (factors := folder.value(node.input[1 - edge.position])) is None:
+                return None
+        elif node.op != "Identity":
+            break
+    levels = _levels_of(node, folder) if edge and edge.position == 0 else None
+    if levels is None:
+        return None
+    if factors is None:
+        return Grid(layout, *levels, is_trained=True)
+    with np.errstate(all="ignore"):
+        scales = (1 / factors).astype(np.float32)
+    padded = (1,) * (len(layout.shape) - scales.ndim) + scales.shape
+    if padded != layout.channel_shape or not np.all(
+        np.isfinite(scales) & (scales * levels[0] != 0)
+    ):
+        return None
+    return Grid(layout, *levels, scales.reshape(-1), is_trained=True)
+
+
+def _levels_of(node: NodeDef, folder: Folder) -> tuple[np.float32, int] | None:
+    """The step and the lowest level, with the range nudged to put zero on a level."""
+    if node.op == "FakeQuantWithMinMaxArgs":
+        low, high = attr(node, "min", "f", -6.0), attr(node, "max", "f", 6.0)
+    elif node.op == "FakeQuantWithMinMaxVars":
+        ends = [folder.value(reference) for reference in node.input[1:3]]
+        numbers = [float(end.item()) for end in ends if end is not None and end.size == 1]
+        low, high = numbers if len(numbers) == 2 else (0, 0)
+    else:
+        return None
+    bits = attr(node, "num_bits", "i", 8)
+    if not (2 <= bits <= 8 and 1e-30 < high - low < 1e30):
+        return None
+    steps = 2**bits - 1 - attr(node, "narrow_range", "b", False)
+    step = np.float32(high - low) / np.float32(steps)
+    return step, -math.floor(min(max(-low / float(step), 0), steps) + 0.5)

@@ -1,0 +1,117 @@
+"""Putting an 8-bit kernel's per-channel scales back, at the place that was found for them."""
+
+import numpy as np
+
+from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
+from graphhalf.graphdef.scopes import Scope, remove_attrs
+from graphhalf.graphdef.storage.forms import add_constant, half_overhead, node_bytes, store_as_half
+from graphhalf.graphdef.storage.placement import (
+    IntoBatchNorm,
+    IntoFactor,
+    MulAfterOps,
+    MulSite,
+    Placement,
+)
+from graphhalf.graphdef.tensors import Constant, store
+from graphhalf.precision.floats import Array, Floats, rounded
+from graphhalf.precision.guard import in_chunks
+
+SCALES_SUFFIX = "/channel_scales"
+NORMALIZED_SUFFIX = "/normalized"
+
+
+def changed_vectors(placement: Placement | None) -> tuple[str, ...]:
+    if isinstance(placement, IntoBatchNorm):
+        return placement.mean, placement.variance
+    return (placement.factor,) if isinstance(placement, IntoFactor) else ()
+
+
+def fold_scales(scope: Scope, fold: IntoBatchNorm | IntoFactor, scales: Floats) -> None:
+    """The op now gives y / s. Its batch norm or factor is changed to give what it gave for y."""
+
+    def read(name: str) -> Array:
+        return Constant(scope.graph, scope.nodes[name]).values().astype(np.float64)
+
+    def write(name: str, values: Array) -> None:
+        store(scope.graph, scope.nodes[name], "float32", values.astype("<f4").tobytes())
+
+    if isinstance(fold, IntoFactor):
+        write(fold.factor, read(fold.factor) * scales)
+        return
+    bias = read(fold.bias) if fold.bias else 0.0
+    write(fold.mean, (read(fold.mean) - bias) / scales + bias)
+    write(fold.variance, (read(fold.variance) + fold.epsilon) / scales**2 - fold.epsilon)
+
+
+def multiply_kernel(scope: Scope, dequantize: NodeDef, scales: Floats) -> None:
+    """`scales` has the shape that broadcasts against the kernel."""
+    constant = _add_scales(scope, dequantize, scales)
+    name = dequantize.name + NORMALIZED_SUFFIX
+    scope.take_over(dequantize, name, "Mul", scope.reference(constant)).attr["T"].type = DT_FLOAT
+    _narrow_scales(scope, constant, scales)
+
+
+def multiply_after_ops(
+    scope: Scope,
+    dequantize: NodeDef,
+    scales: Floats,
+    placement: MulAfterOps,
+    in_config: tuple[Scope, MulAfterOps] | None,
+) -> None:
+    """`in_config` is the user's text graph, which gets the same Muls, and where they go there."""
+    nets = [(scope, placement), *filter(None, [in_config])]
+    constant, shape = _add_scales(scope, dequantize, scales), ""
+    if any(site.restates_shape for _, places in nets for site in places.sites):
+        sizes = np.array([-1, scales.size], np.int32)
+        shape = add_constant(scope, f"{dequantize.name}/output_shape", sizes, constant).name
+    # A text graph that lacks the Mul would compute nonsense with this kernel. Under a new name it
+    # does not find the kernel at all, since OpenCV drops the Identity that keeps the old one.
+    identity = scope.take_over(dequantize, dequantize.name + NORMALIZED_SUFFIX, "Identity")
+    identity.attr["T"].type = DT_FLOAT
+    if in_config:
+        in_config[0].redirect(identity.name, dequantize)
+    for net, places in nets:
+        for site in places.sites:
+            _insert_mul(net, site, constant.name, shape)
+    _narrow_scales(scope, constant, scales)
+
+
+def _insert_mul(scope: Scope, site: MulSite, scales: str, shape: str) -> None:
+    """The Mul takes the name of the op that it follows, so that name keeps its value."""
+    op, end = scope.nodes[site.op], scope.nodes[site.after]
+    if site.op != site.after:
+        # OpenCV knows a dilated convolution by the name of its op, TensorFlow by its end's.
+        scope.take_over(end, f"{site.after}/unscaled", "Identity").attr["T"].type = DT_FLOAT
+    scope.rename(op, f"{site.op}/unscaled")
+    last = scope.add(site.op, "Mul", [end.name, scales], op.device)
+    last.attr["T"].type = DT_FLOAT
+    scope.redirect(end.name, last)
+    if site.addition:
+        last = scope.nodes[site.addition]
+        last.op = site.addition_op
+        remove_attrs(last, "data_format")
+    if site.restates_shape:
+        scope.take_over(last, f"{last.name}/scaled", "Reshape", shape).attr["T"].type = DT_FLOAT
+
+
+def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels: int) -> int:
+    if vectors := changed_vectors(placement):
+        stored = (Constant(scope.graph, scope.nodes[name]).stored_bytes for name in vectors)
+        return sum(4 * channels - size + 8 for size in stored)
+    sites = placement.sites if isinstance(placement, MulAfterOps) else ()
+    renamed = [name for site in sites for name in {site.op, site.after}]
+    muls = sum(node_bytes(scope.nodes[name], 2) + len(node.name) for name in renamed)
+    restated = [scope.nodes[site.addition or site.op] for site in sites if site.restates_shape]
+    reshapes = sum(node_bytes(last, 2) + node_bytes(node, 2) for last in restated)
+    return 2 * channels + 2 * node_bytes(node, names=3) + muls + reshapes
+
+
+def _add_scales(scope: Scope, dequantize: NodeDef, scales: Floats) -> NodeDef:
+    stored_kernel = scope.producer(dequantize, 0)
+    return add_constant(scope, dequantize.name + SCALES_SUFFIX, scales, stored_kernel)
+
+
+def _narrow_scales(scope: Scope, node: NodeDef, scales: Floats) -> None:
+    is_exact = np.array_equal(scales, rounded(scales, "float16"))
+    if is_exact and 2 * scales.size > half_overhead(scope, node):
+        store_as_half(scope, Constant(scope.graph, node), in_chunks(scales), "float16")

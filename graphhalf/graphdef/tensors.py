@@ -1,0 +1,149 @@
+"""The values of a Const, in each of the forms that TensorFlow stores them."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from graphhalf.errors import InputError
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.schema import NodeDef, TensorProto, data_type_of, dtype_name
+from graphhalf.graphdef.wire import FLOAT_VAL, Payload
+from graphhalf.precision.floats import Array, Floats, widen
+from graphhalf.support import limits
+from graphhalf.support.text import shape_text
+
+# For each type: how an element lies in tensor_content, and the list used in its absence.
+_STORAGE = {
+    "float32": ("<f4", "float_val"),
+    "float64": ("<f8", "double_val"),
+    "float16": ("<u2", "half_val"),
+    "bfloat16": ("<u2", "half_val"),
+    "bool": ("?", "bool_val"),
+    "int8": ("i1", "int_val"),
+    "int16": ("<i2", "int_val"),
+    "int32": ("<i4", "int_val"),
+    "int64": ("<i8", "int64_val"),
+    "uint8": ("u1", "int_val"),
+    "uint16": ("<u2", "int_val"),
+    "uint32": ("<u4", "uint32_val"),
+    "uint64": ("<u8", "uint64_val"),
+    "qint8": ("i1", "int_val"),
+    "quint8": ("u1", "int_val"),
+    "qint32": ("<i4", "int_val"),
+}
+_LISTS = {name for _, name in _STORAGE.values()}
+
+
+class Constant:
+    """A Const node. Its type, shape and size are known without decoding a value."""
+
+    def __init__(self, graph: Graph, node: NodeDef) -> None:
+        self.graph, self.node = graph, node
+        self.tensor: TensorProto = node.attr["value"].tensor
+        self.dtype = dtype_name(self.tensor.dtype)
+        self.shape = tuple(dim.size for dim in self.tensor.tensor_shape.dim)
+        self._payload = graph.payload_of(self.tensor)
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.dtype in _STORAGE
+
+    @property
+    def item_bytes(self) -> int:
+        return np.dtype(_STORAGE[self.dtype][0]).itemsize
+
+    @property
+    def content_bytes(self) -> int:
+        return self._payload.size if self._payload else len(self.tensor.tensor_content)
+
+    @property
+    def is_list(self) -> bool:
+        """A list may stop early. Its last value then repeats, and an empty one means zeros."""
+        return self._payload.field == FLOAT_VAL if self._payload else not self.content_bytes
+
+    @property
+    def stored_count(self) -> int:
+        if content_bytes := self.content_bytes:
+            return content_bytes // self.item_bytes
+        return len(getattr(self.tensor, _STORAGE[self.dtype][1]))
+
+    @property
+    def stored_bytes(self) -> int:
+        if self.dtype == "float32":
+            return 4 * self.stored_count
+        return self.content_bytes or int(self.tensor.ByteSize())
+
+    @property
+    def is_compact(self) -> bool:
+        """Spelled out, even at one byte a value, it would be larger than it is."""
+        return 4 * self.stored_count < self.count
+
+    def stored_chunks(self) -> Iterator[Array]:
+        """The values that are spelled out, flat. The 16-bit floats come as float32."""
+        element, list_name = _STORAGE[self.dtype]
+        if self.content_bytes:
+            buffers = self._payload.chunks() if self._payload else [self.tensor.tensor_content]
+            chunks: Any = (np.frombuffer(buffer, element) for buffer in buffers)
+        else:
+            listed = getattr(self.tensor, list_name)
+            wide = "<i4" if list_name in ("int_val", "half_val") else element
+            chunks = [np.fromiter(listed, wide, len(listed)).astype(element)]
+        for chunk in chunks:
+            is_half = self.dtype == "float16" or self.dtype == "bfloat16"
+            yield widen(chunk, self.dtype) if is_half else chunk  # type: ignore[arg-type]
+
+    def chunks(self) -> Iterator[Floats]:
+        """Every value, flat. Of a compact tensor, only those that are spelled out."""
+        if self.stored_count == self.count or self.is_compact:
+            return self.stored_chunks()
+        return iter([self.values().reshape(-1)])
+
+    def values(self) -> Array:
+        if self.count > max(limits.EXPANDED_TENSOR_VALUES, self.stored_count):
+            raise InputError(
+                f"{self.graph.label}: {self.node.name} has the shape {shape_text(self.shape)}, "
+                f"past the limit of {limits.EXPANDED_TENSOR_VALUES:,} values that graphhalf "
+                "holds in memory. Check that the graph is not damaged."
+            )
+        values, filled = None, 0
+        for chunk in self.stored_chunks():
+            if values is None:
+                values = np.zeros(self.count, chunk.dtype)
+            values[filled : filled + chunk.size] = chunk
+            filled += chunk.size
+        assert values is not None
+        if filled:
+            values[filled:] = values[filled - 1]
+        return values.reshape(self.shape)
+
+
+def store(graph: Graph, node: NodeDef, dtype: str, content: bytes | Payload) -> None:
+    """Replaces a Const's type and values, and keeps all else that the node holds."""
+    tensor = node.attr["value"].tensor
+    for list_name in _LISTS:
+        tensor.ClearField(list_name)
+    tensor.dtype = node.attr["dtype"].type = data_type_of(dtype)
+    tensor.tensor_content = content if isinstance(content, bytes) else graph.token_for(content)
+    node.ClearField("experimental_type")  # it would name the old type
+
+
+def make_constant(graph: Graph, node: NodeDef, values: Array) -> None:
+    """Turns any node into a Const. It keeps its name and its control inputs."""
+    node.op = "Const"
+    node.input[:] = [name for name in node.input if name.startswith("^")]
+    node.ClearField("attr")
+    shape = node.attr["value"].tensor.tensor_shape
+    shape.SetInParent()  # OpenCV refuses a scalar that has no shape at all
+    for size in values.shape:
+        shape.dim.add(size=size)
+    store(graph, node, values.dtype.name, values.tobytes())
+    if values.dtype == np.int32 and values.size == 1:  # OpenCV reads an axis only from the list
+        tensor = node.attr["value"].tensor
+        tensor.ClearField("tensor_content")
+        tensor.int_val.append(values.item())

@@ -1,0 +1,73 @@
+"""Refusing a graph that is inconsistent, before anything is built on it."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from graphhalf.errors import InputError
+from graphhalf.graphdef.scopes import Scope, attr, node_name
+from graphhalf.graphdef.tensors import Constant
+from graphhalf.support import limits
+from graphhalf.support.text import counted, shape_text
+
+
+def check_consistent(scopes: Iterable[Scope]) -> None:
+    for scope in scopes:
+        if problem := _problem_in(scope):
+            raise InputError(
+                f"{scope.graph.label}: {problem}. The graph is damaged or incomplete; "
+                "export it again."
+            )
+
+
+def _problem_in(scope: Scope) -> str | None:
+    if scope.function is None and not scope.nodes:
+        return "it has no nodes"
+    if len(scope.nodes) != len(scope.node_list):
+        name = Counter(node.name for node in scope.node_list).most_common(1)[0][0]
+        return f"more than one node is named {scope.qualified(name)}"
+
+    arguments = set()
+    if scope.function is not None:
+        arguments = {argument.name for argument in scope.function.signature.input_arg}
+    for name, node in scope.nodes.items():
+        if not name or not node.op or node_name(name) != name:
+            return f"the node '{name}' has no op, or no valid name"
+        for reference in node.input:
+            source = node_name(reference)
+            if source not in scope.nodes and source not in arguments:
+                return _dangling(scope, name, reference)
+        if node.op == "Const":
+            constant = scope.constant(node)
+            if problem := _problem_with(constant) if constant else "has no value":
+                return f"the Const {scope.qualified(name)} {problem}"
+    return None
+
+
+def _dangling(scope: Scope, name: str, reference: str) -> str:
+    problem = f"{scope.qualified(name)} has the input {reference}, which names no node"
+    if any(constant.count > 256 for constant in scope.constants()):
+        return problem
+    return f"{problem} (if this is a text graph for OpenCV, it belongs after --config)"
+
+
+def _problem_with(constant: Constant) -> str | None:
+    if len(constant.shape) > limits.TENSOR_RANK:
+        return f"has more than {limits.TENSOR_RANK} dimensions"
+    shape = f"the shape {shape_text(constant.shape)}"
+    if min(constant.shape, default=0) < 0 or constant.tensor.tensor_shape.unknown_rank:
+        return f"has {shape}, which is not fully known"
+    if max((constant.count, *constant.shape)) > limits.DECLARED_TENSOR_VALUES:
+        return f"has {shape}, past the limit of {limits.DECLARED_TENSOR_VALUES:,} values"
+    if attr(constant.node, "dtype", "type", constant.tensor.dtype) != constant.tensor.dtype:
+        return f"holds {constant.dtype} values but declares another type"
+    if not constant.is_numeric:
+        return None
+    if not constant.is_list:
+        needed = constant.count * constant.item_bytes
+        if constant.content_bytes != needed:
+            return f"has {constant.content_bytes:,} bytes of content, but {shape} needs {needed:,}"
+    elif constant.content_bytes and (constant.dtype != "float32" or constant.content_bytes % 4):
+        return f"has a float_val list that does not fit its type, {constant.dtype}"
+    elif constant.stored_count > constant.count:
+        return f"has {counted(constant.stored_count, 'value')}, too many for {shape}"
+    return None

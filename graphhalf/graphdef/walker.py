@@ -1,0 +1,170 @@
+"""Following a Const to the ops that use its values."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from graphhalf.errors import InputError
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Edge, Scope, attr, data_inputs
+
+_KEEP_THE_SHAPE = ops.op_set(
+    "Enter Exit IdentityN Merge NextIteration Snapshot StopGradient Switch"
+)
+# Real graphs take about one step a node. The limit keeps a tangled one from taking its square.
+_STEPS_PER_NODE, _SPARE_STEPS = 20, 2_000_000
+
+
+class Route(IntEnum):
+    """The most that happened to the values on their way."""
+
+    DIRECT = 0
+    """Identity nodes only."""
+    FORWARDED = 1
+    """Control flow or a function call."""
+    RESHAPED = 2
+    COMPUTED = 3
+    """Arithmetic with other constants, which can amplify a rounding error."""
+
+
+class Use(NamedTuple):
+    node: NodeDef
+    position: int
+    route: Route
+
+    @property
+    def is_kernel(self) -> bool:
+        return ops.takes_kernel(self.node, self.position)
+
+
+class _Call(NamedTuple):
+    """Where a walk goes on when a function returns."""
+
+    scope: Scope
+    name: str
+    outer: "_Call | None"
+
+
+class _Step(NamedTuple):
+    scope: Scope
+    name: str
+    port: int | None
+    route: Route
+    call: _Call | None
+
+
+class Walker:
+    def __init__(self, scopes: dict[str, Scope]) -> None:
+        self._scopes = scopes
+        self._constant_names: dict[str, set[str]] = {}
+        self._callers: defaultdict[str, list[_Call]] = defaultdict(list)
+        for scope in scopes.values() if len(scopes) > 1 else ():
+            for name, node in scope.nodes.items():
+                for callee, _ in self._callees(node):
+                    self._callers[callee.name].append(_Call(scope, name, None))
+        node_count = sum(len(scope.nodes) for scope in scopes.values())
+        self._steps_left = _STEPS_PER_NODE * node_count + _SPARE_STEPS
+
+    def uses(self, scope: Scope, name: str) -> list[Use]:
+        """Every op that the node's values reach, those that only carry them included."""
+        uses: list[Use] = []
+        waiting = [_Step(scope, name, None, Route.DIRECT, None)]
+        seen = set()
+        while waiting:
+            step = waiting.pop()
+            key = (*step[:4], step.call and step.call[:2])
+            if key in seen:
+                continue
+            seen.add(key)
+            readers = step.scope.readers(step.name)
+            self._spend(1 + len(readers))
+            for edge in readers:
+                if step.port in (None, edge.port):
+                    uses.append(Use(edge.node, edge.position, step.route))
+                    waiting += self._through(edge, step)
+            if step.scope.function is not None:
+                waiting += self._back_to_callers(step)
+        return uses
+
+    def _through(self, edge: Edge, step: _Step) -> Iterator[_Step]:
+        node, op, scope = edge.node, edge.node.op, step.scope
+
+        def onward(route: Route, port: int | None = None) -> _Step:
+            return _Step(scope, node.name, port, max(step.route, route), step.call)
+
+        if op == "Identity":
+            yield onward(Route.DIRECT)
+        elif op == "IdentityN":
+            yield onward(Route.FORWARDED, edge.position)
+        elif op == "Merge" or ops.CARRIERS.get(op) == edge.position or op == "ReadVariableOp":
+            yield onward(Route.FORWARDED if op in _KEEP_THE_SHAPE else Route.RESHAPED)
+        elif op in ops.JOINERS or op in ops.ARITHMETIC:
+            if node.name in self._constants_of(scope):
+                yield onward(Route.RESHAPED if op in ops.JOINERS else Route.COMPUTED)
+        elif len(self._scopes) > 1:
+            call = _Call(scope, node.name, step.call)
+            for callee, first_position in self._callees(node):
+                assert callee.function is not None
+                arguments = callee.function.signature.input_arg
+                if 0 <= (index := edge.position - first_position) < len(arguments):
+                    route = max(step.route, Route.FORWARDED)
+                    yield _Step(callee, arguments[index].name, None, route, call)
+
+    def _back_to_callers(self, step: _Step) -> Iterator[_Step]:
+        assert step.scope.function is not None
+        if not (keys := step.scope.returned_as(step.name)):
+            return
+        calls = [step.call] if step.call else self._callers[step.scope.name]
+        outputs = step.scope.function.signature.output_arg
+        self._spend(len(calls) + len(outputs))
+        route = max(step.route, Route.FORWARDED)
+        for port, output in enumerate(outputs):
+            if output.name in keys:
+                yield from (_Step(call.scope, call.name, port, route, call.outer) for call in calls)
+
+    def _callees(self, node: NodeDef) -> list[tuple[Scope, int]]:
+        """The functions that a node calls, each with the input that is its first argument."""
+        if node.op in ("PartitionedCall", "StatefulPartitionedCall"):
+            functions, first = [attr(node, "f", "func")], 0
+        elif node.op in ("While", "StatelessWhile"):
+            functions, first = [attr(node, "body", "func")], 0
+        elif node.op in ("If", "StatelessIf"):
+            functions, first = [attr(node, f"{arm}_branch", "func") for arm in ("then", "else")], 1
+        elif node.op in ("Case", "StatelessCase") and "branches" in node.attr:
+            functions, first = node.attr["branches"].list.func, 1
+        else:
+            return [(self._scopes[node.op], 0)] if node.op and node.op in self._scopes else []
+        names = [function.name for function in functions if function is not None]
+        return [(self._scopes[name], first) for name in names if name and name in self._scopes]
+
+    def _constants_of(self, scope: Scope) -> set[str]:
+        if scope.name not in self._constant_names:
+            foldable = ops.CARRIERS.keys() | ops.JOINERS | ops.ARITHMETIC
+            self._constant_names[scope.name] = set(constant_nodes(scope, foldable))
+        return self._constant_names[scope.name]
+
+    def _spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise InputError(
+                f"{self._scopes[''].graph.label}: too many constants flow through the same nodes, "
+                "which is past graphhalf's limit. Fold the graph's constants first."
+            )
+
+
+def constant_nodes(scope: Scope, through_ops: frozenset[str] | set[str]) -> list[str]:
+    """The Consts, and all that `through_ops` compute from Consts alone, in dependency order."""
+    found = [name for name, node in scope.nodes.items() if node.op == "Const"]
+    inputs_left: dict[str, int] = {}
+    for name in found:  # grows as it goes
+        for edge in scope.readers(name):
+            reader = edge.node.name
+            if edge.node.op in through_ops:
+                if reader not in inputs_left:
+                    inputs_left[reader] = len(data_inputs(edge.node))
+                inputs_left[reader] -= 1
+                if not inputs_left[reader]:
+                    found.append(reader)
+    return found
