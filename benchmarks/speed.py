@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphhalf.graphdef.schema import DT_FLOAT, new_graph_def
+from graphhalf.graphdef.schema import DT_FLOAT, GraphDef
 
 RUNS = 5
 
@@ -35,7 +35,7 @@ def write_chain(path: Path, layers: int, width: int) -> None:
     kernel = np.random.default_rng(0).standard_normal((width, width), np.float32) / width**0.5
     with path.open("wb") as stream:
         for layer in range(layers + 1):
-            part = new_graph_def()
+            part = GraphDef()
             if layer == 0:
                 part.node.add(name="h0", op="Placeholder").attr["dtype"].type = DT_FLOAT
             else:

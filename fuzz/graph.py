@@ -11,7 +11,7 @@ from fuzz import engine
 with engine.instrumented(__name__):
     from graphhalf.errors import GraphhalfError
     from graphhalf.graphdef import ops
-    from graphhalf.graphdef.schema import new_graph_def
+    from graphhalf.graphdef.schema import GraphDef
     from graphhalf.jobs.formats import Format, identify
     from graphhalf.jobs.inspect import inspect
     from graphhalf.jobs.opening import open_model
@@ -70,7 +70,7 @@ def read(data: bytes, folder: Path) -> bool:
 def mutate(data: bytes, rng: random.Random) -> bytes:
     """Most changes to bytes end at the parser. These keep the file parsable, and go further."""
     try:
-        graph = new_graph_def.FromString(data)
+        graph = GraphDef.FromString(data)
     except DecodeError:
         return data
     nodes = rng.choice([graph.node, *(function.node_def for function in graph.library.function)])
@@ -108,7 +108,7 @@ def _attrs_of(node):
 def _check_against_protobuf(data: bytes, written: bytes) -> None:
     """Taking the large tensors out and putting them back must change nothing."""
     try:
-        parsed = [new_graph_def.FromString(each) for each in (data, written)]
+        parsed = [GraphDef.FromString(each) for each in (data, written)]
     except DecodeError as error:
         raise AssertionError("the scanner accepts what protobuf refuses") from error
     assert len({graph.SerializeToString(deterministic=True) for graph in parsed}) == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import get_args
 
 from graphhalf.checkpoint.catalog import Catalog, read_catalog
-from graphhalf.checkpoint.locating import plain_name
+from graphhalf.checkpoint.locating import name_with_step
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.checkpoint.results import CheckpointDtype, CheckpointResult, ConvertedVariable
 from graphhalf.checkpoint.roles import short_name
@@ -109,7 +109,7 @@ def _output_prefix(catalog: Catalog, folder: Path) -> Path:
         )
     if os.path.lexists(folder) and not os.path.isdir(folder):  # noqa: PTH112 - it never raises
         raise OutputError(f"{folder} is not a folder. A checkpoint is several files, so name one.")
-    return folder / plain_name(catalog.prefix)
+    return folder / name_with_step(catalog.prefix)
 
 
 def _warnings(

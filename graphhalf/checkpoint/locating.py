@@ -71,12 +71,12 @@ def bundle_files(prefix: Path) -> list[Path]:
 def old_format_files(prefix: Path) -> list[Path]:
     """The files that an old-format checkpoint should have."""
     if sharded := _OLD_SHARD_SUFFIX.search(prefix.name):
-        stem, shards = prefix.parent / plain_name(prefix), int(sharded[2])
+        stem, shards = prefix.parent / name_with_step(prefix), int(sharded[2])
         return [Path(f"{stem}-{shard:05}-of-{shards:05}") for shard in range(shards)]
     return [prefix]
 
 
-def plain_name(prefix: Path) -> str:
+def name_with_step(prefix: Path) -> str:
     """The checkpoint's name with its step, but without a pattern for shards."""
     return _OLD_SHARD_SUFFIX.sub("", prefix.name)
 
@@ -106,7 +106,7 @@ def _latest_in(folder: Path) -> Path:
             f"{folder} holds a checkpoint without a name. Put the same word before .index and "
             "each .data file, and name the new .index file."
         )
-    choices = listed([plain_name(prefix) for prefix in found])
+    choices = listed([name_with_step(prefix) for prefix in found])
     if latest := read_state(folder).model_checkpoint_path:
         # A copied folder still names the original, so a checkpoint of that name here comes first.
         here = folder / re.split(r"[/\\]", latest)[-1]
@@ -140,15 +140,15 @@ def _named_by(path: Path) -> Path:
             f"{path} is no checkpoint, or is cut short. Name a checkpoint's folder, its prefix "
             "or its .index file."
         )
-    near = did_you_mean(path.name, map(plain_name, _prefixes_in(path.parent)))
+    near = did_you_mean(path.name, map(name_with_step, _prefixes_in(path.parent)))
     raise InputError(f"{path}: there is no such checkpoint. Check the path.{near}")
 
 
 def _find_beside(prefix: Path) -> Path | None:
     """The checkpoint of that name, if any of its files exists."""
-    names = (prefix.name, plain_name(prefix))
+    names = (prefix.name, name_with_step(prefix))
     found = _prefixes_in(prefix.parent, starting=names[1])
-    return next((other for other in found if plain_name(other) in names), None)
+    return next((other for other in found if name_with_step(other) in names), None)
 
 
 def _prefixes_in(folder: Path, starting: str = "") -> list[Path]:
@@ -162,7 +162,7 @@ def _prefix_of(file: Path) -> Path | None:
     if bundle := _BUNDLE_SUFFIX.search(file.name):
         name = file.name[: bundle.start()]
         return file.with_name(name) if name.strip(".") else None
-    if _CUSTOMARY_NAME.search(plain_name(file)) or _is_old_format(file):
+    if _CUSTOMARY_NAME.search(name_with_step(file)) or _is_old_format(file):
         return file.with_name(_OLD_SHARD_SUFFIX.sub(r"-?????-of-\2", file.name))
     return None
 

@@ -15,7 +15,7 @@ import numpy as np
 from graphhalf.checkpoint import int8
 from graphhalf.checkpoint.catalog import Catalog, Variable
 from graphhalf.checkpoint.index import Entry
-from graphhalf.checkpoint.locating import plain_name
+from graphhalf.checkpoint.locating import name_with_step
 from graphhalf.errors import InputError, gist
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.support.optional import require
@@ -112,7 +112,7 @@ class Reader:
     def _prefix_without_patterns(self) -> str:
         """TensorFlow takes a path like `run[1]` for a glob, so such files get plain aliases."""
         prefix = self.catalog.prefix.absolute()
-        name = plain_name(prefix)
+        name = name_with_step(prefix)
         if not _GLOB_OR_SURROGATE.search(str(prefix.parent / name)):
             return str(prefix)
         folder = Path(tempfile.mkdtemp(prefix="graphhalf-"))

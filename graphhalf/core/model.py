@@ -6,8 +6,8 @@ from typing import BinaryIO, Protocol
 
 from graphhalf.core.plan import Plan
 from graphhalf.core.running import Probe
+from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
-from graphhalf.graphdef.signature import Signature
 from graphhalf.support.progress import Progress
 
 

@@ -4,13 +4,14 @@ import json
 import logging
 from typing import Any
 
+from graphhalf.core.signature import Signature, shape_flag
 from graphhalf.errors import InputError, UsageError, gist
 from graphhalf.export.canonical import all_nodes, make_canonical
-from graphhalf.graphdef.freezing.in_tensorflow import to_tensorflow
-from graphhalf.graphdef.freezing.lowering import inline_calls, lower_ops
-from graphhalf.graphdef.rewrites.pruning import prune
+from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
+from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
+from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
-from graphhalf.graphdef.signature import Signature, is_channels_last, shape_flag, tensor_name
+from graphhalf.graphdef.signature import is_channels_last, tensor_name
 from graphhalf.graphdef.storage.widening import widen_graph
 from graphhalf.onnx.reading import CHANNELS_FIRST_KEY
 from graphhalf.support.optional import require
@@ -34,10 +35,10 @@ def convert(main: Scope, signature: Signature) -> Any:
         if len(tensor.shape or ()) == 4 and is_channels_last(main, tensor.name)
     ]
     ends = [*signature.input_names, *signature.outputs]
-    graph = prune(widen_graph(main.graph).graph, ends, signature.inputs)
+    graph = pruned(widen_graph(main.graph).graph, ends, signature.inputs)
     if any(node.op.endswith("PartitionedCall") for node in graph.proto.node):
         graph = inline_calls(graph, [node_name(name) for name in ends])
-    lower_ops(Scope(graph))
+    negate_by_multiplying(graph)
     for node in graph.proto.node:
         if node.op == "PlaceholderWithDefault":  # not an input here, so it is its default
             node.op = "Identity"

@@ -94,7 +94,7 @@ _RULES: dict[str, Callable[..., Any]] = {
 }
 
 
-class Folder:
+class ConstantEvaluator:
     """Evaluates a node only when asked, so a weight that nothing computes with is never read."""
 
     def __init__(self, scope: Scope) -> None:

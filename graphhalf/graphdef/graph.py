@@ -1,14 +1,16 @@
 """A graph whose large tensors stay where they are until they are read or written."""
 
-import dataclasses
 import io
 import os
-from dataclasses import dataclass
-from typing import BinaryIO
+from collections.abc import Container
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import BinaryIO, NamedTuple
 
 from graphhalf.errors import OutputError
 from graphhalf.graphdef import wire
-from graphhalf.graphdef.schema import GraphDef, TensorProto, new_graph_def
+from graphhalf.graphdef.schema import FunctionDef, GraphDef
+from graphhalf.graphdef.scopes import Scope
 from graphhalf.graphdef.wire import Payload
 from graphhalf.support import limits
 from graphhalf.support.progress import Progress, no_progress
@@ -18,40 +20,78 @@ _MARK = os.urandom(16)
 _TOKEN_BYTES = len(_MARK) + 4
 
 
-@dataclass
+class AsRead(NamedTuple):
+    """The bytes that a graph was read from, and what was parsed of them."""
+
+    whole: Payload
+    skeleton: bytes
+    payload_count: int
+
+
+@dataclass(eq=False)
 class Graph:
     label: str
     """What messages call it: usually the file's path."""
-    proto: GraphDef = dataclasses.field(default_factory=new_graph_def)
+    proto: GraphDef = field(default_factory=GraphDef)
     """In place of a large tensor's content it holds a token, which stands for a payload."""
-    payloads: list[Payload] = dataclasses.field(default_factory=list)
-    as_read: Payload | None = None
-    """All the bytes that it was read from. A copy, being there to be edited, has none."""
+    payloads: list[Payload] = field(default_factory=list)
+    as_read: AsRead | None = None
+
+    @cached_property
+    def scopes(self) -> dict[str, Scope]:
+        """The one index of each function, by name. The main graph's is under the empty name."""
+        functions = [Scope(self, function) for function in self.proto.library.function]
+        return {"": Scope(self, None)} | {scope.name: scope for scope in functions if scope.name}
+
+    @property
+    def main(self) -> Scope:
+        return self.scopes[""]
+
+    @property
+    def is_as_read(self) -> bool:
+        """Compared each time, so that no edit can go unnoticed."""
+        if self.as_read is None or len(self.payloads) != self.as_read.payload_count:
+            return False
+        return GraphDef.FromString(self.as_read.skeleton) == self.proto
 
     def copy(self) -> "Graph":
-        twin = Graph(self.label, payloads=list(self.payloads))
+        twin = Graph(self.label, payloads=list(self.payloads), as_read=self.as_read)
         twin.proto.CopyFrom(self.proto)
         return twin
+
+    def add_function(self, function: FunctionDef) -> None:
+        self.proto.library.function.append(function)
+        self.scopes[function.signature.name] = Scope(self, self.proto.library.function[-1])
+
+    def keep_functions(self, names: Container[str]) -> None:
+        library = self.proto.library
+        for index in reversed(range(len(library.function))):
+            if (name := library.function[index].signature.name) not in names:
+                if name:
+                    self.scopes.pop(name, None)
+                del library.function[index]
 
     def token_for(self, payload: Payload) -> bytes:
         self.payloads.append(payload)
         return _MARK + (len(self.payloads) - 1).to_bytes(4, "little")
 
-    def payload_of(self, tensor: TensorProto) -> Payload | None:
-        return self._payload_for(tensor.tensor_content)
+    def payload_for(self, content: bytes) -> Payload | None:
+        if len(content) == _TOKEN_BYTES and content.startswith(_MARK):
+            return self.payloads[int.from_bytes(content[len(_MARK) :], "little")]
+        return None
 
     def serialized(self) -> "Serialized":
-        if self.as_read:
-            return Serialized(self.as_read.size, b"", [self.as_read])
+        if self.as_read and self.is_as_read:
+            return Serialized(self.as_read.whole.size, b"", [self.as_read.whole])
         skeleton: bytes = self.proto.SerializeToString(deterministic=True)
 
-        def holds_token(field: wire.Field) -> bool:
-            return skeleton.find(_MARK, field.body, field.end) >= 0
+        def holds_token(part: wire.Field) -> bool:
+            return skeleton.find(_MARK, part.body, part.end) >= 0
 
         def put_back(fields: list[wire.Field]) -> tuple[wire.Field, list[wire.Piece]] | None:
-            for field in fields:
-                if payload := self._payload_for(skeleton[field.body : field.end]):
-                    return field, [wire.field_header(payload.field, payload.size), payload]
+            for part in fields:
+                if payload := self.payload_for(skeleton[part.body : part.end]):
+                    return part, [wire.field_header(payload.field, payload.size), payload]
             return None
 
         pieces = wire.Splicer(io.BytesIO(skeleton), holds_token, put_back).splice(len(skeleton))
@@ -62,11 +102,6 @@ class Graph:
                 "could load it. Leave some weights narrow with --keep."
             )
         return Serialized(size, skeleton, pieces)
-
-    def _payload_for(self, content: bytes) -> Payload | None:
-        if len(content) == _TOKEN_BYTES and content.startswith(_MARK):
-            return self.payloads[int.from_bytes(content[len(_MARK) :], "little")]
-        return None
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from functools import cached_property
 from graphhalf.core.model import Built
 from graphhalf.core.plan import Choice, Plan
 from graphhalf.core.running import Probe
+from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
-from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv import importer, standalone
 from graphhalf.graphdef.opencv.loading import prepare_for_opencv
 from graphhalf.graphdef.opencv.own_text_graph import Config
-from graphhalf.graphdef.scopes import Scope, scopes_of
-from graphhalf.graphdef.signature import Signature
+from graphhalf.graphdef.scopes import Scope
 from graphhalf.graphdef.storage import forms, placement, scaling
 from graphhalf.graphdef.storage.fake_quant import trained_grid
 from graphhalf.graphdef.storage.placement import MulAfterOps, MulOnKernel, Placement
@@ -66,7 +66,7 @@ class FrozenTarget:
         return self._rewrite(plan, None)[0].graph.serialized().size
 
     def build(self, plan: Plan) -> Built:
-        config = Scope(self._config.graph.copy()) if self._config else None
+        config = self._config.graph.copy().main if self._config else None
         main, plan = self._rewrite(plan, config)
         new_config = None
         if config and self._config and config.graph.proto != self._config.graph.proto:
@@ -78,7 +78,7 @@ class FrozenTarget:
         return TensorFlowProbe(self._scopes, weights)
 
     def _rewrite(self, plan: Plan, config: Scope | None) -> tuple[Scope, Plan]:
-        scopes = scopes_of(self._scopes[""].graph.copy())
+        scopes = self._scopes[""].graph.copy().scopes
         # 8-bit kernels go first, since their scales can change vectors that are then narrowed.
         changed = set()
         for choice in (choice for choice in plan if choice.storage == "uint8"):
@@ -95,7 +95,7 @@ class FrozenTarget:
         if self._with_8_bits:
             uint8 = forms.uint8_overhead(node)
             if found.role == "computed_kernel" and scope.function is None and not self._config:
-                grid = trained_grid(found, layouts[0], self._folder)
+                grid = trained_grid(found, layouts[0], self._evaluator)
             if grid and grid.scales is not None:
                 scales, uint8 = MulOnKernel(), uint8 + 2 * grid.scales.size  # they stay float32
             elif not grid and layouts[0].channels > 1:
@@ -143,8 +143,8 @@ class FrozenTarget:
         return (None if is_seen else MulOnKernel()), None
 
     @cached_property
-    def _folder(self) -> Folder:
-        return Folder(self._scopes[""])
+    def _evaluator(self) -> ConstantEvaluator:
+        return ConstantEvaluator(self._scopes[""])
 
     @cached_property
     def _net(self) -> tuple[Scope, Walker] | None:

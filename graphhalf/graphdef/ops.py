@@ -17,6 +17,7 @@ MATRIX_PRODUCTS = op_set("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 SparseM
 LOOKUPS = op_set("Gather GatherV2 GatherNd SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN")
 BATCH_NORMS = op_set("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 VARIABLES = op_set("Variable VariableV2 VarHandleOp")
+FRAME_STARTS = op_set("Enter Merge Switch")
 ADDITIONS = op_set("Add AddV2 BiasAdd")
 
 KERNEL_POSITIONS: dict[str, tuple[int, ...]] = {

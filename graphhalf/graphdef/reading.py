@@ -12,8 +12,8 @@ from google.protobuf.message import DecodeError
 
 from graphhalf.errors import InputError, gist
 from graphhalf.graphdef import wire
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.schema import GraphDef, new_graph_def
+from graphhalf.graphdef.graph import AsRead, Graph
+from graphhalf.graphdef.schema import GraphDef
 from graphhalf.support import limits
 from graphhalf.support.files import decode_text, explain_read_errors
 from graphhalf.support.text import byte_size
@@ -54,8 +54,8 @@ def parse_text(path: Path, *, skip_unknown_fields: bool = False) -> GraphDef:
             )
         text = decode_text(path.read_bytes())
     try:
-        proto = text_format.Merge(text, new_graph_def(), allow_unknown_field=skip_unknown_fields)
-        new_graph_def.FromString(proto.SerializeToString())  # applies the limit on nesting
+        proto = text_format.Merge(text, GraphDef(), allow_unknown_field=skip_unknown_fields)
+        GraphDef.FromString(proto.SerializeToString())  # applies the limit on nesting
     except (text_format.ParseError, ValueError) as error:
         cause = gist(error, 200)
     except (RecursionError, DecodeError):
@@ -75,8 +75,7 @@ def _open_unchanged(path: Path, before: os.stat_result) -> Iterator[Any]:
 
 
 def _scan(label: str, open_source: _Opener, size: int) -> Graph:
-    whole = wire.Payload(size, partial(_read_chunks, label, open_source, 0, size))
-    graph = Graph(label, as_read=whole)
+    graph = Graph(label)
 
     def is_large(field: wire.Field) -> bool:
         return field.end - field.body >= _LARGE_TENSOR_BYTES
@@ -92,8 +91,8 @@ def _scan(label: str, open_source: _Opener, size: int) -> Graph:
 
     try:
         with open_source() as stream:
-            pieces = wire.Splicer(stream, is_large, take_out).splice(size)
-            graph.proto.ParseFromString(_join(pieces, stream))
+            skeleton = _join(wire.Splicer(stream, is_large, take_out).splice(size), stream)
+        graph.proto.ParseFromString(skeleton)
     except wire.Truncated as error:
         raise InputError(
             f"{label} ends in the middle of a field: it is truncated, or not a TensorFlow graph. "
@@ -109,6 +108,8 @@ def _scan(label: str, open_source: _Opener, size: int) -> Graph:
             f"{label} is not a TensorFlow graph, or it is damaged or nested more than "
             f"{limits.NESTING} deep ({gist(error)}). Download or export it again."
         ) from error
+    whole = wire.Payload(size, partial(_read_chunks, label, open_source, 0, size))
+    graph.as_read = AsRead(whole, skeleton, len(graph.payloads))
     return graph
 
 

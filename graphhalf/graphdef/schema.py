@@ -4,7 +4,7 @@ It is complete because a text graph, unlike a binary one, cannot carry a field t
 """
 
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, cast
 
 from graphhalf.support.protos import build_messages
 
@@ -14,10 +14,6 @@ DATA_TYPES = """
     FLOAT8_E4M3FN FLOAT8_E4M3FNUZ FLOAT8_E4M3B11FNUZ FLOAT8_E5M2FNUZ INT4 UINT4 INT2 UINT2
     FLOAT4_E2M1FN
 """.split()  # noqa: SIM905
-
-DT_FLOAT, DT_QUINT8, DT_BFLOAT16, DT_HALF = (
-    DATA_TYPES.index(name) for name in ("FLOAT", "QUINT8", "BFLOAT16", "HALF")
-)
 
 _TABLE = f"""
 GraphDef
@@ -191,15 +187,17 @@ enum FullTypeId
     TFT_LEGACY_VARIANT=10203
 """
 
-# The classes are made at run time, so a type checker knows their instances by these names only.
-GraphDef: TypeAlias = Any
-AttrValue: TypeAlias = Any
-FunctionDef: TypeAlias = Any
-NodeDef: TypeAlias = Any
-TensorProto: TypeAlias = Any
-
-_MESSAGES = build_messages("graphhalf", _TABLE)
-new_graph_def = _MESSAGES["GraphDef"]
+if TYPE_CHECKING:  # the classes have TensorFlow's fields, so typeshed's stubs describe them
+    from tensorflow.core.framework.attr_value_pb2 import AttrValue as AttrValue
+    from tensorflow.core.framework.function_pb2 import FunctionDef as FunctionDef
+    from tensorflow.core.framework.graph_pb2 import GraphDef as GraphDef
+    from tensorflow.core.framework.node_def_pb2 import NodeDef as NodeDef
+    from tensorflow.core.framework.types_pb2 import DataType
+else:
+    _MESSAGES = build_messages("graphhalf", _TABLE)
+    AttrValue, FunctionDef, GraphDef, NodeDef = (
+        _MESSAGES[name] for name in ("AttrValue", "FunctionDef", "GraphDef", "NodeDef")
+    )
 
 
 @cache
@@ -212,5 +210,10 @@ def dtype_name(data_type: int) -> str:
 
 
 @cache
-def data_type_of(name: str) -> int:
-    return next(number for number in range(len(DATA_TYPES)) if dtype_name(number) == name)
+def data_type_of(name: str) -> "DataType.ValueType":
+    return cast("DataType.ValueType", [*map(dtype_name, range(len(DATA_TYPES)))].index(name))
+
+
+DT_FLOAT, DT_QUINT8, DT_BFLOAT16, DT_HALF = map(
+    data_type_of, ("float32", "quint8", "bfloat16", "float16")
+)

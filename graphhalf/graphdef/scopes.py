@@ -1,13 +1,15 @@
 """Who reads whom, in the main graph and in each function of its library."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import FunctionDef, NodeDef
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.support.text import unused_name
+
+if TYPE_CHECKING:
+    from graphhalf.graphdef.graph import Graph
 
 # Inside a function, a reference spells out what the op calls its output.
 _OUTPUT_NAMES = {"Cast": "y", "Mul": "z"}
@@ -51,19 +53,17 @@ def remove_attrs(node: NodeDef | FunctionDef, *names: str) -> None:
 
 
 class Scope:
-    """The main graph or one function. Edits made through it keep its index true."""
+    """The main graph or one function, from `Graph.scopes`.
 
-    def __init__(self, graph: Graph, function: FunctionDef | None = None) -> None:
+    Names, inputs and the list of nodes change only through it, which keeps its index true.
+    """
+
+    def __init__(self, graph: "Graph", function: FunctionDef | None) -> None:
         self.graph, self.function = graph, function
-        self.name: str = "" if function is None else function.signature.name
+        self.name = "" if function is None else function.signature.name
         self.node_list = graph.proto.node if function is None else function.node_def
-        self.nodes: dict[str, NodeDef] = {}
-        self._readers: defaultdict[str, list[Edge]] = defaultdict(list)
-        self._returns: defaultdict[str, list[str]] = defaultdict(list)
-        for node in self.node_list:
-            self._index(node)
-        for key in sorted(function.ret) if function is not None else ():
-            self._returns[node_name(function.ret[key])].append(key)  # type: ignore[union-attr]
+        self._results = {} if function is None else function.ret
+        self._reindex()
 
     def qualified(self, name: str) -> str:
         """A name that is unique in the whole graph."""
@@ -107,8 +107,9 @@ class Scope:
         return self.nodes.get(source[0]) if source else None
 
     def constant(self, node: NodeDef | None) -> Constant | None:
-        is_const = node is not None and node.op == "Const" and "value" in node.attr
-        return Constant(self.graph, node) if is_const else None
+        if node is None or node.op != "Const" or "value" not in node.attr:
+            return None
+        return Constant(self.graph, node)
 
     def constants(self) -> Iterator[Constant]:
         return filter(None, map(self.constant, list(self.nodes.values())))
@@ -140,7 +141,7 @@ class Scope:
     def reference(self, node: NodeDef) -> str:
         """How an input names the first output of `node`."""
         if self.function is None:
-            return str(node.name)
+            return node.name
         return f"{node.name}:{_OUTPUT_NAMES.get(node.op, 'output')}:0"
 
     def free_name(self, wanted: str) -> str:
@@ -160,7 +161,7 @@ class Scope:
                 edge.node.input[edge.position] = reference
             self._readers[to.name if is_moved else name].append(edge)
         for key in self._returns.pop(name, []):
-            self.function.ret[key] = reference  # type: ignore[union-attr]
+            self._results[key] = reference
             self._returns[to.name].append(key)
 
     def rename(self, node: NodeDef, new_name: str) -> None:
@@ -179,15 +180,49 @@ class Scope:
         self.redirect(name, heir)
         return heir
 
+    def set_inputs(self, node: NodeDef, references: Sequence[str]) -> None:
+        for name in set(map(node_name, data_inputs(node))):
+            self._readers[name] = [edge for edge in self.readers(name) if edge.node is not node]
+        node.input[:] = references
+        self._index(node)
+
+    def rename_all(self, new_names: Mapping[str, str]) -> None:
+        """Only in the main graph. Colocation, which goes by names, is dropped."""
+        for node in self.node_list:
+            node.name = new_names.get(node.name, node.name)
+            remove_attrs(node, "_class")
+            for position, reference in enumerate(node.input):
+                if (name := node_name(reference)) in new_names:
+                    node.input[position] = reference.replace(name, new_names[name], 1)
+        self._reindex()
+
+    def remove(self, names: Collection[str]) -> None:
+        """The nodes that stay are still the same objects."""
+        if not names:
+            return
+        self.node_list.sort(key=lambda node: node.name in names)
+        del self.node_list[sum(name not in names for name in self.nodes) :]
+        gone = {f"loc:@{name}".encode() for name in names}
+        for node in self.node_list:
+            if "_class" in node.attr:  # TensorFlow refuses colocation with a node that is missing
+                partners = node.attr["_class"].list.s
+                partners[:] = [partner for partner in partners if partner not in gone]
+                if not partners:
+                    del node.attr["_class"]
+        self._reindex()
+
+    def _reindex(self) -> None:
+        self.nodes: dict[str, NodeDef] = {}
+        self._readers: defaultdict[str, list[Edge]] = defaultdict(list)
+        self._returns: defaultdict[str, list[str]] = defaultdict(list)
+        for node in self.node_list:
+            self._index(node)
+        for key in sorted(self._results):
+            self._returns[node_name(self._results[key])].append(key)
+
     def _index(self, node: NodeDef) -> None:
         self.nodes[node.name] = node
         for position, reference in enumerate(node.input):
             if not reference.startswith("^"):
                 edge = Edge(node, position, port_of(reference))
                 self._readers[node_name(reference)].append(edge)
-
-
-def scopes_of(graph: Graph) -> dict[str, Scope]:
-    """By function name. The main graph is under the empty name."""
-    functions = [Scope(graph, function) for function in graph.proto.library.function]
-    return {"": Scope(graph)} | {scope.name: scope for scope in functions if scope.name}

@@ -1,37 +1,19 @@
 """A graph's inputs and outputs: as the user names them, or as they appear to be."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
 
+from graphhalf.core.signature import Input, Signature, with_shapes
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.graphdef import ops
-from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.schema import NodeDef, dtype_name
 from graphhalf.graphdef.scopes import Scope, attr, node_name
-from graphhalf.support.text import listed, shape_text
 
 _NO_RESULT = ops.op_set("""
     Assert Assign AssignAdd AssignVariableOp Exit HistogramSummary ImageSummary Merge MergeSummary
     NextIteration NoOp Placeholder PlaceholderWithDefault SaveV2 ScalarSummary Shape Switch
 """)
 _LAST_PRODUCER_WITHOUT_SCALAR_SHAPES = 21  # until then, an empty shape meant an unknown one
-
-
-@dataclass(frozen=True)
-class Input:
-    name: str
-    dtype: str
-    shape: tuple[int | None, ...] | None
-
-
-@dataclass(frozen=True)
-class Signature:
-    inputs: tuple[Input, ...]
-    outputs: tuple[str, ...]
-
-    @property
-    def input_names(self) -> list[str]:
-        return [tensor.name for tensor in self.inputs]
 
 
 def plain_name(name: str) -> str:
@@ -78,8 +60,8 @@ def likely_inputs(scope: Scope, outputs: Sequence[str] = (), cut: Sequence[str] 
         n for n in scope.nodes.values() if n.op == "PlaceholderWithDefault" and n.input
     ]:
         # A default from an input pipeline is for training: in use, the placeholder is fed.
-        folder = Folder(scope)
-        inputs += [node.name for node in optional if not folder.is_constant(node.input[0])]
+        evaluator = ConstantEvaluator(scope)
+        inputs += [node.name for node in optional if not evaluator.is_constant(node.input[0])]
     sinks = map(node_name, outputs) if outputs else scope.nodes
     needed = scope.ancestors(sinks, stop_at=[*inputs, *cut])
     return [name for name in inputs if name in needed and name not in cut]
@@ -113,42 +95,6 @@ def describe_input(scope: Scope, name: str) -> Input:
     if shape is None or shape.unknown_rank or (is_old and not shape.dim and dtype != "bool"):
         return Input(name, dtype, None)
     return Input(name, dtype, tuple(dim.size if dim.size >= 0 else None for dim in shape.dim))
-
-
-def with_shapes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) -> tuple[Input, ...]:
-    by_name = {tensor.name: tensor for tensor in inputs}
-    for key, shape in shapes.items():
-        name = plain_name(key)
-        if not name and len(inputs) != 1:
-            raise UsageError(f"--input-shape needs NAME= in front, one of {listed([*by_name])}.")
-        if name and name not in by_name:
-            raise UsageError(f"--input-shape {name}: the inputs are {listed([*by_name])}.")
-        tensor = by_name[name or inputs[0].name]
-        if not fits(tuple(shape), tensor.shape):
-            raise UsageError(
-                f"--input-shape {shape_text(shape)} does not fit {tensor.name}, which is "
-                f"{shape_text(tensor.shape)}. Give it in the order that TensorFlow uses."
-            )
-        by_name[tensor.name] = replace(tensor, shape=tuple(shape))
-    return tuple(by_name.values())
-
-
-def shape_flag(tensor: Input) -> str:
-    """An example for a message, with the sizes that are known filled in."""
-    if tensor.shape is None:
-        return f"--input-shape {tensor.name}=SIZE,SIZE,..."
-    is_one_image = len(tensor.shape) == 3 and tensor.shape[1] is None
-    guesses = [224 if is_one_image else 1, *[224] * len(tensor.shape)]
-    sizes = (str(size or guess) for size, guess in zip(tensor.shape, guesses, strict=False))
-    return f"--input-shape {tensor.name}={','.join(sizes)}"
-
-
-def fits(shape: tuple[int, ...], declared: tuple[int | None, ...] | None) -> bool:
-    if declared is None:
-        return True
-    return len(shape) == len(declared) and all(
-        wanted in (None, size) for size, wanted in zip(shape, declared, strict=True)
-    )
 
 
 def is_channels_last(scope: Scope, name: str) -> bool:

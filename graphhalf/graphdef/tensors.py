@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.schema import NodeDef, TensorProto, data_type_of, dtype_name
+from graphhalf.graphdef.schema import NodeDef, data_type_of, dtype_name
 from graphhalf.graphdef.wire import FLOAT_VAL, Payload
 from graphhalf.precision.floats import Array, Floats, widen
 from graphhalf.support import limits
 from graphhalf.support.text import shape_text
+
+if TYPE_CHECKING:
+    from graphhalf.graphdef.graph import Graph
 
 # For each type: how an element lies in tensor_content, and the list used in its absence.
 _STORAGE = {
@@ -39,12 +41,12 @@ _LISTS = {name for _, name in _STORAGE.values()}
 class Constant:
     """A Const node. Its type, shape and size are known without decoding a value."""
 
-    def __init__(self, graph: Graph, node: NodeDef) -> None:
+    def __init__(self, graph: "Graph", node: NodeDef) -> None:
         self.graph, self.node = graph, node
-        self.tensor: TensorProto = node.attr["value"].tensor
+        self.tensor = node.attr["value"].tensor
         self.dtype = dtype_name(self.tensor.dtype)
         self.shape = tuple(dim.size for dim in self.tensor.tensor_shape.dim)
-        self._payload = graph.payload_of(self.tensor)
+        self._payload = graph.payload_for(self.tensor.tensor_content)
 
     @property
     def count(self) -> int:
@@ -123,27 +125,11 @@ class Constant:
         return values.reshape(self.shape)
 
 
-def store(graph: Graph, node: NodeDef, dtype: str, content: bytes | Payload) -> None:
+def store(graph: "Graph", node: NodeDef, dtype: str, content: bytes | Payload) -> None:
     """Replaces a Const's type and values, and keeps all else that the node holds."""
     tensor = node.attr["value"].tensor
     for list_name in _LISTS:
-        tensor.ClearField(list_name)
+        del getattr(tensor, list_name)[:]
     tensor.dtype = node.attr["dtype"].type = data_type_of(dtype)
     tensor.tensor_content = content if isinstance(content, bytes) else graph.token_for(content)
     node.ClearField("experimental_type")  # it would name the old type
-
-
-def make_constant(graph: Graph, node: NodeDef, values: Array) -> None:
-    """Turns any node into a Const. It keeps its name and its control inputs."""
-    node.op = "Const"
-    node.input[:] = [name for name in node.input if name.startswith("^")]
-    node.ClearField("attr")
-    shape = node.attr["value"].tensor.tensor_shape
-    shape.SetInParent()  # OpenCV refuses a scalar that has no shape at all
-    for size in values.shape:
-        shape.dim.add(size=size)
-    store(graph, node, values.dtype.name, values.tobytes())
-    if values.dtype == np.int32 and values.size == 1:  # OpenCV reads an axis only from the list
-        tensor = node.attr["value"].tensor
-        tensor.ClearField("tensor_content")
-        tensor.int_val.append(values.item())

@@ -133,7 +133,7 @@ class Walker:
         elif node.op in ("If", "StatelessIf"):
             functions, first = [attr(node, f"{arm}_branch", "func") for arm in ("then", "else")], 1
         elif node.op in ("Case", "StatelessCase") and "branches" in node.attr:
-            functions, first = node.attr["branches"].list.func, 1
+            functions, first = list(node.attr["branches"].list.func), 1
         else:
             return [(self._scopes[node.op], 0)] if node.op and node.op in self._scopes else []
         names = [function.name for function in functions if function is not None]

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphhalf.core.model import Built, Target
+from graphhalf.core.signature import Signature
 from graphhalf.graphdef.opencv.own_text_graph import Config
-from graphhalf.graphdef.signature import Signature
 from graphhalf.jobs.destination import Destination
 from graphhalf.jobs.opening import Model
 from graphhalf.options import ShrinkOptions

@@ -7,18 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from graphhalf.core.signature import Input
 from graphhalf.core.weight import Role, Storage, Weight
 from graphhalf.errors import InputError, did_you_mean
-from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.model import FrozenTarget
 from graphhalf.graphdef.opencv import importer
-from graphhalf.graphdef.signature import (
-    Input,
-    describe_input,
-    likely_inputs,
-    likely_outputs,
-    plain_name,
-)
+from graphhalf.graphdef.signature import describe_input, likely_inputs, likely_outputs, plain_name
 from graphhalf.graphdef.storage.widening import widen_graph
 from graphhalf.jobs.opening import Model, open_model
 from graphhalf.options import VerifyOptions
@@ -102,9 +97,9 @@ def load_tensor(
     opened, name = _open(model, signature, outputs), plain_name(name)
     known = []
     for scope in opened.scopes.values():
-        folder = Folder(scope)
+        evaluator = ConstantEvaluator(scope)
         for node_name, node in scope.nodes.items():
-            if not folder.is_constant(node_name):
+            if not evaluator.is_constant(node_name):
                 continue
             known.append(scope.qualified(node_name))
             if known[-1] != name:
@@ -114,7 +109,7 @@ def load_tensor(
                     return constant.values()
                 if constant.dtype == "string":
                     return np.array(constant.tensor.string_val, object)
-            elif (values := folder.value(node_name)) is not None:
+            elif (values := evaluator.value(node_name)) is not None:
                 return values
             raise InputError(f"{model}: {name} is of a kind that graphhalf cannot decode.")
     raise InputError(

@@ -1,14 +1,13 @@
 """Opening any TensorFlow model as a frozen graph."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from graphhalf.core.running import Call
 from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.reading import read_binary, read_text
-from graphhalf.graphdef.scopes import Scope, scopes_of
+from graphhalf.graphdef.scopes import Scope
 from graphhalf.graphdef.validation import check_consistent
 from graphhalf.graphdef.weights import check_frozen
 from graphhalf.jobs.formats import Format, identify
@@ -26,9 +25,9 @@ class Model:
     call_unfrozen: Call | None = None
     """Runs the model as it was before freezing, so that the freezing gets checked too."""
 
-    @cached_property
+    @property
     def scopes(self) -> dict[str, Scope]:
-        return scopes_of(self.graph)
+        return self.graph.scopes
 
     @property
     def main(self) -> Scope:

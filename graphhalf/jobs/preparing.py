@@ -1,18 +1,18 @@
 """From an opened model and the options to the target that a plan is made for."""
 
 from graphhalf.core.model import Target
+from graphhalf.core.signature import shape_flag
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.model import FrozenTarget
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.own_text_graph import Config
-from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.rewrites import pruning
+from graphhalf.graphdef.scopes import node_name
 from graphhalf.graphdef.signature import (
     checked_names,
     describe_input,
     likely_inputs,
     resolve_signature,
-    shape_flag,
 )
 from graphhalf.jobs.formats import Format
 from graphhalf.jobs.opening import Model
@@ -47,9 +47,9 @@ def pruned(model: Model, config: Config | None, options: ShrinkOptions) -> Model
     signature = resolve_signature(main, options.inputs, options.outputs, options.input_shapes)
     named = checked_names(main.graph.label, "--inputs", options.inputs, main.nodes)
     cut = [x for x in signature.inputs if x.name in named or options.input_shapes]
-    net = Scope(config.graph) if config else None
+    net = config.graph.main if config else None
     in_config = [name for name in main.nodes if net and net.is_read(name) and name not in net.nodes]
-    return Model(prune(model.graph, [*signature.outputs, *in_config], cut), model.format)
+    return Model(pruning.pruned(model.graph, [*signature.outputs, *in_config], cut), model.format)
 
 
 def open_size_notes(model: Model) -> list[str]:

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
 from graphhalf.core.model import Built, Target
 from graphhalf.core.plan import Plan
+from graphhalf.core.signature import Signature
 from graphhalf.errors import UsageError
 from graphhalf.graphdef.model import finish_graph
 from graphhalf.graphdef.opencv.own_text_graph import read_config
 from graphhalf.graphdef.reading import from_bytes
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.signature import Signature
 from graphhalf.graphdef.storage.widening import widen_graph
 from graphhalf.jobs import accounting, preparing
 from graphhalf.jobs.destination import Destination
@@ -137,7 +136,7 @@ class _Job:
         source, keep = self._model.graph, self._options.keep
         widening = widen_graph(source, keep)
         built = finish_graph(
-            source, Scope(widening.graph), (), self._options.standalone, self._config
+            source, widening.graph.main, (), self._options.standalone, self._config
         )
         self._warnings += widening.warnings + unmatched_warnings(keep, [*widening.kept])
         if not widening.widened and self._is_plain_copy(built):

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from graphhalf.core.running import ModelFile
+from graphhalf.core.signature import Signature
 from graphhalf.errors import InputError
 from graphhalf.graphdef.model import FrozenTarget
 from graphhalf.graphdef.opencv import text_file
 from graphhalf.graphdef.opencv.loading import why_not_loadable
 from graphhalf.graphdef.opencv.own_text_graph import Config, read_config
-from graphhalf.graphdef.signature import Signature, likely_outputs, resolve_signature
+from graphhalf.graphdef.signature import likely_outputs, resolve_signature
 from graphhalf.jobs.formats import Format, identify
 from graphhalf.jobs.opening import Model, open_model
 from graphhalf.options import VerifyOptions

@@ -11,11 +11,11 @@ import numpy as np
 from graphhalf.core.model import Built
 from graphhalf.core.plan import Choice, Plan
 from graphhalf.core.running import Probe
+from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
 from graphhalf.export.canonical import free_name, value_names
 from graphhalf.export.conversion import convert
 from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.signature import Signature
 from graphhalf.onnx.reading import OnnxFile
 from graphhalf.onnx.weights import name_weights
 from graphhalf.precision.floats import Array, narrow

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from graphhalf.core.signature import Input, Signature
 from graphhalf.errors import InputError
 from graphhalf.export.canonical import attribute
 from graphhalf.graphdef.scopes import Scope, node_name
-from graphhalf.graphdef.signature import Input, Signature, describe_input
+from graphhalf.graphdef.signature import describe_input
 from graphhalf.precision.floats import Floats
 from graphhalf.support.files import explain_read_errors
 from graphhalf.support.optional import require

@@ -77,7 +77,7 @@ def read_plan(path: Path, weights: Sequence[Weight]) -> Plan:
 def parse_plan(label: str, data: bytes, weights: Sequence[Weight]) -> Plan:
     """A plan may have been edited, so the range guard has its say again."""
     try:
-        document = json.loads(decode_text(data))
+        document = json.loads(decode_text(data, errors="replace"))
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it does not say that it is one")
         if (version := _field(document, "version", int)) != VERSION:

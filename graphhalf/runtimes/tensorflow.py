@@ -8,7 +8,7 @@ import numpy as np
 from graphhalf.core.running import Feed, ModelFile, Run, as_run_error, by_output
 from graphhalf.core.weight import Weight
 from graphhalf.errors import RunError
-from graphhalf.graphdef.scopes import Scope, control_inputs, node_name, scopes_of
+from graphhalf.graphdef.scopes import Scope, control_inputs, node_name
 from graphhalf.graphdef.signature import tensor_name
 from graphhalf.graphdef.tensors import store
 from graphhalf.precision.floats import Array, Floats
@@ -71,7 +71,7 @@ class TensorFlowProbe:
 
     def _load(self) -> "_Session":
         graph = self._scopes[""].graph.copy()
-        for scope in scopes_of(graph).values() if self._built_in else ():
+        for scope in graph.scopes.values() if self._built_in else ():
             for name, node in scope.nodes.items():
                 if (values := self._built_in.get(scope.qualified(name))) is not None:
                     store(graph, node, "float32", values.tobytes())

@@ -1,6 +1,7 @@
 """Files: errors that name them, and writes that lose nothing to a failure or to Ctrl-C."""
 
-import codecs
+import io
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -21,11 +22,12 @@ def same_file(first: Path, second: Path) -> bool:
         return os.path.realpath(first) == os.path.realpath(second)
 
 
-def decode_text(data: bytes) -> str:
-    """Accepts what editors and shells write: a byte-order mark, UTF-16, any line ending."""
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def decode_text(data: bytes, errors: str = "backslashreplace") -> str:
+    """Takes a byte-order mark, UTF-16 and any line ending.
+
+    A byte that is not UTF-8 becomes the escape that stands for it in protobuf's text format.
+    """
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors).read()
 
 
 @contextmanager

@@ -10,7 +10,6 @@ from graphhalf.core.weight import Weight
 from graphhalf.errors import MissingExtraError, RunError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.model import FrozenTarget
-from graphhalf.graphdef.scopes import scopes_of
 from graphhalf.graphdef.storage.widening import widen_graph
 from graphhalf.planning.sensitivity import Gauge
 from graphhalf.precision.floats import Floats
@@ -50,7 +49,7 @@ def changed_weights(original: FrozenTarget, small: Graph) -> dict[str, Floats]:
     """Reads them from a shrunk graph for which there is no plan at hand."""
     widening = widen_graph(small)
     stored = {}
-    for scope in scopes_of(widening.graph).values():
+    for scope in widening.graph.scopes.values():
         for name, node in scope.nodes.items():
             source = scope.origin(node, 0) if node.op == "Identity" else node
             if constant := scope.constant(source):

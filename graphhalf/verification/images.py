@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from graphhalf.core.signature import Input
 from graphhalf.errors import InputError, UsageError
-from graphhalf.graphdef.signature import Input
 from graphhalf.options import VerifyOptions
 from graphhalf.precision.floats import Array
 from graphhalf.support.files import explain_read_errors

@@ -8,16 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from graphhalf.core.running import Feed
+from graphhalf.core.signature import Input, fits, shape_flag
 from graphhalf.errors import InputError, UsageError, did_you_mean, gist
 from graphhalf.graphdef.scopes import Scope, node_name
-from graphhalf.graphdef.signature import (
-    Input,
-    describe_input,
-    fits,
-    is_channels_last,
-    plain_name,
-    shape_flag,
-)
+from graphhalf.graphdef.signature import describe_input, is_channels_last, plain_name
 from graphhalf.options import VerifyOptions
 from graphhalf.precision.floats import Array
 from graphhalf.support import limits

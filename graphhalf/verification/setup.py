@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from graphhalf.core.running import Feed
+from graphhalf.core.signature import Signature
 from graphhalf.graphdef import outputs
 from graphhalf.graphdef.opencv.own_text_graph import Config
-from graphhalf.graphdef.scopes import Scope, node_name
-from graphhalf.graphdef.signature import Signature, checked_names, resolve_signature
+from graphhalf.graphdef.scopes import node_name
+from graphhalf.graphdef.signature import checked_names, resolve_signature
 from graphhalf.jobs.opening import Model
 from graphhalf.options import VerifyOptions
 from graphhalf.verification.samples import make_feeds
@@ -28,7 +29,7 @@ def set_up(
     model: Model, config: Config | None, options: VerifyOptions, known: Signature | None = None
 ) -> Setup:
     """`known` is the signature of the shrunk model, where that has settled it."""
-    main, net = model.main, Scope(config.graph) if config else None
+    main, net = model.main, config.graph.main if config else None
     nodes = main.nodes.keys() | (net.nodes.keys() if net else set())
     named = checked_names(main.graph.label, "--outputs", options.outputs, nodes)
     inputs = options.inputs or (known.input_names if known else ())

@@ -12,7 +12,7 @@ from graphhalf.errors import RunError, UsageError
 from graphhalf.graphdef import outputs
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.own_text_graph import Config
-from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.scopes import node_name
 from graphhalf.graphdef.signature import is_channels_last
 from graphhalf.jobs.opening import Model
 from graphhalf.options import RUNTIMES, VerifyOptions
@@ -49,7 +49,7 @@ class Trial:
         self._tolerance = options.error_limit
         tensorflow.check_affordable(model.scopes)
         self._model, self._config, self._setup, self._options = model, config, setup, options
-        self._net = Scope(config.graph) if config else model.main
+        self._net = config.graph.main if config else model.main
         self._unordered = outputs.after_suppression(model.main) | outputs.after_suppression(
             self._net
         )

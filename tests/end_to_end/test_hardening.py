@@ -8,14 +8,14 @@ import sys
 import pytest
 
 from fuzz import graph, plan
-from graphhalf.graphdef.schema import DT_FLOAT, new_graph_def
+from graphhalf.graphdef.schema import DT_FLOAT, GraphDef
 from tests.conftest import DIGITS
 
 MEMORY_CAP = 1536 * 2**20
 
 
 def digits_with(change):
-    graph_def = new_graph_def.FromString(DIGITS.read_bytes())
+    graph_def = GraphDef.FromString(DIGITS.read_bytes())
     change(graph_def, {node.name: node for node in graph_def.node})
     return graph_def.SerializeToString()
 

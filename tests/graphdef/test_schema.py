@@ -1,6 +1,6 @@
 import tensorflow as tf
 
-from graphhalf.graphdef.schema import DATA_TYPES, dtype_name, new_graph_def
+from graphhalf.graphdef.schema import DATA_TYPES, GraphDef, dtype_name
 
 
 def assert_same_fields(ours, theirs, seen):
@@ -22,7 +22,7 @@ def assert_same_fields(ours, theirs, seen):
 
 def test_schema_matches_tensorflows_descriptors():
     seen = set()
-    assert_same_fields(new_graph_def.DESCRIPTOR, tf.compat.v1.GraphDef.DESCRIPTOR, seen)
+    assert_same_fields(GraphDef.DESCRIPTOR, tf.compat.v1.GraphDef.DESCRIPTOR, seen)
     assert len(seen) > 25
 
 

@@ -7,7 +7,6 @@ from graphhalf.core.running import Call
 from graphhalf.graphdef.freezing import sources
 from graphhalf.graphdef.freezing.tidying import tidy
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import Scope
 from graphhalf.graphdef.signature import resolve_signature
 from graphhalf.jobs.formats import Format
 from graphhalf.options import VerifyOptions
@@ -31,8 +30,6 @@ def freeze(path: Path, format: Format, options: VerifyOptions) -> Frozen:
         source = sources.from_checkpoint(path, options.inputs, options.outputs)
 
     outputs = options.outputs or source.outputs
-    signature = resolve_signature(
-        Scope(source.graph), options.inputs, outputs, options.input_shapes
-    )
+    signature = resolve_signature(source.graph.main, options.inputs, outputs, options.input_shapes)
     declared = tuple(name for name in source.outputs if name in signature.outputs)
     return Frozen(tidy(source.graph, signature), declared, source.call)

@@ -6,14 +6,17 @@ from typing import Any
 from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.reading import from_bytes
-from graphhalf.graphdef.rewrites.renaming import apply_names
-from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.reshapes import ShapeOf
+from graphhalf.graphdef.scopes import node_name, remove_attrs
+from graphhalf.graphdef.signature import tensor_name
 from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
 
+_BARS_TO_INLINING = ("_XlaMustCompile", "_noinline")  # Keras compiles grouped convolutions
+
 
 def from_tensorflow(label: str, graph_def: Any) -> Graph:
-    return from_bytes(label, graph_def.SerializeToString(deterministic=True)).copy()
+    return from_bytes(label, graph_def.SerializeToString(deterministic=True))
 
 
 def to_tensorflow(graph: Graph) -> Any:
@@ -25,7 +28,29 @@ def optimised(graph: Graph, ends: Sequence[str], *passes: str) -> Graph:
     return from_tensorflow(graph.label, result)
 
 
-def static_tensors(graph: Graph) -> Any:
+def inline_calls(graph: Graph, ends: Sequence[str]) -> Graph:
+    """Loops stay functions, which every tool reads better than Switch and Merge."""
+    if not graph.proto.library.function:
+        return graph
+    for scope in graph.scopes.values():
+        if scope.function is not None:
+            remove_attrs(scope.function, *_BARS_TO_INLINING)
+        for node in scope.nodes.values():
+            remove_attrs(node, "_lower_using_switch_merge", *_BARS_TO_INLINING)
+    return optimised(graph, ends, "function")
+
+
+def static_shapes(graph: Graph) -> ShapeOf:
+    tensors = _imported(graph)
+
+    def shape_of(name: str) -> tuple[int | None, ...] | None:
+        shape = tensors.get_tensor_by_name(tensor_name(name)).shape
+        return None if shape.rank is None else tuple(shape)
+
+    return shape_of
+
+
+def _imported(graph: Graph) -> Any:
     """The graph as TensorFlow sees it, with the type and the shape of every tensor inferred."""
     tf = require("tensorflow")
     with tf.Graph().as_default() as imported:
@@ -35,7 +60,7 @@ def static_tensors(graph: Graph) -> Any:
 
 def rename_nodes(graph: Graph, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> None:
     """Each mapping is from the name wanted to the tensor that is to have it."""
-    scope, tensors = Scope(graph), static_tensors(graph)
+    scope, tensors = graph.main, _imported(graph)
     new_names = {node_name(tensor): name for name, tensor in inputs.items()}
     for name, tensor in outputs.items():
         if name in inputs:
@@ -49,4 +74,4 @@ def rename_nodes(graph: Graph, inputs: Mapping[str, str], outputs: Mapping[str, 
     for name in (*inputs, *outputs):
         if name in scope.nodes and name not in new_names:
             new_names[name] = scope.free_name(f"{name}/inner")
-    apply_names(graph, new_names)
+    scope.rename_all(new_names)

@@ -4,7 +4,6 @@ import re
 
 from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import scopes_of
 from graphhalf.support.optional import require
 
 _OBSTACLES = {
@@ -25,7 +24,7 @@ _OBSTACLES = {
 
 def check_freezable(graph: Graph) -> None:
     """`graph` holds only what the outputs need."""
-    scopes = scopes_of(graph)
+    scopes = graph.scopes
     examples = {node.op: name for scope in scopes.values() for name, node in scope.nodes.items()}
     for op in sorted(examples.keys() - scopes.keys()):
         for pattern, (problem, remedy) in _OBSTACLES.items():

@@ -11,16 +11,16 @@ import numpy as np
 from google.protobuf import text_format
 
 from graphhalf.checkpoint.catalog import read_catalog
-from graphhalf.checkpoint.locating import find_prefix, plain_name
+from graphhalf.checkpoint.locating import find_prefix, name_with_step
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.core.running import Call, Feed
 from graphhalf.errors import GraphhalfError, InputError, UsageError, did_you_mean, gist
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, rename_nodes, to_tensorflow
 from graphhalf.graphdef.freezing.obstacles import check_freezable
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.graphdef.rewrites.renaming import apply_free_names
-from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs, scopes_of
+from graphhalf.graphdef.rewrites.names import grant_free_names
+from graphhalf.graphdef.rewrites.pruning import pruned
+from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
 from graphhalf.graphdef.signature import checked_names, resolve_signature, tensor_name
 from graphhalf.precision.floats import Array
 from graphhalf.support import private_tensorflow
@@ -84,7 +84,7 @@ def _name_after_variables(graph: Graph, traced: Any, variables: Sequence[Any]) -
         for handle, placeholder in traced.graph.captures
         if (path := paths.get(id(handle)))
     )
-    apply_free_names(graph, wishes)
+    grant_free_names(graph, wishes)
 
 
 def from_saved_model(path: Path, key: str | None) -> Source:
@@ -122,7 +122,7 @@ def from_saved_model(path: Path, key: str | None) -> Source:
 
 def from_checkpoint(path: Path, inputs: Sequence[str], outputs: Sequence[str]) -> Source:
     prefix = find_prefix(path)
-    file = path if path.suffix == ".meta" else prefix.with_name(f"{plain_name(prefix)}.meta")
+    file = path if path.suffix == ".meta" else prefix.with_name(f"{name_with_step(prefix)}.meta")
     if not file.is_file():
         raise InputError(
             f"{path} is a checkpoint with no graph: {file.name} is missing. Export a SavedModel, "
@@ -152,20 +152,20 @@ def _restored(
     """A session serves for TensorFlow 1 and 2, and revives no optimizer, which can fail."""
     tf = require("tensorflow")
     whole = from_tensorflow(str(path), meta.graph_def)
-    for scope in scopes_of(whole).values():
+    for scope in whole.scopes.values():
         for node in scope.nodes.values():
             node.ClearField("device")
             if scope.function is None:  # shapes inferred by an old release can be refused now
                 remove_attrs(node, "_output_shapes")
-    signature = resolve_signature(Scope(whole), [*inputs.values()], [*outputs.values()])
-    check_freezable(prune(whole, signature.outputs, signature.inputs))
+    signature = resolve_signature(whole.main, [*inputs.values()], [*outputs.values()])
+    check_freezable(pruned(whole, signature.outputs, signature.inputs))
 
     saver = meta.saver_def
     restoring = [saver.restore_op_name, saver.filename_tensor_name] if prefix else []
-    needed = prune(
+    needed = pruned(
         whole, [*signature.outputs, *signature.input_names, *restoring], signature.inputs
     )
-    _add_readers(Scope(needed))
+    _add_readers(needed.main)
     remedy = "Check that its files are whole and belong together, and that it has no custom op."
     with _explained(path, "it cannot be frozen", remedy), tf.Graph().as_default():
         tf.import_graph_def(to_tensorflow(needed), name="")

@@ -78,7 +78,7 @@ def _without_config(main: Scope, is_standalone: bool) -> Loading:
                     "OpenCV orders this net's inputs or outputs differently now. Name them in "
                     "setInput() and forward(), or run again with --standalone."
                 )
-            return Loading(text_file.render(text.proto), True, tuple(notes))
+            return Loading(text_file.render(text.graph.proto), True, tuple(notes))
     if missing := importer.missing_ops(main):
         notes.append(
             f"OpenCV's TensorFlow importer lacks {listed(missing)}, so it needs custom layers or "

@@ -24,12 +24,12 @@ class Config:
             if node.op in ops.BATCH_NORMS:  # the two runtimes differ in the default
                 node.attr["is_training"].b = attr(node, "is_training", "b", False)
         net.proto.node.extend(c.node for c in model.constants() if c.node.name not in own)
-        return Scope(net)
+        return net.main
 
 
 def read_config(path: Path, model: Scope) -> Config:
     graph = Graph(str(path), parse_text(path, skip_unknown_fields=True))
-    scope = Scope(graph)
+    scope = graph.main
     if not scope.nodes:
         raise InputError(f"{path} has no nodes. --config takes the text graph that OpenCV loads.")
     for node in (node for node in scope.nodes.values() if node.op in ops.KERNEL_POSITIONS):

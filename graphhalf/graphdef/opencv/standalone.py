@@ -5,14 +5,14 @@ node whose op is `Dropout`, and TensorFlow has no such op, so a function may tak
 """
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.schema import DT_FLOAT, DT_HALF, FunctionDef, NodeDef, new_graph_def
+from graphhalf.graphdef.schema import DT_FLOAT, DT_HALF, FunctionDef, NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, remove_attrs
 
 _NAME = "Dropout"
 
 
 def _cast_function() -> FunctionDef:
-    function = new_graph_def().library.function.add()
+    function = FunctionDef()
     function.signature.name = _NAME
     function.signature.input_arg.add(name="stored", type=DT_HALF)
     function.signature.output_arg.add(name="wide", type=DT_FLOAT)
@@ -39,11 +39,9 @@ def hide_casts(scope: Scope) -> None:
     casts = [node for node in scope.nodes.values() if is_weight_cast(scope, node)]
     if not casts:
         return
-    functions = scope.graph.proto.library.function
-    namesakes = [function for function in functions if function.signature.name == _NAME]
-    if not namesakes:
-        functions.append(_cast_function())
-    elif namesakes != [_cast_function()]:
+    if _NAME not in scope.graph.scopes:
+        scope.graph.add_function(_cast_function())
+    elif scope.graph.scopes[_NAME].function != _cast_function():
         raise InputError(
             f"{scope.graph.label} already has a function named {_NAME}, and --standalone needs "
             "that name. Rename the function, or leave out --standalone."

@@ -11,16 +11,16 @@ import numpy as np
 
 from graphhalf.core.weight import is_vector
 from graphhalf.graphdef import ops
-from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.editing import make_constant
+from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.clean_up import resolve_patterns
 from graphhalf.graphdef.opencv.ordering import execution_order, file_order
 from graphhalf.graphdef.opencv.standalone import is_weight_cast
-from graphhalf.graphdef.rewrites.renaming import apply_names
-from graphhalf.graphdef.schema import GraphDef, NodeDef, new_graph_def
+from graphhalf.graphdef.schema import GraphDef, NodeDef
 from graphhalf.graphdef.scopes import Scope, data_inputs, node_name, port_of
-from graphhalf.graphdef.tensors import Constant, make_constant
+from graphhalf.graphdef.tensors import Constant
 from graphhalf.support.text import listed
 
 # Beyond these, the text would hold weights in full and undo the saving.
@@ -34,18 +34,18 @@ class CannotCarry(Exception):
 
 @dataclass(frozen=True)
 class TextGraph:
-    proto: GraphDef
+    graph: Graph
     keeps_output_order: bool
 
 
 def make_text_graph(graph: Graph) -> TextGraph:
-    return _Builder(Scope(graph.copy())).build()
+    return _Builder(graph.copy().main).build()
 
 
 class _Builder:
     def __init__(self, scope: Scope) -> None:
-        self._scope, self._folder = scope, Folder(scope)
-        self._text = new_graph_def()
+        self._scope, self._evaluator = scope, ConstantEvaluator(scope)
+        self._text = Graph("").main
         self._computed: dict[str, str] = {}
         self._resolved: dict[str, str] = {}
         self._new_shapes: set[str] = set()
@@ -58,12 +58,12 @@ class _Builder:
             if not self._is_stepped_over(node) and node.op != "NoOp"
         }
         read = {source for sources in original.values() for source in sources}
-        sinks = {n for n in original if n not in read and not self._folder.is_constant(n)}
+        sinks = {n for n in original if n not in read and not self._evaluator.is_constant(n)}
 
-        self._new_shapes = set(resolve_patterns(scope, self._folder))
+        self._new_shapes = set(resolve_patterns(scope, self._evaluator))
         needed = scope.ancestors(sinks, data_only=True)
         layers = [scope.nodes[name] for name in original if name in needed]
-        layers = [node for node in layers if not self._folder.is_constant(node.name)]
+        layers = [node for node in layers if not self._evaluator.is_constant(node.name)]
         if lacking := sorted({node.op for node in layers if not self._is_layer(node)}):
             raise CannotCarry(f"it uses {listed(lacking)}")
         if not layers:
@@ -71,17 +71,17 @@ class _Builder:
         for node in layers:
             self._add_layer(node)
         text = self._ordered(original, sinks)
-        self._merge_batch_norms(text.proto)
+        self._merge_batch_norms(text.graph.main)
         return text
 
-    def _merge_batch_norms(self, text: GraphDef) -> None:
+    def _merge_batch_norms(self, net: Scope) -> None:
         """For x * a + b with b computed, OpenCV's clean-up gives one layer, named as the sum.
 
         Left apart, the sum would also fail on a batch in OpenCV 5.0.
         """
-        net, computed = Scope(Graph("", text)), {*self._computed.values()}
+        computed = {*self._computed.values()}
         new_names: dict[str, str] = {}
-        for mul in (node for node in text.node if node.op == "Mul"):
+        for mul in (node for node in net.node_list if node.op == "Mul"):
             edge = net.only_reader(mul.name)
             if edge is None or edge.node.op != "AddV2" or edge.position:
                 continue
@@ -91,18 +91,19 @@ class _Builder:
                 edge.node.op, name = "Add", edge.node.name
                 new_names |= {mul.name: name, name: self._scope.free_name(f"{name}/merged")}
         if new_names:
-            apply_names(net.graph, new_names)
+            net.rename_all(new_names)
 
     def _ordered(self, original: dict[str, list[str]], sinks: set[str]) -> TextGraph:
-        nodes = {node.name: node for node in self._text.node}
+        nodes = self._text.nodes
         sources = {name: list(map(node_name, node.input)) for name, node in nodes.items()}
         if len(execution_order(sources)) < len(sources):
             raise CannotCarry("it has a cycle")
         inputs = {name for name, node in nodes.items() if node.op == "Placeholder"}
         if len(sinks) < 2 and len(inputs) < 2:
-            return TextGraph(self._text, True)
+            return TextGraph(self._text.graph, True)
         order = file_order(original, sources, [inputs, sinks - inputs])
-        return TextGraph(new_graph_def(node=[nodes[name] for name in order or nodes]), bool(order))
+        ordered = GraphDef(node=[nodes[name] for name in order or nodes])
+        return TextGraph(Graph("", ordered), bool(order))
 
     def _is_stepped_over(self, node: NodeDef) -> bool:
         return node.op in importer.STEPPED_OVER or is_weight_cast(self._scope, node)
@@ -141,12 +142,12 @@ class _Builder:
         )
 
     def _is_scalar(self, reference: str) -> bool:
-        value = self._folder.value(reference)
+        value = self._evaluator.value(reference)
         return value is not None and value.size == 1
 
     def _add_layer(self, node: NodeDef) -> None:
         inputs = [self._input(node, i, source) for i, source in enumerate(data_inputs(node))]
-        layer = self._text.node.add(name=node.name, op=node.op, input=inputs)
+        layer = self._text.add(node.name, node.op, inputs)
         for key, value in node.attr.items():
             is_needed = not key.startswith("_") or node.op == "Placeholder"
             if is_needed and not value.HasField("tensor"):
@@ -160,14 +161,14 @@ class _Builder:
     def _stored(self, name: str) -> NodeDef | None:
         node = self._scope.nodes.get(name)
         is_stored = node is not None and node.op in ("Const", "Dequantize")
-        return node if is_stored and self._folder.is_constant(name) else None
+        return node if is_stored and self._evaluator.is_constant(name) else None
 
     def _input(self, reader: NodeDef, position: int, reference: str) -> str:
         reference = self._resolve(reference)
         name = node_name(reference)
         if name in self._new_shapes:
-            self._text.node.append(self._scope.nodes[name])
-        elif self._folder.is_constant(name):
+            self._text.add(name, "Const", []).CopyFrom(self._scope.nodes[name])
+        elif self._evaluator.is_constant(name):
             stored = self._stored(name)
             if stored is None or self._is_misread(stored, reader, position):
                 return self._computed_constant(name)
@@ -181,18 +182,18 @@ class _Builder:
         if not constant.is_numeric or constant.stored_count == constant.count:
             return False
         default = _BATCH_NORM_DEFAULTS.get(position) if reader.op in ops.BATCH_NORMS else None
-        values = self._folder.value(stored.name)
+        values = self._evaluator.value(stored.name)
         return default is None or values is None or not np.all(values == default)
 
     def _computed_constant(self, name: str) -> str:
         if name not in self._computed:
-            values = self._folder.value(name)
+            values = self._evaluator.value(name)
             if values is None or values.size > (
                 _MOST_VECTOR_VALUES if is_vector(values.shape) else _MOST_MATRIX_VALUES
             ):
                 raise CannotCarry(f"{name} is a large constant that has to be computed")
             # The name must not be in the binary file too.
-            node = self._text.node.add(name=self._scope.free_name(f"{name}/folded"))
-            make_constant(self._scope.graph, node, values)
+            node = self._text.add(self._scope.free_name(f"{name}/folded"), "Const", [])
+            make_constant(self._text, node, values)
             self._computed[name] = node.name
         return self._computed[name]

@@ -1,23 +1,27 @@
-"""Removing nodes."""
+"""Removes the nodes and functions that the outputs do not need."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from graphhalf.core.signature import Input
 from graphhalf.errors import UsageError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import AttrValue, NodeDef, data_type_of
 from graphhalf.graphdef.scopes import Scope, node_name
-from graphhalf.graphdef.signature import Input
 
 
-def prune(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) -> Graph:
-    """A copy with only what `outputs` need, in which each of `inputs` is a Placeholder."""
-    pruned = graph.copy()
-    scope = Scope(pruned)
+def prune(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) -> bool:
+    """Each of `inputs` becomes a Placeholder first, which cuts off what fed it."""
+    scope = graph.main
     for tensor in inputs:
         _make_placeholder(scope, tensor)
-    remove_nodes(scope, scope.nodes.keys() - scope.ancestors(map(node_name, outputs)))
-    remove_unused_functions(pruned)
-    return pruned
+    unused = scope.nodes.keys() - scope.ancestors(map(node_name, outputs))
+    scope.remove(unused)
+    return remove_unused_functions(graph) or bool(unused or inputs)
+
+
+def pruned(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) -> Graph:
+    prune(twin := graph.copy(), outputs, inputs)
+    return twin
 
 
 def _make_placeholder(scope: Scope, tensor: Input) -> None:
@@ -25,8 +29,9 @@ def _make_placeholder(scope: Scope, tensor: Input) -> None:
         raise UsageError(f"--inputs {tensor.name}: that node has several outputs. Name another.")
     node = scope.nodes[tensor.name]
     node.op = "Placeholder"
-    for field in ("input", "attr", "experimental_type"):
-        node.ClearField(field)
+    scope.set_inputs(node, [])
+    node.ClearField("attr")
+    node.ClearField("experimental_type")
     node.attr["dtype"].type = data_type_of(tensor.dtype)
     shape = node.attr["shape"].shape
     shape.unknown_rank = tensor.shape is None
@@ -34,37 +39,21 @@ def _make_placeholder(scope: Scope, tensor: Input) -> None:
         shape.dim.add(size=-1 if size is None else size)
 
 
-def remove_nodes(scope: Scope, names: Collection[str]) -> None:
-    """Afterwards the scope's index is stale: make a new one."""
-    if not names:
-        return
-    kept = [node for node in scope.node_list if node.name not in names]
-    gone = {f"loc:@{name}".encode() for name in names}
-    for node in kept:
-        if "_class" in node.attr:  # TensorFlow refuses colocation with a node that is missing
-            partners = node.attr["_class"].list.s
-            partners[:] = [partner for partner in partners if partner not in gone]
-            if not partners:
-                del node.attr["_class"]
-    del scope.node_list[:]
-    scope.node_list.extend(kept)
-
-
-def remove_unused_functions(graph: Graph) -> None:
+def remove_unused_functions(graph: Graph) -> bool:
     library = graph.proto.library
     functions = {function.signature.name: function for function in library.function}
-    if not functions:
-        return
-    used, waiting = set(), list(graph.proto.node)
+    used, waiting = set(), list(graph.proto.node) if functions else []
     while waiting:
         for name in _names_called(waiting.pop()):
             if name in functions and name not in used:
                 used.add(name)
                 waiting += functions[name].node_def
-    gradients = [g for g in library.gradient if {g.function_name, g.gradient_func} <= used]
-    library.Clear()
-    library.function.extend(function for name, function in functions.items() if name in used)
-    library.gradient.extend(gradients)
+    if functions:
+        graph.keep_functions(used)
+        gradients = [g for g in library.gradient if {g.function_name, g.gradient_func} <= used]
+        del library.gradient[:], library.registered_gradients[:]
+        library.gradient.extend(gradients)
+    return len(used) < len(functions)
 
 
 def _names_called(node: NodeDef) -> list[str]:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import attr
 from graphhalf.graphdef.weights import Found
@@ -16,17 +16,17 @@ from graphhalf.precision.grid import Grid
 from graphhalf.precision.layout import KernelLayout
 
 
-def trained_grid(found: Found, layout: KernelLayout, folder: Folder) -> Grid | None:
+def trained_grid(found: Found, layout: KernelLayout, evaluator: ConstantEvaluator) -> Grid | None:
     """For Const -> FakeQuant, with or without the Mul of a folded batch norm in between."""
     scope, node, factors = found.scope, found.constant.node, None
     while edge := scope.only_reader(node.name):
         node = edge.node
         if node.op == "Mul" and factors is None and edge.position < 2 <= len(node.input):
-            if (factors := folder.value(node.input[1 - edge.position])) is None:
+            if (factors := evaluator.value(node.input[1 - edge.position])) is None:
                 return None
         elif node.op != "Identity":
             break
-    levels = _levels_of(node, folder) if edge and edge.position == 0 else None
+    levels = _levels_of(node, evaluator) if edge and edge.position == 0 else None
     if levels is None:
         return None
     if factors is None:
@@ -41,12 +41,12 @@ def trained_grid(found: Found, layout: KernelLayout, folder: Folder) -> Grid | N
     return Grid(layout, *levels, scales.reshape(-1), is_trained=True)
 
 
-def _levels_of(node: NodeDef, folder: Folder) -> tuple[np.float32, int] | None:
+def _levels_of(node: NodeDef, evaluator: ConstantEvaluator) -> tuple[np.float32, int] | None:
     """The step and the lowest level, with the range nudged to put zero on a level."""
     if node.op == "FakeQuantWithMinMaxArgs":
         low, high = attr(node, "min", "f", -6.0), attr(node, "max", "f", 6.0)
     elif node.op == "FakeQuantWithMinMaxVars":
-        ends = [folder.value(reference) for reference in node.input[1:3]]
+        ends = [evaluator.value(reference) for reference in node.input[1:3]]
         numbers = [float(end.item()) for end in ends if end is not None and end.size == 1]
         low, high = numbers if len(numbers) == 2 else (0, 0)
     else:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from graphhalf.graphdef.editing import add_constant
 from graphhalf.graphdef.schema import DT_FLOAT, DT_QUINT8, NodeDef, data_type_of
 from graphhalf.graphdef.scopes import Scope, control_inputs, remove_attrs
-from graphhalf.graphdef.tensors import Constant, make_constant, store
+from graphhalf.graphdef.tensors import Constant, store
 from graphhalf.graphdef.wire import Payload
 from graphhalf.precision.floats import Array, Bits, HalfType, narrow
 from graphhalf.precision.grid import Grid
@@ -65,13 +66,6 @@ def store_as_uint8(scope: Scope, node: NodeDef, grid: Grid, levels: Callable[[],
     dequantize.attr["T"].type = DT_QUINT8
     dequantize.attr["mode"].s = b"MIN_FIRST"
     return dequantize
-
-
-def add_constant(scope: Scope, name: str, values: Array, beside: NodeDef) -> NodeDef:
-    """The control inputs of `beside` put the new Const in the same loop or branch."""
-    node = scope.add(name, "Const", control_inputs(beside), beside.device)
-    make_constant(scope.graph, node, values)
-    return node
 
 
 def half_overhead(scope: Scope, node: NodeDef) -> int:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from graphhalf.graphdef.editing import add_constant
 from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, remove_attrs
-from graphhalf.graphdef.storage.forms import add_constant, half_overhead, node_bytes, store_as_half
+from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
+from graphhalf.graphdef.storage.forms import half_overhead, node_bytes, store_as_half
 from graphhalf.graphdef.storage.placement import (
     IntoBatchNorm,
     IntoFactor,
@@ -107,7 +108,7 @@ def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels
 
 
 def _add_scales(scope: Scope, dequantize: NodeDef, scales: Floats) -> NodeDef:
-    stored_kernel = scope.producer(dequantize, 0)
+    stored_kernel = scope.nodes[node_name(dequantize.input[0])]
     return add_constant(scope, dequantize.name + SCALES_SUFFIX, scales, stored_kernel)
 
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.folding import Folder
+from graphhalf.graphdef.editing import make_constant
+from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.rewrites.pruning import remove_nodes, remove_unused_functions
+from graphhalf.graphdef.rewrites.pruning import remove_unused_functions
 from graphhalf.graphdef.schema import DT_BFLOAT16, DT_FLOAT, DT_HALF, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, control_inputs, remove_attrs, scopes_of
+from graphhalf.graphdef.scopes import Scope, attr, control_inputs, remove_attrs
 from graphhalf.graphdef.storage.scaling import NORMALIZED_SUFFIX, SCALES_SUFFIX
-from graphhalf.graphdef.tensors import Constant, make_constant, store
+from graphhalf.graphdef.tensors import Constant, store
 from graphhalf.graphdef.walker import Walker
 from graphhalf.graphdef.wire import Payload
 from graphhalf.support.globs import matches
@@ -34,9 +35,9 @@ def widen_graph(source: Graph, keep: Sequence[str] = ()) -> Widening:
     The constants in the result describe the tensors as they were.
     """
     result = Widening(source.copy())
-    before = scopes_of(source)
+    before = source.scopes
     throughout = _computes_in_16_bits(before)
-    for name, scope in scopes_of(result.graph).items():
+    for name, scope in result.graph.scopes.items():
         _widen_halves(before[name], scope, keep, throughout, result)
         _widen_dequantized(before[name], scope, keep, result)
     if throughout:
@@ -124,20 +125,19 @@ def _widen_dequantized(before: Scope, scope: Scope, keep: Sequence[str], result:
         if matches(weight_name, keep):
             result.kept[weight_name] = stored
             continue
-        values = Folder(_only_needed_by(before, whole.name)).value(whole.name)
+        values = ConstantEvaluator(_only_needed_by(before, whole.name)).value(whole.name)
         if values is None or attr(node, "dtype", "type", DT_FLOAT) != DT_FLOAT:
             result.warnings.append(f"{name} stays as it is: its kind of Dequantize is not known.")
             continue
         target = scope.nodes[whole.name]
         spent += before.ancestors([whole.name], data_only=True) - {whole.name}
-        target.input.extend(control_inputs(stored.node))
-        make_constant(scope.graph, target, values)
+        scope.set_inputs(target, [*target.input, *control_inputs(stored.node)])
+        make_constant(scope, target, values)
         if scope.function is not None:
             scope.redirect(target.name, target)
         result.widened[weight_name] = stored
     if spent:
-        fresh = Scope(scope.graph, scope.function)
-        remove_nodes(fresh, set(spent) - fresh.ancestors(fresh.nodes.keys() - set(spent)))
+        scope.remove(set(spent) - scope.ancestors(scope.nodes.keys() - set(spent)))
 
 
 def _with_scales(scope: Scope, dequantize: NodeDef) -> NodeDef:
@@ -151,11 +151,11 @@ def _only_needed_by(scope: Scope, name: str) -> Scope:
     """A scope of its own, so that each tensor is dropped as soon as it is decoded."""
     part = Graph(scope.graph.label, payloads=scope.graph.payloads)
     part.proto.node.extend(scope.nodes[n] for n in sorted(scope.ancestors([name], data_only=True)))
-    return Scope(part)
+    return part.main
 
 
 def _retype(result: Widening) -> None:
-    for scope in scopes_of(result.graph).values():
+    for scope in result.graph.scopes.values():
         for node in scope.nodes.values():
             if node.op in _READ_RAW_BYTES and _mentions_half(node):
                 raise InputError(

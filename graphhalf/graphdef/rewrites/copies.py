@@ -1,0 +1,31 @@
+"""Wires each node past Identity and its kin, and drops control edges.
+
+With no state left, a control edge matters only where it puts a node in a loop or a branch.
+"""
+
+from collections.abc import Collection
+
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.scopes import control_inputs, data_inputs, node_name, port_of
+
+_COPIES = ops.op_set("Identity IdentityN Snapshot StopGradient")
+
+
+def bypass_copies(graph: Graph, ends: Collection[str]) -> bool:
+    scope, is_changed = graph.main, False
+    framed = scope.descendants(n for n, node in scope.nodes.items() if node.op in ops.FRAME_STARTS)
+
+    def past_copies(reference: str) -> str:
+        while (source := scope.nodes[node_name(reference)]).op in _COPIES:
+            if source.name in framed or source.name in ends or (framed and control_inputs(source)):
+                break
+            reference = source.input[port_of(reference)]
+        return reference
+
+    for node in scope.node_list:
+        inputs = [*map(past_copies, data_inputs(node)), *(control_inputs(node) if framed else ())]
+        if inputs != node.input:
+            scope.set_inputs(node, inputs)
+            is_changed = True
+    return is_changed

@@ -1,0 +1,34 @@
+"""Replaces a Shape that is fully known, and a Reshape's computed target, with a Const."""
+
+import math
+
+import numpy as np
+
+from graphhalf.graphdef.editing import make_constant
+from graphhalf.graphdef.folding import ConstantEvaluator
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.reshapes import ShapeOf, shape_after_batch
+from graphhalf.graphdef.schema import dtype_name
+from graphhalf.graphdef.scopes import attr
+
+
+def fold_shapes(graph: Graph, shape_of: ShapeOf) -> bool:
+    scope, evaluator, is_changed = graph.main, ConstantEvaluator(graph.main), False
+    for node in [node for node in scope.node_list if node.op == "Reshape"]:
+        sizes = shape_after_batch(scope, evaluator, node)
+        if sizes and -1 in sizes:  # only one size may be left open, and it has to be the batch
+            whole = shape_of(node.input[0])
+            rest = math.prod(size or 0 for size in whole[1:]) if whole else 0
+            sizes = [n if n >= 0 else rest // -math.prod(sizes) for n in sizes] if rest else None
+        if sizes:
+            shape = scope.add(f"{node.name}/shape", "Const", [])
+            dtype = dtype_name(attr(node, "Tshape", "type", 3))
+            make_constant(scope, shape, np.array([-1, *sizes], dtype))
+            scope.set_inputs(node, [node.input[0], shape.name, *node.input[2:]])
+            is_changed = True
+    for node in [node for node in scope.node_list if node.op == "Shape"]:
+        if (known := shape_of(node.input[0])) is not None and None not in known:
+            dtype = dtype_name(attr(node, "out_type", "type", 3))
+            make_constant(scope, node, np.array(known, dtype))
+            is_changed = True
+    return is_changed
