@@ -2,6 +2,7 @@
 
 import random
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -54,7 +55,8 @@ def read(data: bytes, folder: Path) -> bool:
             return False
         model = open_model(source, VerifyOptions())
         if model.format == Format.BINARY_GRAPH:
-            _check_against_protobuf(data, model.graph.copy().serialized().to_bytes())
+            graph = model.model.graph
+            _check_against_protobuf(data, replace(graph, as_read=None).serialized().to_bytes())
         inspect(source)
         sizes = []
         for options in JOBS:

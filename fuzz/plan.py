@@ -9,25 +9,26 @@ import numpy as np
 from fuzz import engine
 
 with engine.instrumented(__name__):
+    from graphhalf.core.model import Model
     from graphhalf.errors import InputError
-    from graphhalf.graphdef.model import FrozenTarget
     from graphhalf.jobs.opening import open_model
     from graphhalf.options import VerifyOptions
     from graphhalf.planning.planfile import parse_plan, render_plan
     from graphhalf.planning.selection import Selection, make_plan
+    from graphhalf.precision.codecs import FLOAT16, UINT8
 
 MODEL = Path(__file__).resolve().parent.parent / "testdata" / "assorted.pb"
 
 
 @cache
-def target() -> FrozenTarget:
-    return FrozenTarget(open_model(MODEL, VerifyOptions()).scopes)
+def target() -> Model:
+    return open_model(MODEL, VerifyOptions()).model
 
 
 def seeds() -> list[bytes]:
-    plans = [make_plan(target().weights, Selection(), dtype) for dtype in ("float16", "uint8")]
+    plans = [make_plan(target().weights, Selection(), codec) for codec in (FLOAT16, UINT8)]
     fitted = tuple(
-        replace(c, offsets=np.ones(c.weight.shape, np.int8)) if c.storage == "uint8" else c
+        replace(c, offsets=np.ones(c.weight.shape, np.int8)) if c.codec is UINT8 else c
         for c in plans[1]
     )
     return [render_plan(plan).encode() for plan in (*plans, fitted)]

@@ -51,12 +51,12 @@ if TYPE_CHECKING:
         RunError,
         UsageError,
     )
-    from graphhalf.jobs.inspect import Inspection, inspect, load_tensor
+    from graphhalf.jobs.inspect import inspect, load_tensor
     from graphhalf.jobs.shrink import ShrunkGraph, shrink, shrink_graph
     from graphhalf.jobs.verify import verify
     from graphhalf.options import ShrinkOptions, VerifyOptions
     from graphhalf.report.data import as_data
-    from graphhalf.results import CheckFailed, ShrinkResult, Verification
+    from graphhalf.results import CheckFailed, Inspection, ShrinkResult, Verification
 else:
     _HOMES = (
         *(

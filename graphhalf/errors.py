@@ -1,6 +1,7 @@
 """Errors that the user can mend. Each message names the file, the cause and the remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -42,3 +43,14 @@ def gist(error: BaseException, length: int = 400) -> str:
         text = text.partition(start_of_dump)[0]
     text = " ".join(text.split()).rstrip(".") or type(error).__name__
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+@contextmanager
+def reraised_as(kind: Callable[[str], GraphhalfError], message: str = "{}") -> Iterator[None]:
+    """TensorFlow, Keras and the runtimes report a bad model through many unrelated classes."""
+    try:
+        yield
+    except (GraphhalfError, MemoryError):
+        raise
+    except Exception as error:
+        raise kind(gist(error).join(message.rsplit("{}", 1))) from error

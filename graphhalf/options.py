@@ -4,14 +4,13 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
 
-from graphhalf.core.weight import Storage
 from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.precision.codecs import CODECS
 from graphhalf.support.files import StrPath
 
 DEFAULT_TOLERANCE = 0.02
-DTYPES: tuple[str, ...] = get_args(Storage)
+DTYPES = tuple(CODECS)
 RUNTIMES = ("tensorflow", "opencv", "onnxruntime")
 
 _FLAG_OF_FIELD = {"input_shapes": "input-shape", "runtimes": "runtime"}
@@ -70,7 +69,7 @@ class VerifyOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ShrinkOptions(VerifyOptions):
-    dtype: Storage | None = None
+    dtype: str | None = None
     """float16, unless a budget or a plan chooses for each weight."""
     ops: Sequence[str] = ()
     keep: Sequence[str] = ()

@@ -1,11 +1,25 @@
 """What a job returns. The terminal, the JSON and the HTML page all show these same objects."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from graphhalf.core.plan import Reason
-from graphhalf.core.weight import Storage
 from graphhalf.errors import GraphhalfError
+
+Reason = Literal[
+    "selected",
+    "widened",
+    "budget",
+    "small",
+    "not_kernel",
+    "not_selected",
+    "keep",
+    "would_grow",
+    "overflow",
+    "underflow",
+    "non_finite",
+    "unsupported",
+]
 
 
 @dataclass(frozen=True)
@@ -48,7 +62,7 @@ class WeightResult:
     name: str
     shape: tuple[int, ...]
     ops: tuple[str, ...]
-    storage: Storage
+    storage: str
     reason: Reason
     detail: str
     bytes_before: int
@@ -86,7 +100,8 @@ class ShrinkResult:
     input_format: str
     output: str | None
     written: bool
-    dtype: Storage | Literal["mixed"]
+    dtype: str
+    """`mixed` if a budget or a plan chose for each weight."""
     bytes_before: int
     """Of a model that had to be frozen: the size of its frozen float32 graph."""
     bytes_after: int
@@ -99,6 +114,43 @@ class ShrinkResult:
     warnings: tuple[str, ...]
     budget: Budget | None
     verification: Verification | None
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...] | None
+
+
+@dataclass(frozen=True)
+class WeightInfo:
+    name: str
+    shape: tuple[int, ...]
+    bytes: int
+    ops: tuple[str, ...]
+    min: float
+    max: float
+    float16_risk: str | None
+    """Why the range guard would keep it float32."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    input: str
+    input_format: str
+    bytes: int
+    nodes: int
+    inputs: tuple[Input, ...]
+    outputs: tuple[str, ...]
+    ops: Mapping[str, int]
+    bytes_by_part: Mapping[str, int]
+    weights: tuple[WeightInfo, ...]
+    """The float32 Consts, largest first."""
+    sizes: Mapping[str, int]
+    """The file's size for each `--dtype`."""
+    sizes_with_ops_all: Mapping[str, int]
+    opencv_missing_ops: tuple[str, ...]
 
 
 class CheckFailed(GraphhalfError):

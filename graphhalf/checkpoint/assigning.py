@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from graphhalf.checkpoint.casting import FLOAT_TYPES, HALF_TYPES, cast
+from graphhalf.checkpoint.casting import FLOAT_TYPES, cast
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.checkpoint.roles import short_name
 from graphhalf.errors import InputError
-from graphhalf.precision.floats import Array, Floats, HalfType
-from graphhalf.precision.guard import NON_FINITE, hazard_of
+from graphhalf.precision.codecs import HALVES, Codec
+from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.guard import NON_FINITE
 from graphhalf.support.optional import require
 from graphhalf.support.private_tensorflow import storage_of_keras_variable
 from graphhalf.support.text import listed, shape_text
@@ -65,8 +66,8 @@ class Assigner:
         if wanted == self.catalog.variables[key].dtype:
             return self.reader.stored(key)
         values = self.reader.floats(key)
-        if wanted in HALF_TYPES:
-            self._guard(key, values, HALF_TYPES[wanted])
+        if wanted in HALVES:
+            self._guard(key, values, HALVES[wanted])
         return cast(values, wanted)
 
     def assign(self, key: str, variable: Any) -> None:
@@ -77,14 +78,14 @@ class Assigner:
             for replica in () if storage is None else replicas_of(storage):
                 replica.assign(share_of(storage, value))
 
-    def _guard(self, key: str, values: Floats, dtype: HalfType) -> None:
-        hazard = hazard_of(values, dtype)
+    def _guard(self, key: str, values: Floats, codec: Codec) -> None:
+        hazard = codec.hazard_of(values)
         if hazard == NON_FINITE:  # those survive any float type, but may hide other trouble
-            hazard = hazard_of(values[np.isfinite(values)], dtype)
+            hazard = codec.hazard_of(values[np.isfinite(values)])
         if hazard is None:
             return
         message = (
-            f"{self.catalog.prefix}: {self._describe(key)} does not fit a {dtype} variable: "
+            f"{self.catalog.prefix}: {self._describe(key)} does not fit a {codec.name} variable: "
             f"{hazard.detail}. Make that variable float32."
         )
         if hazard.kind == "overflow":

@@ -19,9 +19,9 @@ from graphhalf.checkpoint.locating import bundle_files, data_file, index_file, o
 from graphhalf.checkpoint.schema import MESSAGES
 from graphhalf.checkpoint.table import masked_crc32c, read_table
 from graphhalf.errors import InputError, gist
-from graphhalf.graphdef.schema import DATA_TYPES, dtype_name
 from graphhalf.support.limits import DECLARED_TENSOR_VALUES, TENSOR_RANK
 from graphhalf.support.protos import read_varint
+from graphhalf.support.tensorflow_types import DATA_TYPES, dtype_name
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 

@@ -5,11 +5,12 @@ Stored checkpoints depend on this, so any change needs a new version in the key 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.floats import Floats
+from graphhalf.precision.grid import Grid
 from graphhalf.precision.layout import KernelLayout
 
 FORMAT_VERSION = 1
@@ -22,7 +23,6 @@ _NOT_A_KERNEL = re.compile(
     r"(^|[/_])(bias(es)?|gamma|beta|alpha|mean|variance|states/\d+|quant_m(in|ax))(_\d+)?"
     r"(/ExponentialMovingAverage)?$"
 )
-_BLOCK_VALUES = 2**18
 
 
 def scales_key(name: str) -> str:
@@ -61,29 +61,6 @@ def scales_for(peaks: Floats) -> Floats:
     return np.asarray(peaks / np.float32(HIGHEST_LEVEL), np.float32)
 
 
-def quantize(kernel: Floats, scales: Floats) -> Array:
-    levels = np.empty(kernel.shape, np.int8)
-    # Dividing by infinity gives level 0 to a channel without a range.
-    divisors = np.broadcast_to(np.where(scales > 0, scales, np.float32(np.inf)), kernel.shape)
-    for block in _blocks(kernel.shape):
-        with np.errstate(over="ignore"):
-            positions = kernel[block] / divisors[block]
-        levels[block] = np.rint(positions.clip(-HIGHEST_LEVEL, HIGHEST_LEVEL, out=positions))
-    return levels
-
-
-def dequantize(levels: Array, scales: Floats) -> Floats:
-    values = levels.astype(np.float32)
-    values *= scales
-    return values
-
-
-def _blocks(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:
-    """Small regions that cover a tensor, so that no temporary array is as large as it is."""
-    axis, inner = len(shape) - 1, 1
-    while axis and inner * shape[axis] <= _BLOCK_VALUES:
-        axis, inner = axis - 1, inner * shape[axis]
-    step = max(_BLOCK_VALUES // max(inner, 1), 1)
-    for outer in np.ndindex(shape[:axis]):
-        for start in range(0, shape[axis], step):
-            yield (*outer, slice(start, start + step))
+def grid_of(shape: tuple[int, ...], scales: Floats) -> Grid:
+    layout = KernelLayout(shape, tuple(axis for axis, n in enumerate(scales.shape) if n > 1))
+    return Grid(layout, np.float32(1), -HIGHEST_LEVEL, HIGHEST_LEVEL, scales.reshape(-1))

@@ -5,10 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import text_format
-
 from graphhalf.checkpoint import limits
-from graphhalf.checkpoint.schema import MESSAGES
 from graphhalf.checkpoint.table import is_table
 from graphhalf.errors import InputError, did_you_mean, gist
 from graphhalf.support.text import listed
@@ -41,7 +38,7 @@ def is_checkpoint(path: Path) -> bool:
     """True even for a damaged one. A SavedModel and a `.meta` file count as models instead."""
     try:
         if path.is_dir():
-            return not _is_saved_model(path) and (
+            return not is_saved_model(path) and (
                 (path / STATE_FILE).is_file() or bool(_prefixes_in(path))
             )
         if path.is_file():
@@ -83,6 +80,10 @@ def name_with_step(prefix: Path) -> str:
 
 def read_state(folder: Path) -> Any:
     """The folder's `checkpoint` file, which names the latest checkpoint. Empty if it has none."""
+    from google.protobuf import text_format  # slow, and every job asks `is_checkpoint`
+
+    from graphhalf.checkpoint.schema import MESSAGES
+
     path, state = folder / STATE_FILE, MESSAGES["CheckpointState"]()
     if not path.is_file():
         return state
@@ -98,7 +99,7 @@ def read_state(folder: Path) -> Any:
 
 
 def _latest_in(folder: Path) -> Path:
-    if _is_saved_model(folder):
+    if is_saved_model(folder):
         return _named_by(folder / "variables" / "variables")
     found = _prefixes_in(folder)
     if not found and (folder / ".index").is_file():
@@ -174,5 +175,5 @@ def _is_old_format(file: Path) -> bool:
         return is_table(stream)
 
 
-def _is_saved_model(folder: Path) -> bool:
+def is_saved_model(folder: Path) -> bool:
     return any((folder / f"saved_model.{suffix}").is_file() for suffix in ("pb", "pbtxt"))

@@ -66,7 +66,8 @@ class Reader:
     def floats(self, name: str) -> Floats:
         """A weight's values as float32, which holds each of the narrower types exactly."""
         if scales := self.catalog.scales.get(name):
-            return int8.dequantize(self.stored(name), self.stored(scales.name))
+            levels = self.stored(name)
+            return int8.grid_of(levels.shape, self.stored(scales.name)).decode(levels)
         return self.stored(name).astype(np.float32, copy=False)
 
     def _joined(self, entry: Entry) -> Array:

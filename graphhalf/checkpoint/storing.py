@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphhalf.checkpoint import int8
-from graphhalf.checkpoint.casting import FLOAT_TYPES, HALF_TYPES, cast
+from graphhalf.checkpoint.casting import FLOAT_TYPES, cast
 from graphhalf.checkpoint.catalog import Variable
 from graphhalf.checkpoint.index import OBJECT_GRAPH_KEY, Entry
 from graphhalf.checkpoint.int8_scales import ScaleChooser
@@ -15,8 +15,8 @@ from graphhalf.checkpoint.object_graph import without_keys
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.checkpoint.results import CheckpointDtype, ConvertedVariable, Reason
 from graphhalf.checkpoint.writing import Writer
+from graphhalf.precision.codecs import CODECS, UINT8, Rounding
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.precision.guard import NON_FINITE, Hazard, hazard_of, in_chunks, value_range
 from graphhalf.support.globs import matches
 from graphhalf.support.protos import encode_varint
 
@@ -101,16 +101,18 @@ class Converter:
 
     def _by_value(self, variable: Variable) -> _Outcome:
         dtype, values = self._rules.dtype, self._reader.floats(variable.name)
-        if hazard := _hazard(values, dtype):
+        codec = UINT8 if dtype == "int8" else CODECS[dtype]
+        if hazard := codec.hazard_of(values):
             # No model has int8 variables, so such a kernel cannot stay as it is.
             return _Outcome(
                 hazard.kind, hazard.detail, values if variable.dtype == "int8" else None
             )
-        if dtype != "int8":
+        if not codec.has_levels:
             return _Outcome("selected", f"a weight, stored as {dtype}", cast(values, dtype))
         scales = self._scale_chooser.choose(variable.name, values)
         self.warnings += filter(None, [scales.warning])
-        levels = int8.quantize(values, scales.values)
+        grid = int8.grid_of(values.shape, scales.values)
+        levels = codec.encode(values, Rounding(grid.layout, fixed_grid=grid)).codes
         return _Outcome("selected", scales.detail, levels, scales.values)
 
     def _is_kept(self, name: str) -> bool:
@@ -131,11 +133,3 @@ class Converter:
         if self._writer:
             self._writer.add_array(entry, values)
         return entry
-
-
-def _hazard(values: Floats, dtype: CheckpointDtype) -> Hazard | None:
-    if dtype in HALF_TYPES:
-        return hazard_of(values, HALF_TYPES[dtype])
-    if dtype == "int8" and not value_range(in_chunks(values)).is_finite:
-        return NON_FINITE
-    return None

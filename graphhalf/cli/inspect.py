@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from graphhalf.checkpoint.listing import Variable, list_variables, load_variable
-from graphhalf.checkpoint.locating import is_checkpoint
 from graphhalf.cli.arguments import EXIT_OK, MANY, Parser, add_printing_options
 from graphhalf.cli.terminal import Terminal
+from graphhalf.core.releases import USE_ONNX
 from graphhalf.errors import UsageError
-from graphhalf.graphdef.opencv.importer import USE_ONNX
-from graphhalf.jobs.inspect import Inspection, inspect, load_tensor
+from graphhalf.jobs.formats import Format, identify
+from graphhalf.jobs.inspect import inspect, load_tensor
 from graphhalf.precision.floats import Array
+from graphhalf.results import Inspection
 from graphhalf.support.text import byte_size, counted, listed, shape_text
 
 _EXAMPLES = """
@@ -44,7 +45,10 @@ def build_parser() -> Parser:
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
     path, name = Path(arguments.model), arguments.tensor
     freezing = {"signature": arguments.signature, "outputs": arguments.outputs}
-    lists_variables = not arguments.outputs and (is_checkpoint(path) or path.suffix == ".meta")
+    lists_variables = not arguments.outputs and identify(path) in (
+        Format.CHECKPOINT,
+        Format.META_GRAPH,
+    )
     if lists_variables and arguments.signature:
         raise UsageError(f"--signature is for a SavedModel, and {path} is a checkpoint.")
 

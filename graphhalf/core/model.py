@@ -1,13 +1,15 @@
-"""What planning and writing need from any kind of file."""
+"""What planning and verification need from a model of any format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from graphhalf.core.plan import Plan
-from graphhalf.core.running import Probe
+from graphhalf.core.running import Feed, Loading, ModelFile, Probe, Run
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
+from graphhalf.results import Input
 from graphhalf.support.progress import Progress
 
 
@@ -19,22 +21,27 @@ class Built:
     """As carried out."""
     size: int
     write: Callable[[BinaryIO, Progress], None]
+    loading: Loading
     text_graph: bytes | None = None
-    loads_in_opencv: bool = True
     notes: tuple[str, ...] = ()
     """What a user has to know in order to load it."""
-    is_changed: bool = True
-    channels_first: frozenset[str] = frozenset()
-    """The inputs that now take NCHW."""
+    warnings: tuple[str, ...] = ()
+    is_copy: bool = False
+    """Of the file that was read."""
 
 
-class Target(Protocol):
+class Model(Protocol):
     @property
-    def weights(self) -> Sequence[Weight]: ...
+    def weights(self) -> Sequence[Weight]:
+        """Those in float32."""
+
+    @property
+    def narrow_weights(self) -> Sequence[Weight]:
+        """Those that are shrunk already, and can be widened."""
 
     @property
     def signature(self) -> Signature | None:
-        """Set if the file can run with only these inputs and outputs."""
+        """Set if it can run with only these inputs and outputs."""
 
     @property
     def fixed_overhead(self) -> int:
@@ -43,4 +50,28 @@ class Target(Protocol):
     def build(self, plan: Plan) -> Built: ...
 
     def probe(self, weights: Sequence[Weight]) -> Probe:
-        """Loads the float32 model in a real runtime, ready to have these weights swapped."""
+        """Loads the model in a real runtime, ready to have these weights swapped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reference:
+    """An original, set up for a check: what it takes, what is compared, and how it is run."""
+
+    signature: Signature
+    runtime: str
+    run: Callable[[Sequence[Feed]], Run]
+    """In its own framework, as it was saved."""
+    file: Callable[[Path], ModelFile]
+    """As OpenCV would load it, written to this scratch folder if need be. May raise RunError."""
+    is_own_file: bool
+    """False if that file was made from it, and so proves nothing about it."""
+    opencv_outputs: Sequence[str]
+    is_channels_last: Callable[[str], bool]
+    optional_inputs: Mapping[str, Input]
+    inner_names: Container[str]
+    """Samples may hold values under these names, which are not fed."""
+    class_scores: Container[str]
+    unordered: Container[str]
+    """Outputs whose rows come in an unstable order."""
+    steadier_outputs: Sequence[str]
+    warnings: Sequence[str]

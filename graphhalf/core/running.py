@@ -1,41 +1,46 @@
-"""What every runtime offers."""
+"""What passes between a model and the runtime that runs it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from graphhalf.errors import GraphhalfError, RunError, gist
 from graphhalf.precision.floats import Array, Floats
 
 Feed = Mapping[str, Array]
-"""One value for each input, by name, in the layout that the TensorFlow model takes."""
+"""One value for each input, by name, in the layout that the original takes."""
 
-Call = Callable[[Feed], Mapping[str, Array]]
+
+class FileKind(NamedTuple):
+    suffix: str
+    runtime: str
+    """The one that it is made for."""
+    opencv_reader: str
 
 
 @dataclass(frozen=True)
-class ModelFile:
+class Loading:
+    """What a runtime must know of a file, wherever that is written."""
+
+    kind: FileKind
+    takes_channels_first: Callable[[str], bool]
+    """Whether OpenCV takes this input as NCHW, where the original takes NHWC."""
+    layer_names: Callable[[str], Sequence[str]] = lambda output: [output]
+    """The names under which OpenCV may hold an output, best first."""
+    opencv_obstacle: str | None = None
+    """Why OpenCV is not meant to load it."""
+
+
+class ModelFile(NamedTuple):
     path: Path
-    config: Path | None = None
-    is_onnx: bool = False
-    channels_first: frozenset[str] = frozenset()
-    """The inputs that this file takes as NCHW, where the TensorFlow model takes NHWC."""
-    layer_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """For an output that OpenCV may have merged away: the layers to try, in order."""
+    text_graph: Path | None
+    loading: Loading
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     version: str
     outputs: Mapping[str, Sequence[Array]]
     """For each output, its value on each feed."""
-
-
-class Runtime(Protocol):
-    def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
-        """Raises RunError with the reason if the model does not load or run."""
 
 
 class Probe(Protocol):
@@ -48,22 +53,3 @@ class Probe(Protocol):
 
     def needed_by(self, outputs: Sequence[str]) -> set[str]:
         """The names of the weights that can affect those outputs."""
-
-
-@contextmanager
-def as_run_error() -> Iterator[None]:
-    """A runtime reports a bad model through exceptions of many unrelated classes."""
-    try:
-        yield
-    except (GraphhalfError, MemoryError):
-        raise
-    except Exception as error:
-        raise RunError(gist(error)) from error
-
-
-def channels_first(images: Array) -> Array:
-    return images.transpose(0, images.ndim - 1, *range(1, images.ndim - 1)).copy()
-
-
-def by_output(outputs: Sequence[str], runs: Sequence[Sequence[Array]]) -> dict[str, list[Array]]:
-    return {name: [run[index] for run in runs] for index, name in enumerate(outputs)}

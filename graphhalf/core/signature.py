@@ -1,17 +1,11 @@
 """A model's inputs and outputs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from graphhalf.errors import UsageError
+from graphhalf.results import Input
 from graphhalf.support.text import listed, shape_text
-
-
-@dataclass(frozen=True)
-class Input:
-    name: str
-    dtype: str
-    shape: tuple[int | None, ...] | None
 
 
 @dataclass(frozen=True)
@@ -22,6 +16,15 @@ class Signature:
     @property
     def input_names(self) -> list[str]:
         return [tensor.name for tensor in self.inputs]
+
+
+@dataclass(frozen=True)
+class NamedEnds:
+    """What the user said about the inputs and outputs. The model settles the rest."""
+
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 def with_shapes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) -> tuple[Input, ...]:

@@ -1,52 +1,62 @@
 """A weight as the planner sees it, whichever kind of file holds it."""
 
 import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from graphhalf.precision.codecs import FLOAT32, Codec, Rounding
 from graphhalf.precision.floats import Floats
-from graphhalf.precision.grid import Grid, per_channel_grid, per_tensor_grid
-from graphhalf.precision.guard import Chunks, ValueRange, value_range
+from graphhalf.precision.guard import ValueRange, value_range
 from graphhalf.precision.layout import KernelLayout
 
-Storage = Literal["float32", "float16", "bfloat16", "uint8"]
 Role = Literal["kernel", "computed_kernel", "unused", "other"]
 
-BYTES_PER_VALUE: dict[Storage, int] = {"float32": 4, "float16": 2, "bfloat16": 2, "uint8": 1}
 
-
-class Tap(NamedTuple):
+class LayerInput(NamedTuple):
     """A tensor that a kernel is applied to, where a runtime can be asked for it."""
 
     tensor: str
     channels_first: bool
 
 
-@dataclass(frozen=True, eq=False)
-class Weight:
-    """A float32 tensor stored in a model."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Weight(ABC):
+    """What only levels need is behind methods, so that the main job never works it out."""
 
     name: str
     layout: KernelLayout
     stored_bytes: int
-    chunks: Chunks
-    role: Role
-    ops: tuple[str, ...]
-    """The TensorFlow ops that its values reach unchanged."""
-    overhead: Mapping[Storage, int]
-    """At most so many bytes go to the nodes that each narrow storage needs."""
-    per_channel: bool = False
-    """Whether 8 bits come with a scale for each channel."""
-    trained_grid: Grid | None = None
-    taps: tuple[Tap, ...] = ()
+    stored_as: Codec = FLOAT32
+    role: Role = "other"
+    ops: tuple[str, ...] = ()
+    """The ops that its values reach unchanged."""
     aliases: tuple[str, ...] = ()
     """Other names that `--keep` may use."""
-    barred: Mapping[Storage, str] = field(default_factory=dict)
+    barred: Mapping[Codec, str] = field(default_factory=dict)
     """Storage that would break the model, and why."""
+
+    @abstractmethod
+    def chunks(self) -> Iterable[Floats]:
+        """Its values as float32, in flat pieces. A piece lasts until the next."""
+
+    def overhead(self, codec: Codec) -> int:
+        """At most so many bytes go to the nodes that decode it."""
+        return 0
+
+    def rounding(self) -> Rounding:
+        return Rounding(self.layout)
+
+    def layer_inputs(self) -> tuple[LayerInput, ...]:
+        return ()
+
+    def scale_takers(self) -> tuple[str, ...]:
+        """The weights that its scales are folded into when it is stored as levels."""
+        return ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,16 +69,17 @@ class Weight:
     @property
     def is_compact(self) -> bool:
         """A few values stand for the whole tensor, and only those are ever read."""
-        return self.stored_bytes < self.count
+        return self.stored_as is FLOAT32 and self.stored_bytes < self.count
 
     @cached_property
     def extremes(self) -> ValueRange:
         return value_range(self.chunks)
 
-    def bytes_as(self, storage: Storage) -> int:
-        if storage == "float32":
-            return self.stored_bytes
-        return self.count * BYTES_PER_VALUE[storage] + self.overhead[storage]
+    def value_bytes(self, codec: Codec) -> int:
+        return self.stored_bytes if codec is self.stored_as else codec.size(self.count)
+
+    def bytes_as(self, codec: Codec) -> int:
+        return self.value_bytes(codec) + (0 if codec is self.stored_as else self.overhead(codec))
 
     def values(self) -> Floats:
         values, filled = np.empty(self.count, np.float32), 0
@@ -77,12 +88,3 @@ class Weight:
             filled += chunk.size
         assert filled == self.count, "a compact tensor is never spelled out"
         return values.reshape(self.shape)
-
-    def grid(self, values: Floats) -> Grid:
-        if self.trained_grid:
-            return self.trained_grid
-        return (per_channel_grid if self.per_channel else per_tensor_grid)(values, self.layout)
-
-
-def is_vector(shape: tuple[int, ...]) -> bool:
-    return sum(size > 1 for size in shape) <= 1

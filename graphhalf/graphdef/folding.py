@@ -6,21 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from graphhalf.graphdef.schema import DT_QUINT8, NodeDef, dtype_name
+from graphhalf.graphdef.schema import DT_FLOAT, DT_QUINT8, NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.graphdef.walker import constant_nodes
 from graphhalf.precision.floats import Array
+from graphhalf.support.tensorflow_types import dtype_name
 
 _MOST_VALUES_COMPUTED = 2**26  # in one graph
 
 
+def is_plain_dequantize(node: NodeDef) -> bool:
+    types = attr(node, "T", "type"), attr(node, "dtype", "type", DT_FLOAT)
+    return types == (DT_QUINT8, DT_FLOAT) and attr(node, "mode", "s") != b"SCALED"
+
+
 def dequantized(node: NodeDef, codes: Array, low: Array, high: Array) -> Array:
-    mode = attr(node, "mode", "s", b"MIN_COMBINED")
-    if attr(node, "T", "type") != DT_QUINT8 or mode == b"SCALED" or low.size + high.size != 2:
+    if not is_plain_dequantize(node) or low.size + high.size != 2:
         raise ValueError("only a per-tensor range of quint8 is decoded")
     start, step = low.item(), (high.item() - low.item()) / 255
-    if mode == b"MIN_FIRST" and step:
+    if attr(node, "mode", "s") == b"MIN_FIRST" and step:
         steps = float(np.float32(start) / np.float32(step))  # near a tie, the precision decides
         start = step * math.copysign(math.floor(abs(steps) + 0.5), start)
     return np.asarray(start + step * codes.astype(np.float64), np.float32)

@@ -1,204 +1,122 @@
-"""A frozen graph as the target: a plan becomes Casts and Dequantize nodes."""
+"""A frozen graph as a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from graphhalf.core.model import Built
-from graphhalf.core.plan import Choice, Plan
-from graphhalf.core.running import Probe
+from graphhalf.core.plan import Plan
+from graphhalf.core.running import ModelFile, Probe
 from graphhalf.core.signature import Signature
-from graphhalf.core.weight import Weight
-from graphhalf.graphdef.folding import ConstantEvaluator
+from graphhalf.core.weight import LayerInput, Weight
+from graphhalf.graphdef import ops
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv import importer, standalone
-from graphhalf.graphdef.opencv.loading import prepare_for_opencv
-from graphhalf.graphdef.opencv.own_text_graph import Config
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.storage import forms, placement, scaling
-from graphhalf.graphdef.storage.fake_quant import trained_grid
-from graphhalf.graphdef.storage.placement import MulAfterOps, MulOnKernel, Placement
-from graphhalf.graphdef.tensors import Constant
-from graphhalf.graphdef.walker import Walker
-from graphhalf.graphdef.weights import Found, find_weights
-from graphhalf.precision.guard import hazard_of, in_chunks
-from graphhalf.runtimes.tensorflow import TensorFlowProbe
+from graphhalf.graphdef.opencv.deployment import Deployment
+from graphhalf.graphdef.opencv.loading import loading_of, prepare_for_opencv
+from graphhalf.graphdef.probe import TensorFlowProbe
+from graphhalf.graphdef.storage.cast import CastForm
+from graphhalf.graphdef.storage.dequantize import DequantizeForm
+from graphhalf.graphdef.storage.draft import Draft, NodeForm
+from graphhalf.graphdef.storage.widening import NarrowWeight, find_narrow_weights, widen
+from graphhalf.graphdef.weights import UsedConstant, find_weights
+from graphhalf.precision.codecs import HALVES, UINT8, Codec, Rounding
+from graphhalf.precision.floats import Floats
 
 
-@dataclass(frozen=True)
-class _Site:
-    """Where a weight is in the graph, and where its 8-bit scales would go."""
-
-    scope: str
-    node: str
-    scales: Placement | None
-    scales_in_config: MulAfterOps | None
-
-
-class FrozenTarget:
+class GraphDefModel:
     signature: Signature | None = None
 
-    def __init__(
-        self,
-        scopes: dict[str, Scope],
-        *,
-        standalone: bool = False,
-        config: Config | None = None,
-        outputs: frozenset[str] = frozenset(),
-        with_8_bits: bool = True,
-    ) -> None:
-        """`outputs` are nodes whose values must not change, besides those that nothing reads."""
-        self._scopes, self._standalone, self._config = scopes, standalone, config
-        self._outputs, self._with_8_bits = outputs, with_8_bits
-        self._sites: dict[str, _Site] = {}
-        self.weights = [self._describe(found) for found in find_weights(scopes)]
+    def __init__(self, graph: Graph, deployment: Deployment, path: Path | None = None) -> None:
+        """`path` is a binary file that holds the same graph."""
+        self.graph, self.deployment, self._path = graph, deployment, path
+        self.fixed_overhead = standalone.FUNCTION_BYTES if deployment.standalone else 0
+        self._levels = DequantizeForm(graph, deployment)
+        # In the order of storing: a kernel's scales can change vectors that are then narrowed.
+        self._forms: dict[Codec, NodeForm] = {UINT8: self._levels}
+        self._forms |= {codec: CastForm(codec, deployment) for codec in HALVES.values()}
+
+    @cached_property
+    def weights(self) -> Sequence[Weight]:
+        return [
+            _GraphWeight(
+                name=used.name,
+                layout=used.layouts[0],
+                stored_bytes=used.constant.stored_bytes,
+                role=used.role,
+                ops=used.ops,
+                aliases=used.aliases,
+                barred=importer.barred_storage(used.scope, used.uses),
+                used=used,
+                forms=self._forms,
+                levels=self._levels,
+            )
+            for used in find_weights(self.graph)
+        ]
+
+    @cached_property
+    def narrow_weights(self) -> Sequence[Weight]:
+        return list(find_narrow_weights(self.graph))
 
     @property
-    def fixed_overhead(self) -> int:
-        return standalone.FUNCTION_BYTES if self._standalone else 0
-
-    def vectors_changed_by(self, weight: Weight) -> list[str]:
-        """The weights that take this kernel's scales when it is stored in 8 bits."""
-        site = self._sites[weight.name]
-        return [self._scopes[site.scope].qualified(n) for n in scaling.changed_vectors(site.scales)]
-
-    def size_of(self, plan: Plan) -> int:
-        return self._rewrite(plan, None)[0].graph.serialized().size
-
-    def build(self, plan: Plan) -> Built:
-        config = self._config.graph.copy().main if self._config else None
-        main, plan = self._rewrite(plan, config)
-        new_config = None
-        if config and self._config and config.graph.proto != self._config.graph.proto:
-            new_config = config.graph
-        source = self._scopes[""].graph
-        return finish_graph(source, main, plan, self._standalone, self._config, new_config)
+    def known_ops(self) -> set[str]:
+        """What `--ops` may name."""
+        present = (node.op for scope in self.graph.scopes.values() for node in scope.node_list)
+        return {*present, *ops.KERNEL_POSITIONS, *ops.CARRIERS, *ops.BATCH_NORMS, *importer.LAYERS}
 
     def probe(self, weights: Sequence[Weight]) -> Probe:
-        return TensorFlowProbe(self._scopes, weights)
+        return TensorFlowProbe(self.graph, weights)
 
-    def _rewrite(self, plan: Plan, config: Scope | None) -> tuple[Scope, Plan]:
-        scopes = self._scopes[""].graph.copy().scopes
-        # 8-bit kernels go first, since their scales can change vectors that are then narrowed.
-        changed = set()
-        for choice in (choice for choice in plan if choice.storage == "uint8"):
-            self._store_as_uint8(scopes, config, choice)
-            changed.update(self.vectors_changed_by(choice.weight))
-        plan = tuple(self._store_as_half(scopes, c, c.weight.name in changed) for c in plan)
-        return scopes[""], plan
+    def size_with(self, plan: Plan) -> int:
+        return self._carry_out(plan)[0].graph.serialized().size
 
-    def _describe(self, found: Found) -> Weight:
-        scope, node, layouts = found.scope, found.constant.node, found.layouts
-        scales: Placement | None = None
-        in_config = grid = None
-        half = uint8 = forms.half_overhead(scope, node)
-        if self._with_8_bits:
-            uint8 = forms.uint8_overhead(node)
-            if found.role == "computed_kernel" and scope.function is None and not self._config:
-                grid = trained_grid(found, layouts[0], self._evaluator)
-            if grid and grid.scales is not None:
-                scales, uint8 = MulOnKernel(), uint8 + 2 * grid.scales.size  # they stay float32
-            elif not grid and layouts[0].channels > 1:
-                scales, in_config = self._place_scales(found, layouts[0].channels)
-            if scales:
-                uint8 += scaling.scaling_overhead(scope, node, scales, layouts[0].channels)
-        self._sites[found.name] = _Site(scope.name, node.name, scales, in_config)
-        return Weight(
-            name=found.name,
-            layout=layouts[0],
-            stored_bytes=found.constant.stored_bytes,
-            chunks=found.constant.chunks,
-            role=found.role,
-            ops=found.ops,
-            overhead={"float16": half, "bfloat16": half, "uint8": uint8},
-            per_channel=scales is not None,
-            trained_grid=grid,
-            taps=found.taps if self._with_8_bits else (),
-            aliases=found.aliases,
-            barred=importer.barred_storage(scope, found.uses),
-        )
+    def build(self, plan: Plan) -> Built:
+        draft, plan, warnings = self._carry_out(plan)
+        main, own = draft.graph.main, self.deployment.own_text_graph
+        text, notes = prepare_for_opencv(main, self.deployment, draft.own_text_graph)
+        loading = loading_of(main, self.deployment, has_text_graph=bool(text or own))
+        data, is_copy = draft.graph.serialized(), draft.graph.is_as_read
+        return Built(plan, data.size, data.write, loading, text, (*notes,), (*warnings,), is_copy)
 
-    def _place_scales(
-        self, found: Found, channels: int
-    ) -> tuple[Placement | None, MulAfterOps | None]:
-        """The cheapest place that is right for the graph, and for the user's text graph too."""
-        scope, uses, name = found.scope, found.uses, found.constant.node.name
-        fold = muls = None
-        # A function's caller could use the kernel in any way.
-        is_returned = any(scope.returned_as(n) for n in (name, *found.aliases))
-        if len(found.layouts) == 1 and not is_returned:
-            fold = placement.find_fold(scope, uses, channels, self._outputs)
-            muls = placement.find_mul_sites(scope, uses, channels)
+    def file(self, scratch: Path, text_graph: Path | None) -> ModelFile:
+        """Its own file if a runtime can load that, else one written to the folder `scratch`."""
+        if (path := self._path) is None:
+            with (path := scratch / "model.pb").open("wb") as stream:
+                self.graph.serialized().write(stream)
+        loading = loading_of(self.graph.main, self.deployment, has_text_graph=bool(text_graph))
+        return ModelFile(path, text_graph, loading)
 
-        if self._net and scope.function is None and self._net[0].is_read(name):
-            net, walker = self._net
-            net_uses = walker.uses(net, name)
-            if fold and fold == placement.find_fold(net, net_uses, channels, self._outputs):
-                return fold, None
-            net_muls = placement.find_mul_sites(net, net_uses, channels)
-            return (muls, net_muls) if muls and net_muls else (None, None)
-        if fold or muls:
-            return fold or muls, None
-        is_seen = scope.function is None and placement.reaches_opencv_as_stored(uses)
-        return (None if is_seen else MulOnKernel()), None
-
-    @cached_property
-    def _evaluator(self) -> ConstantEvaluator:
-        return ConstantEvaluator(self._scopes[""])
-
-    @cached_property
-    def _net(self) -> tuple[Scope, Walker] | None:
-        if self._config is None:
-            return None
-        net = self._config.with_constants(self._scopes[""])
-        return net, Walker({"": net})
-
-    def _store_as_uint8(
-        self, scopes: dict[str, Scope], config: Scope | None, choice: Choice
-    ) -> None:
-        weight, site = choice.weight, self._sites[choice.weight.name]
-        scope, grid = scopes[site.scope], weight.grid(weight.values())
-        dequantize = forms.store_as_uint8(
-            scope, scope.nodes[site.node], grid, lambda: choice.levels(weight.values(), grid)
-        )
-        if grid.scales is None or site.scales is None:
-            return
-        if isinstance(site.scales, MulOnKernel):
-            scales = grid.scales.reshape(weight.layout.channel_shape)
-            scaling.multiply_kernel(scope, dequantize, scales)
-        elif isinstance(site.scales, MulAfterOps):
-            places = site.scales_in_config
-            in_config = (config, places) if config and places else None
-            scaling.multiply_after_ops(scope, dequantize, grid.scales, site.scales, in_config)
-        else:
-            scaling.fold_scales(scope, site.scales, grid.scales)
-
-    def _store_as_half(self, scopes: dict[str, Scope], choice: Choice, is_changed: bool) -> Choice:
-        if choice.storage != "float16" and choice.storage != "bfloat16":
-            return choice
-        site, chunks = self._sites[choice.weight.name], choice.weight.chunks
-        scope = scopes[site.scope]
-        constant = Constant(scope.graph, scope.nodes[site.node])
-        if is_changed:
-            values = constant.values()
-            if hazard := hazard_of(values, choice.storage):
-                detail = f"with its kernel's scales folded in, {hazard.detail}"
-                return replace(choice, storage="float32", reason=hazard.kind, detail=detail)
-            chunks = in_chunks(values)
-        is_in_config = bool(self._net and self._net[0].is_read(site.node))
-        forms.store_as_half(scope, constant, chunks, choice.storage, keep_name=is_in_config)
-        return choice
+    def _carry_out(self, plan: Plan) -> tuple[Draft, Plan, list[str]]:
+        own = self.deployment.own_text_graph
+        draft, done = Draft(self.graph.copy(), own.graph.copy() if own else None), {}
+        changes = [choice for choice in plan if choice.is_change]
+        order = {codec: position for position, codec in enumerate(self._forms)}
+        for choice in sorted(changes, key=lambda choice: order.get(choice.codec, 0)):
+            if isinstance(choice.weight, _GraphWeight):
+                done[choice] = self._forms[choice.codec].store(draft, choice.weight.used, choice)
+        narrow = [choice.weight for choice in changes if isinstance(choice.weight, NarrowWeight)]
+        warnings = widen(draft.graph, narrow)
+        return draft, tuple(done.get(choice, choice) for choice in plan), warnings
 
 
-def finish_graph(
-    source: Graph,
-    main: Scope,
-    plan: Plan,
-    is_standalone: bool,
-    config: Config | None,
-    new_config: Graph | None = None,
-) -> Built:
-    loading = prepare_for_opencv(main, is_standalone, config, new_config)
-    is_changed = main.graph.proto != source.proto
-    serialized = (main.graph if is_changed else source).serialized()
-    return Built(plan, serialized.size, serialized.write, *loading, is_changed=is_changed)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _GraphWeight(Weight):
+    used: UsedConstant
+    forms: Mapping[Codec, NodeForm]
+    levels: DequantizeForm
+
+    def chunks(self) -> Iterable[Floats]:
+        return self.used.constant.chunks()
+
+    def overhead(self, codec: Codec) -> int:
+        return self.forms[codec].overhead(self.used)
+
+    def rounding(self) -> Rounding:
+        return self.levels.rounding(self.used)
+
+    def layer_inputs(self) -> tuple[LayerInput, ...]:
+        return self.used.layer_inputs
+
+    def scale_takers(self) -> tuple[str, ...]:
+        return self.levels.scale_takers(self.used)

@@ -1,18 +1,16 @@
-"""What a graph's structure says about its outputs, and what OpenCV calls them."""
+"""What a graph's structure says about its outputs."""
 
 import re
 from collections.abc import Sequence
 
 from graphhalf.graphdef import ops
-from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope, control_inputs, node_name
 from graphhalf.graphdef.signature import likely_outputs
 
-_RESHAPES = ops.op_set("Flatten Identity Reshape Squeeze")
-_SCORING = ops.op_set("Sigmoid Softmax")
-_HEAD_OPS = _RESHAPES | _SCORING | ops.ADDITIONS | ops.BATCH_NORMS | {"ConcatV2", "Transpose"}
-_MERGED_BY_OPENCV = importer.STEPPED_OVER | ops.ADDITIONS | {"BatchToSpaceND", "Maximum"}
+RESHAPES = ops.op_set("Flatten Identity Reshape Squeeze")
+SCORING = ops.op_set("Sigmoid Softmax")
+_HEAD_OPS = RESHAPES | SCORING | ops.ADDITIONS | ops.BATCH_NORMS | {"ConcatV2", "Transpose"}
 _LONGEST_CHAIN = 100
 
 
@@ -64,34 +62,17 @@ def raw_heads(scope: Scope) -> list[str]:
 def is_class_scores(scope: Scope, name: str) -> bool:
     if re.search("logit|softmax|prob|predict(?!or)", name, re.IGNORECASE):
         return True
-    chain = _chain_back(scope, name, _RESHAPES | ops.ADDITIONS)
+    chain = chain_back(scope, name, RESHAPES | ops.ADDITIONS)
     return bool(chain) and chain[-1].op in ("Softmax", "LogSoftmax", "MatMul")
 
 
-def layer_names(scope: Scope, name: str) -> list[str]:
-    """The names under which OpenCV may hold this node's value, best first."""
-    chain = _chain_back(scope, name, _MERGED_BY_OPENCV)
-    return [name] + [node.name for node in chain[1:]]
-
-
-def outputs_of_config(config: Scope) -> list[str]:
-    """Those of a user's text graph. For a detector, the raw boxes and scores."""
-    outputs = []
-    for name in likely_outputs(config):
-        node = config.nodes[name]
-        sources = node.input[:2] if node.op == "DetectionOutput" else []
-        chains = (_chain_back(config, source, _RESHAPES | _SCORING) for source in sources)
-        outputs += [chain[-1].name for chain in chains if chain] or [name]
-    return outputs
-
-
 def _before_argmax(scope: Scope, name: str) -> str:
-    chain = _chain_back(scope, name, _RESHAPES | {"Cast"})
+    chain = chain_back(scope, name, RESHAPES | {"Cast"})
     is_choice = chain[-1].op == "ArgMax" and chain[-1].input
     return chain[-1].input[0].removesuffix(":0") if is_choice else name
 
 
-def _chain_back(scope: Scope, name: str, through: frozenset[str]) -> list[NodeDef]:
+def chain_back(scope: Scope, name: str, through: frozenset[str]) -> list[NodeDef]:
     """The node, then the data that it is made from, for as long as the ops are in `through`."""
     chain: list[NodeDef] = []
     node = scope.nodes.get(node_name(name))

@@ -1,13 +1,15 @@
 """A graph's inputs and outputs: as the user names them, or as they appear to be."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
-from graphhalf.core.signature import Input, Signature, with_shapes
+from graphhalf.core.signature import NamedEnds, Signature, with_shapes
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.schema import NodeDef, dtype_name
+from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, node_name
+from graphhalf.results import Input
+from graphhalf.support.tensorflow_types import dtype_name
 
 _NO_RESULT = ops.op_set("""
     Assert Assign AssignAdd AssignVariableOp Exit HistogramSummary ImageSummary Merge MergeSummary
@@ -20,25 +22,16 @@ def plain_name(name: str) -> str:
     return name.removesuffix(":0")
 
 
-def tensor_name(name: str) -> str:
-    return name if ":" in name else f"{name}:0"
-
-
-def resolve_signature(
-    scope: Scope,
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    shapes: Mapping[str, Sequence[int]] | None = None,
-) -> Signature:
-    inputs = checked_names(scope.graph.label, "--inputs", inputs, scope.nodes)
-    outputs = checked_names(scope.graph.label, "--outputs", outputs, scope.nodes)
+def resolve_signature(scope: Scope, ends: NamedEnds) -> Signature:
+    inputs = checked_names(scope.graph.label, "--inputs", ends.inputs, scope.nodes)
+    outputs = checked_names(scope.graph.label, "--outputs", ends.outputs, scope.nodes)
     outputs = outputs or likely_outputs(scope, inputs)
     if not outputs:
         raise UsageError(f"{scope.graph.label}: found no output. Name one with --outputs.")
     # Whatever the named inputs do not cut off is still needed.
     names = dict.fromkeys([*inputs, *likely_inputs(scope, outputs, inputs)])
     described = [describe_input(scope, name) for name in names]
-    return Signature(with_shapes(described, shapes or {}), tuple(outputs))
+    return Signature(with_shapes(described, ends.shapes), tuple(outputs))
 
 
 def checked_names(label: str, flag: str, words: Sequence[str], known: Collection[str]) -> list[str]:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.schema import NodeDef, data_type_of, dtype_name
+from graphhalf.graphdef.schema import NodeDef, data_type_of
 from graphhalf.graphdef.wire import FLOAT_VAL, Payload
-from graphhalf.precision.floats import Array, Floats, widen
+from graphhalf.precision.codecs import HALVES
+from graphhalf.precision.floats import Array, Floats
 from graphhalf.support import limits
+from graphhalf.support.tensorflow_types import dtype_name
 from graphhalf.support.text import shape_text
 
 if TYPE_CHECKING:
@@ -97,8 +99,7 @@ class Constant:
             wide = "<i4" if list_name in ("int_val", "half_val") else element
             chunks = [np.fromiter(listed, wide, len(listed)).astype(element)]
         for chunk in chunks:
-            is_half = self.dtype == "float16" or self.dtype == "bfloat16"
-            yield widen(chunk, self.dtype) if is_half else chunk  # type: ignore[arg-type]
+            yield HALVES[self.dtype].widen(chunk) if self.dtype in HALVES else chunk
 
     def chunks(self) -> Iterator[Floats]:
         """Every value, flat. Of a compact tensor, only those that are spelled out."""

@@ -1,21 +1,20 @@
 """Refusing a graph that is inconsistent, before anything is built on it."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from graphhalf.errors import InputError
+from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.scopes import Scope, attr, node_name
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.support import limits
 from graphhalf.support.text import counted, shape_text
 
 
-def check_consistent(scopes: Iterable[Scope]) -> None:
-    for scope in scopes:
+def check_consistent(graph: Graph) -> None:
+    for scope in graph.scopes.values():
         if problem := _problem_in(scope):
             raise InputError(
-                f"{scope.graph.label}: {problem}. The graph is damaged or incomplete; "
-                "export it again."
+                f"{graph.label}: {problem}. The graph is damaged or incomplete; export it again."
             )
 
 

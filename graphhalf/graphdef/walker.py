@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from graphhalf.errors import InputError
 from graphhalf.graphdef import ops
+from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Edge, Scope, attr, data_inputs
 
@@ -56,8 +57,8 @@ class _Step(NamedTuple):
 
 
 class Walker:
-    def __init__(self, scopes: dict[str, Scope]) -> None:
-        self._scopes = scopes
+    def __init__(self, graph: Graph) -> None:
+        self._scopes = scopes = graph.scopes
         self._constant_names: dict[str, set[str]] = {}
         self._callers: defaultdict[str, list[_Call]] = defaultdict(list)
         for scope in scopes.values() if len(scopes) > 1 else ():

@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from graphhalf.core.weight import Role, Tap
+from graphhalf.core.weight import LayerInput, Role
 from graphhalf.errors import InputError
 from graphhalf.graphdef import ops
+from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.scopes import Scope, attr, control_inputs
-from graphhalf.graphdef.storage.scaling import SCALES_SUFFIX
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.graphdef.walker import Route, Use, Walker
 from graphhalf.precision.layout import KernelLayout
 
+SCALES_SUFFIX = "/channel_scales"
 
-class Found(NamedTuple):
+
+class UsedConstant(NamedTuple):
     scope: Scope
     constant: Constant
     uses: Sequence[Use]
@@ -54,13 +56,15 @@ class Found(NamedTuple):
         return list(dict.fromkeys(layouts)) or [KernelLayout(shape)]
 
     @property
-    def taps(self) -> tuple[Tap, ...]:
+    def layer_inputs(self) -> tuple[LayerInput, ...]:
         """A runtime cannot be asked for a value inside a function, a loop or a branch."""
         kernels = [use for use in self.uses if use.is_kernel]
         is_enclosed = self.scope.function is not None or control_inputs(self.constant.node)
         if is_enclosed or len(self.layouts) > 1 or not all(map(_is_plain_layer, kernels)):
             return ()
-        return tuple(Tap(use.node.input[0], ops.is_channels_first(use.node)) for use in kernels)
+        return tuple(
+            LayerInput(use.node.input[0], ops.is_channels_first(use.node)) for use in kernels
+        )
 
 
 def _is_plain_layer(use: Use) -> bool:
@@ -73,22 +77,22 @@ def _is_plain_layer(use: Use) -> bool:
     )
 
 
-def find_weights(scopes: dict[str, Scope]) -> Iterator[Found]:
-    walker = Walker(scopes)
-    for scope in scopes.values():
+def find_weights(graph: Graph) -> Iterator[UsedConstant]:
+    walker = Walker(graph)
+    for scope in graph.scopes.values():
         for constant in scope.constants():
             name = constant.node.name
             if constant.dtype == "float32" and constant.count > 1 and SCALES_SUFFIX not in name:
-                yield Found(scope, constant, walker.uses(scope, name))
+                yield UsedConstant(scope, constant, walker.uses(scope, name))
 
 
-def check_frozen(scopes: dict[str, Scope]) -> None:
+def check_frozen(graph: Graph) -> None:
     """A leftover such as `global_step` is no harm, as long as the weights are Consts."""
-    main = scopes[""]
+    main = graph.main
     variables = [name for name, node in main.nodes.items() if node.op in ops.VARIABLES]
     if not variables:
         return
-    walker = Walker(scopes)
+    walker = Walker(graph)
     kernels = [
         name
         for name in variables
@@ -97,10 +101,10 @@ def check_frozen(scopes: dict[str, Scope]) -> None:
             for use in walker.uses(main, name)
         )
     ]
-    has_weights = any(w.role in ("kernel", "computed_kernel") for w in find_weights(scopes))
+    has_weights = any(w.role in ("kernel", "computed_kernel") for w in find_weights(graph))
     if kernels or not has_weights:
         raise InputError(
-            f"{main.graph.label} is not frozen: {(kernels or variables)[0]} is a variable, whose "
+            f"{graph.label} is not frozen: {(kernels or variables)[0]} is a variable, whose "
             "value is not in this file. Name the SavedModel instead, or the checkpoint's .meta "
             "file with --outputs, and graphhalf will freeze it."
         )

@@ -1,72 +1,115 @@
-"""What a plan did to each weight, and what a wider selection would add."""
+"""Summing up the main job: what became of each weight, and what a wider selection would add."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from graphhalf.core.plan import Choice, Plan
-from graphhalf.core.weight import BYTES_PER_VALUE, Storage
-from graphhalf.graphdef.storage.widening import Widening
+from graphhalf.core.model import Built
+from graphhalf.core.plan import Choice, Plan, bytes_saved
+from graphhalf.core.signature import shape_flag
+from graphhalf.graphdef.signature import describe_input, likely_inputs
+from graphhalf.graphdef.storage.widening import undecodable_warnings
+from graphhalf.jobs.destination import Destination
+from graphhalf.jobs.formats import Format
+from graphhalf.jobs.opening import Original
+from graphhalf.options import ShrinkOptions
 from graphhalf.planning.selection import Selection, make_plan
-from graphhalf.precision.guard import rounding_error
-from graphhalf.results import Saving, WeightResult
-from graphhalf.verification.comparison import relative_error
+from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32, Codec
+from graphhalf.precision.metrics import relative_error
+from graphhalf.results import Budget, Saving, ShrinkResult, Verification, WeightResult
+from graphhalf.support.globs import unmatched_warnings
 
 
-def describe_choice(choice: Choice, *, measure_rounding: bool) -> WeightResult:
-    weight, is_narrow = choice.weight, choice.storage != "float32"
+class Outcome(NamedTuple):
+    built: Built
+    verification: Verification | None = None
+    budget: Budget | None = None
+
+
+def summarise(
+    original: Original,
+    selection: Selection,
+    outcome: Outcome,
+    destination: Destination,
+    options: ShrinkOptions,
+) -> ShrinkResult:
+    built, codec = outcome.built, CODECS[options.dtype] if options.dtype else FLOAT16
+    text_graph, is_graph = destination.text_graph(built), destination.format != Format.ONNX
+    names = [name for c in built.plan for name in (c.weight.name, *c.weight.aliases)]
+    warnings = [*selection.warnings, *built.warnings, *unmatched_warnings(selection.keep, names)]
+    if codec is FLOAT32 and is_graph:
+        warnings += undecodable_warnings(original.model.graph)
+    if not any(choice.is_change for choice in built.plan):
+        is_copy = built.is_copy and original.format.is_frozen_graph and not options.prune
+        warnings += _why_nothing_changed(original, codec, is_copy)
+    needs_sizes = is_graph and not text_graph and options.dtype != "bfloat16"
+    return ShrinkResult(
+        input=original.model.graph.label,
+        input_format=original.format.value,
+        output=str(destination.output) if destination.output else None,
+        written=False,
+        dtype="mixed" if options.max_error or options.plan else codec.name,
+        bytes_before=original.size,
+        bytes_after=built.size,
+        weights=tuple(_describe(choice, bool(options.report)) for choice in built.plan),
+        further_savings=() if options.plan else (*_further_savings(built.plan, selection, codec),),
+        text_graph=str(text_graph) if text_graph else None,
+        opencv_line=destination.opencv_line(built),
+        notes=(*(_open_size_notes(original) if needs_sizes else ()), *built.notes),
+        warnings=(*warnings, *destination.warnings(built)),
+        budget=outcome.budget,
+        verification=outcome.verification,
+    )
+
+
+def _describe(choice: Choice, measure_rounding: bool) -> WeightResult:
+    weight, rounding_error = choice.weight, None
+    extremes = weight.extremes if weight.stored_as is FLOAT32 else None
+    if measure_rounding and extremes:
+        is_exact = not choice.is_change
+        rounding_error = 0.0 if is_exact else relative_error([weight.values()], [choice.decoded()])
     return WeightResult(
         name=weight.name,
         shape=weight.shape,
         ops=weight.ops,
-        storage=choice.storage,
+        storage=choice.codec.name,
         reason=choice.reason,
         detail=choice.detail,
         bytes_before=weight.stored_bytes,
-        bytes_after=(
-            weight.count * BYTES_PER_VALUE[choice.storage] if is_narrow else weight.stored_bytes
-        ),
-        min=weight.extremes.low,
-        max=weight.extremes.high,
-        rounding_error=_rounding_error(choice) if measure_rounding else None,
+        bytes_after=weight.value_bytes(choice.codec),
+        min=extremes.low if extremes else None,
+        max=extremes.high if extremes else None,
+        rounding_error=rounding_error,
     )
 
 
-def describe_widening(widening: Widening) -> list[WeightResult]:
-    results = []
-    for name, was in widening.widened.items():
-        after = 4 * (was.stored_count if was.is_compact else was.count)
-        detail = f"widened from {was.dtype}"
-        results.append(
-            WeightResult(name, was.shape, (), "float32", "widened", detail, was.stored_bytes, after)
-        )
-    storage_of: dict[str, Storage] = {"float16": "float16", "bfloat16": "bfloat16"}
-    for name, was in widening.kept.items():
-        storage, size = storage_of.get(was.dtype, "uint8"), was.stored_bytes
-        results.append(
-            WeightResult(name, was.shape, (), storage, "keep", "named by --keep", size, size)
-        )
-    return results
-
-
-def further_savings(plan: Plan, selection: Selection, dtype: Storage) -> list[Saving]:
+def _further_savings(plan: Plan, selection: Selection, codec: Codec) -> Iterator[Saving]:
     left = [choice.weight for choice in plan if choice.reason == "not_selected"]
-    gains = [c for c in make_plan(left, Selection(everything=True), dtype) if c.bytes_saved]
-    kernels = [choice for choice in gains if choice.weight.role == "kernel"]
-    savings = []
-    if kernels:
+    gains = [c for c in make_plan(left, Selection(everything=True), codec) if c.bytes_saved]
+    if kernels := [choice for choice in gains if choice.weight.role == "kernel"]:
         wider = selection.ops | {choice.weight.ops[0] for choice in kernels}
-        savings.append(Saving(tuple(sorted(wider)), _total(kernels)))
+        yield Saving(tuple(sorted(wider)), bytes_saved(kernels))
     if len(gains) > len(kernels):
-        savings.append(Saving(("all",), _total(gains)))
-    return savings
+        yield Saving(("all",), bytes_saved(gains))
 
 
-def _total(choices: Sequence[Choice]) -> int:
-    return sum(choice.bytes_saved for choice in choices)
+def _why_nothing_changed(original: Original, codec: Codec, is_copy: bool) -> list[str]:
+    copy = ", so the output is an unchanged copy" if is_copy else ""
+    if codec is FLOAT32:
+        return [f"No weight is narrow{copy}."] if is_copy else []
+    if original.model.narrow_weights:
+        why = "The graph is shrunk already; for other storage, start from the original."
+    else:
+        why = "`graphhalf inspect` shows where the bytes are."
+    return [f"Nothing to convert{copy}. {why}"]
 
 
-def _rounding_error(choice: Choice) -> float:
-    if choice.storage == "float32":
-        return 0.0
-    if choice.storage == "uint8":
-        return relative_error([choice.weight.values()], [choice.decoded()])
-    return rounding_error(choice.weight.chunks, choice.storage)
+def _open_size_notes(original: Original) -> list[str]:
+    """For a model that was frozen here, in which fixed sizes would fold the Shape nodes away."""
+    main = original.model.graph.main
+    if not original.unfrozen or all(node.op != "Shape" for node in main.node_list):
+        return []
+    return [
+        f"The graph computes shapes as it runs, which OpenCV seldom can. Add {shape_flag(tensor)}."
+        for tensor in (describe_input(main, name) for name in likely_inputs(main))
+        if tensor.shape is None or None in tensor.shape
+    ]

@@ -4,6 +4,7 @@ import re
 from enum import Enum
 from pathlib import Path
 
+from graphhalf.checkpoint.locating import is_checkpoint, is_saved_model
 from graphhalf.errors import InputError, did_you_mean
 from graphhalf.support.files import decode_text, explain_read_errors
 from graphhalf.support.protos import read_varint
@@ -22,6 +23,10 @@ class Format(str, Enum):
     def is_frozen_graph(self) -> bool:
         return self in (Format.BINARY_GRAPH, Format.TEXT_GRAPH)
 
+    @property
+    def runtime(self) -> str:
+        return "onnxruntime" if self == Format.ONNX else "tensorflow"
+
 
 _UNPACK = "Unpack it, and name the model inside."
 _WRONG_FILES = {
@@ -38,7 +43,6 @@ _WRONG_FILES = {
     rb"....TFL3": "is a TFLite model. Name the TensorFlow model that it was made from.",
 }
 _KERAS_SIGNATURES = {".keras": (b"PK",), ".h5": (b"\x89HDF",), ".hdf5": (b"\x89HDF",)}
-_CHECKPOINT_PART = re.compile(r"^checkpoint$|\.(index|data-\d+-of-\d+|ckpt(-\d+)?)$")
 _FIRST_TEXT_FIELD = re.compile(r"(?:\s|#[^\n]*\n)*([a-z_]+)\s*[:{<]")
 _TEXT_FORMATS = {
     **dict.fromkeys(("node", "library", "versions", "version", "debug_info"), Format.TEXT_GRAPH),
@@ -48,13 +52,12 @@ _TEXT_FORMATS = {
 
 def identify(path: Path) -> Format:
     with explain_read_errors(path):
-        if path.is_dir():
-            is_saved_model = any((path / f"saved_model.{x}").is_file() for x in ("pb", "pbtxt"))
-            return Format.SAVED_MODEL if is_saved_model else _checkpoint_or_error(path)
-        if not path.exists():
-            return _checkpoint_or_error(path)
-        if _CHECKPOINT_PART.search(path.name):
+        if is_saved_model(path):
+            return Format.SAVED_MODEL
+        if is_checkpoint(path):
             return Format.CHECKPOINT
+        if path.is_dir() or not path.exists():
+            raise _no_model_at(path)
         if not path.is_file():
             raise InputError(f"{path} is a pipe or a device. Save the model to a file first.")
         with path.open("rb") as stream:
@@ -76,19 +79,17 @@ def identify(path: Path) -> Format:
     return Format.BINARY_GRAPH
 
 
-def _checkpoint_or_error(path: Path) -> Format:
-    from graphhalf.checkpoint.locating import is_checkpoint  # not on the main job's path
-
-    if is_checkpoint(path):
-        return Format.CHECKPOINT
+def _no_model_at(path: Path) -> InputError:
     if path.is_dir():
         graphs = sorted(file.name for file in path.iterdir() if file.suffix == ".pb")
-        raise InputError(
+        return InputError(
             f"{path} is a folder with no SavedModel or checkpoint in it. Name the model's file"
             + (f", such as {path / graphs[0]}." if graphs else ".")
         )
     neighbours = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
-    raise InputError(f"{path} does not exist. Check the path.{did_you_mean(path.name, neighbours)}")
+    return InputError(
+        f"{path} does not exist. Check the path.{did_you_mean(path.name, neighbours)}"
+    )
 
 
 def _starts_with_meta_info(head: bytes) -> bool:

@@ -1,72 +1,106 @@
-"""Opening any TensorFlow model as a frozen graph."""
+"""From a path and the options to a model. Freezing and ONNX are imported only if needed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from graphhalf.core.running import Call
+from graphhalf.core.model import Model, Reference
+from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.model import GraphDefModel
+from graphhalf.graphdef.opencv.deployment import Deployment, read_text_graph
 from graphhalf.graphdef.reading import read_binary, read_text
-from graphhalf.graphdef.scopes import Scope
+from graphhalf.graphdef.reference import Unfrozen, set_up_reference
+from graphhalf.graphdef.rewrites.pruning import pruned
+from graphhalf.graphdef.scopes import node_name
+from graphhalf.graphdef.signature import checked_names, resolve_signature
 from graphhalf.graphdef.validation import check_consistent
 from graphhalf.graphdef.weights import check_frozen
+from graphhalf.jobs import usage
 from graphhalf.jobs.formats import Format, identify
-from graphhalf.options import VerifyOptions
+from graphhalf.options import ShrinkOptions, VerifyOptions
+from graphhalf.support.optional import require
 from graphhalf.support.progress import Progress, no_progress
 
 
 @dataclass(frozen=True)
-class Model:
-    graph: Graph
-    format: Format = Format.BINARY_GRAPH
-    path: Path | None = None
-    outputs: tuple[str, ...] = ()
-    """Those that its format declares."""
-    call_unfrozen: Call | None = None
-    """Runs the model as it was before freezing, so that the freezing gets checked too."""
+class Original:
+    model: GraphDefModel
+    format: Format
+    size: int
+    """Of a model that had to be frozen: that of its frozen graph."""
+    ends: NamedEnds
+    unfrozen: Unfrozen | None
 
-    @property
-    def scopes(self) -> dict[str, Scope]:
-        return self.graph.scopes
-
-    @property
-    def main(self) -> Scope:
-        return self.scopes[""]
-
-    @property
-    def size(self) -> int:
-        if self.path and self.format.is_frozen_graph:
-            return self.path.stat().st_size
-        return self.graph.serialized().size
-
-    def binary_file(self, scratch: Path) -> Path:
-        """Its own file if a runtime can load that, else one written to the folder `scratch`."""
-        if self.path and self.format == Format.BINARY_GRAPH:
-            return self.path
-        with (scratch / "model.pb").open("wb") as stream:
-            self.graph.serialized().write(stream)
-        return scratch / "model.pb"
-
-    def checked(self) -> "Model":
-        check_consistent(self.scopes.values())
-        check_frozen(self.scopes)
-        return self
+    def reference(self, known: Signature | None) -> Reference:
+        return set_up_reference(self.model, self.unfrozen, self.ends, known)
 
 
-def open_model(path: Path, options: VerifyOptions, progress: Progress = no_progress) -> Model:
+def open_model(path: Path, options: VerifyOptions, progress: Progress = no_progress) -> Original:
     format = identify(path)
-    if format != Format.SAVED_MODEL:
-        options.refuse(["signature"], f"is for a SavedModel, and {path} is a {format.value}")
+    usage.check_input(options, path, format)
     if format == Format.ONNX:
         raise InputError(
             f"{path} is an ONNX model. Name the TensorFlow model that it was made from."
         )
     if format.is_frozen_graph:
         graph = read_binary(path) if format == Format.BINARY_GRAPH else read_text(path)
-        return Model(graph, format, path).checked()
+        return original_of(graph, options, format, path)
 
-    from graphhalf.graphdef.freezing.freeze import freeze
+    from graphhalf.graphdef.freezing import sources, tidying
 
     progress("Freezing", 0, 1)
-    frozen = freeze(path, format, options)
-    return Model(frozen.graph, format, path, frozen.outputs, frozen.call).checked()
+    require("tensorflow", f"Freezing a {format.value}")
+    if format == Format.KERAS:
+        source = sources.from_keras(path)
+    elif format == Format.SAVED_MODEL:
+        source = sources.from_saved_model(path, options.signature)
+    else:
+        source = sources.from_checkpoint(path, options.inputs, options.outputs)
+    graph, unfrozen = tidying.finish_freezing(*source, _ends(options))
+    return original_of(graph, options, format, unfrozen=unfrozen)
+
+
+def original_of(
+    graph: Graph,
+    options: VerifyOptions,
+    format: Format = Format.BINARY_GRAPH,
+    path: Path | None = None,
+    unfrozen: Unfrozen | None = None,
+) -> Original:
+    check_consistent(graph)
+    check_frozen(graph)
+    own = read_text_graph(Path(options.config), graph.main) if options.config else None
+    binary = path if format == Format.BINARY_GRAPH else None
+    model = GraphDefModel(graph, Deployment(own_text_graph=own), binary)
+    size = path.stat().st_size if path else graph.serialized().size
+    return Original(model, format, size, _ends(options), unfrozen)
+
+
+def model_to_shrink(
+    original: Original, target: Format, options: ShrinkOptions, progress: Progress
+) -> Model:
+    """The original, pruned and converted as the options ask."""
+    graph, ends, deployment = original.model.graph, original.ends, original.model.deployment
+    if options.prune:
+        signature = resolve_signature(graph.main, ends)
+        named = checked_names(graph.label, "--inputs", ends.inputs, graph.main.nodes)
+        cut = [x for x in signature.inputs if x.name in named or ends.shapes]
+        graph = pruned(graph, [*signature.outputs, *deployment.constants_read(graph.main)], cut)
+    if target == Format.ONNX:
+        from graphhalf.export.model import export
+
+        progress("Converting to ONNX", 0, 1)
+        outputs = ends.outputs or (original.unfrozen.outputs if original.unfrozen else ())
+        return export(graph, resolve_signature(graph.main, replace(ends, outputs=outputs)))
+
+    own = deployment.own_text_graph
+    nodes = {*graph.main.nodes, *(own.graph.main.nodes if own else ())}
+    named = checked_names(graph.label, "--outputs", ends.outputs, nodes)
+    return GraphDefModel(
+        graph, Deployment(options.standalone, own, frozenset(map(node_name, named)))
+    )
+
+
+def _ends(options: VerifyOptions) -> NamedEnds:
+    return NamedEnds(options.inputs, options.outputs, options.input_shapes)

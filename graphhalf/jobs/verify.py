@@ -1,30 +1,38 @@
 """The `verify` job: running an original and a shrunk file on the same inputs."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
+from graphhalf.core.model import Model
 from graphhalf.core.running import ModelFile
-from graphhalf.core.signature import Signature
+from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.errors import InputError
-from graphhalf.graphdef.model import FrozenTarget
+from graphhalf.graphdef.model import GraphDefModel
 from graphhalf.graphdef.opencv import text_file
-from graphhalf.graphdef.opencv.loading import why_not_loadable
-from graphhalf.graphdef.opencv.own_text_graph import Config, read_config
+from graphhalf.graphdef.probe import check_affordable
+from graphhalf.graphdef.scopes import Scope
 from graphhalf.graphdef.signature import likely_outputs, resolve_signature
+from graphhalf.jobs import usage
 from graphhalf.jobs.formats import Format, identify
-from graphhalf.jobs.opening import Model, open_model
+from graphhalf.jobs.opening import Original, open_model
+from graphhalf.jobs.trials import make_trial
 from graphhalf.options import VerifyOptions
 from graphhalf.results import Verification
-from graphhalf.runtimes.tensorflow import check_affordable
 from graphhalf.support import optional
 from graphhalf.support.files import StrPath
 from graphhalf.support.progress import Progress, no_progress
 from graphhalf.verification.blame import blame, changed_weights
-from graphhalf.verification.setup import set_up
-from graphhalf.verification.trial import Trial, is_numeric_failure
+from graphhalf.verification.trial import is_numeric_failure
+
+
+class _Shrunk(NamedTuple):
+    model: Model
+    file: ModelFile
+    signature: Signature | None
+    float32_twin: Callable[[], Model | None]
 
 
 def verify(
@@ -43,73 +51,55 @@ def verify(
         raise InputError(
             f"{small} is a {small_format.value}. Name the original first, then the .pb or .onnx."
         )
-    model = open_model(Path(original), options, progress)
-    if small_format == Format.ONNX:
-        options.refuse(["config"], "is for a .pb; an ONNX model is compared with TensorFlow")
-        return _verify_onnx(model, small, options, progress)
-    config = read_config(Path(options.config), model.main) if options.config else None
-    return _verify_graph(model, config, open_model(small, VerifyOptions()), options, progress)
-
-
-def _verify_graph(
-    model: Model, config: Config | None, small: Model, options: VerifyOptions, progress: Progress
-) -> Verification:
-    assert small.path
-    check_affordable(small.scopes)
-    text_graph = _text_graph_of(small.path, config)
-    setup = set_up(model, config, options, _signature_if_pruned(model, small))
+    usage.check_verifying(options, small_format)
+    source = open_model(Path(original), options, progress)
     with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
-        file = ModelFile(small.binary_file(Path(scratch)), text_graph)
-        obstacle = why_not_loadable(small.main, has_text_graph=text_graph is not None)
-        trial = Trial(model, config, setup, options)
-        result = trial.judge(file, not_for_opencv=obstacle, progress=progress)
-    if not is_numeric_failure(result):
-        return result
-    target = FrozenTarget(model.scopes, config=config)
-    changed = changed_weights(target, small.graph)
-    return replace(result, blame=blame(target, changed, setup, result.tolerance, progress))
+        is_onnx = small_format == Format.ONNX
+        shrunk = _open_onnx(small, source) if is_onnx else _open_graph(small, source, Path(scratch))
+        trial = make_trial(source.reference(shrunk.signature), small_format, options)
+        result = trial.judge(shrunk.file, progress)
+    if is_numeric_failure(result) and (twin := shrunk.float32_twin()):
+        changed = changed_weights(twin, shrunk.model)
+        return replace(result, blame=blame(twin, changed, trial, progress))
+    return result
 
 
-def _verify_onnx(
-    model: Model, small: Path, options: VerifyOptions, progress: Progress
-) -> Verification:
-    from graphhalf.onnx.model import OnnxTarget
+def _open_graph(path: Path, original: Original, scratch: Path) -> _Shrunk:
+    opened, deployment = open_model(path, VerifyOptions()), original.model.deployment
+    check_affordable(graph := opened.model.graph)
+    model = GraphDefModel(graph, deployment, path if opened.format == Format.BINARY_GRAPH else None)
+    own = deployment.own_text_graph
+    file = model.file(scratch, _text_graph_of(path, own.path if own else None))
+    return _Shrunk(model, file, _signature_if_pruned(original, graph.main), lambda: original.model)
+
+
+def _open_onnx(path: Path, original: Original) -> _Shrunk:
+    from graphhalf.export.model import export, signature_in
+    from graphhalf.onnx.model import OnnxModel
     from graphhalf.onnx.reading import read_onnx
 
-    onnx_file = read_onnx(small)
-    signature = onnx_file.signature_in(model.main)
-    setup = set_up(model, None, options, signature)
-    file = ModelFile(small, is_onnx=True, channels_first=onnx_file.channels_first)
-    result = Trial(model, None, setup, options).judge(file, progress=progress)
-    if not is_numeric_failure(result):
-        return result
-    if not optional.is_installed("tf2onnx"):
-        return result
-    # The conversion is repeatable, so it gives the float32 twin of the file's weights.
-    target, decoded = OnnxTarget(model.scopes, signature), onnx_file.decoded_weights()
-    changed = {
-        weight.name: values
-        for weight in target.weights
-        if (values := decoded.get(weight.name)) is not None and values.shape == weight.shape
-        if not np.array_equal(values, weight.values())
-    }
-    return replace(result, blame=blame(target, changed, setup, result.tolerance, progress))
+    model, graph = OnnxModel(read_onnx(path)), original.model.graph
+    signature = signature_in(graph, model, str(path))
+
+    def twin() -> Model | None:  # the conversion is repeatable
+        return export(graph, signature) if optional.is_installed("tf2onnx") else None
+
+    return _Shrunk(model, ModelFile(path, None, model.loading), signature, twin)
 
 
-def _text_graph_of(small: Path, config: Config | None) -> Path | None:
-    """The one that graphhalf wrote beside it, else the user's."""
+def _text_graph_of(small: Path, own: Path | None) -> Path | None:
+    """The text graph that graphhalf wrote beside it, else the user's."""
     if text_file.is_ours(ours := text_file.path_beside(small)):
         return ours
-    if config:
-        return config.path
     beside = small.with_suffix(".pbtxt")
-    return beside if beside != small and beside.is_file() else None
+    return own or (beside if beside != small and beside.is_file() else None)
 
 
-def _signature_if_pruned(model: Model, small: Model) -> Signature | None:
-    outputs = likely_outputs(small.main)
-    is_whole = small.main.nodes.keys() >= {*(model.outputs or likely_outputs(model.main))}
-    if is_whole or not outputs or not model.main.nodes.keys() >= {*outputs}:
+def _signature_if_pruned(original: Original, small: Scope) -> Signature | None:
+    main, outputs = original.model.graph.main, likely_outputs(small)
+    declared = original.unfrozen.outputs if original.unfrozen else ()
+    is_whole = small.nodes.keys() >= {*(declared or likely_outputs(main))}
+    if is_whole or not outputs or not main.nodes.keys() >= {*outputs}:
         return None
-    signature = resolve_signature(small.main, outputs=outputs)
-    return signature if model.main.nodes.keys() >= {*signature.input_names} else None
+    signature = resolve_signature(small, NamedEnds(outputs=outputs))
+    return signature if main.nodes.keys() >= {*signature.input_names} else None

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from graphhalf.core.running import Feed, Probe
 from graphhalf.core.weight import Weight
+from graphhalf.precision.codecs import UINT8
 from graphhalf.precision.floats import Array
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.rounding import round_compensating
@@ -24,12 +25,14 @@ def fit_offsets(
     weights: Sequence[Weight], probe: Probe, feeds: Sequence[Feed], progress: Progress
 ) -> dict[str, Array]:
     """For each kernel that can be fitted, how far its levels lie from the nearest ones."""
-    tapped = [w for w in weights if w.taps and _width(w.layout) <= _WIDEST_INPUT and feeds]
+    fittable = [
+        w for w in weights if w.layer_inputs() and _width(w.layout) <= _WIDEST_INPUT and feeds
+    ]
     offsets: dict[str, Array] = {}
-    for batch in _batches(tapped):
-        progress("Calibrating", len(offsets), len(tapped))
+    for batch in _batches(fittable):
+        progress("Calibrating", len(offsets), len(fittable))
         for weight, moments in _moments(batch, probe, feeds).items():
-            progress("Calibrating", len(offsets), len(tapped))
+            progress("Calibrating", len(offsets), len(fittable))
             if np.isfinite(moments).all() and moments.any():
                 offsets[weight.name] = _fit(weight, moments)
     return offsets
@@ -53,15 +56,15 @@ def _batches(weights: Sequence[Weight]) -> Iterator[list[Weight]]:
 
 def _moments(weights: Sequence[Weight], probe: Probe, feeds: Sequence[Feed]) -> dict[Weight, Array]:
     """For each kernel, the sum of x x^T over the patches x that it is applied to."""
-    taps = [(weight, tap) for weight in weights for tap in weight.taps]
-    tensors = list(dict.fromkeys(tap.tensor for _, tap in taps))
+    sources = [(weight, source) for weight in weights for source in weight.layer_inputs()]
+    tensors = list(dict.fromkeys(source.tensor for _, source in sources))
     sums: dict[Weight, Array] = {}
     rng = np.random.default_rng(0)
     for feed in feeds:
         activations = dict(zip(tensors, probe.run([feed], tensors, {})[0], strict=True))
-        for weight, tap in taps:
-            values = activations[tap.tensor]
-            values = np.moveaxis(values, 1, -1) if tap.channels_first else values
+        for weight, source in sources:
+            values = activations[source.tensor]
+            values = np.moveaxis(values, 1, -1) if source.channels_first else values
             if (patches := _patches(values, weight.layout, rng)) is not None:
                 with np.errstate(all="ignore"):
                     sums[weight] = patches.transpose(0, 2, 1) @ patches + sums.get(weight, 0)
@@ -87,7 +90,7 @@ def _patches(values: Array, layout: KernelLayout, rng: np.random.Generator) -> A
 
 def _fit(weight: Weight, moments: Array) -> Array:
     values = weight.values()
-    grid, layout = weight.grid(values), weight.layout
+    grid, layout = UINT8.grid(values, weight.rounding()), weight.layout
     positions = grid.positions(values)
 
     damped = moments.astype(np.float64)

@@ -15,11 +15,13 @@ from typing import Any, get_args
 
 import numpy as np
 
-from graphhalf.core.plan import Choice, Plan, Reason
-from graphhalf.core.weight import Storage, Weight
+from graphhalf.core.plan import Choice, Plan
+from graphhalf.core.weight import Weight
 from graphhalf.errors import InputError, gist
 from graphhalf.planning.selection import try_storage
+from graphhalf.precision.codecs import CODECS
 from graphhalf.precision.floats import Array
+from graphhalf.results import Reason
 from graphhalf.support import limits
 from graphhalf.support.files import decode_text, explain_read_errors
 
@@ -40,7 +42,7 @@ def render_plan(plan: Plan) -> str:
     entries = [
         {
             "name": choice.weight.name,
-            "storage": choice.storage,
+            "storage": choice.codec.name,
             "shape": choice.weight.shape,
             "reason": choice.reason,
             "detail": choice.detail,
@@ -50,7 +52,7 @@ def render_plan(plan: Plan) -> str:
     rounding = [
         {
             "name": choice.weight.name,
-            "per_channel": choice.weight.per_channel,
+            "per_channel": choice.weight.rounding().per_channel,
             "offsets": base64.b64encode(zlib.compress(choice.offsets.tobytes())).decode(),
         }
         for choice in plan
@@ -121,18 +123,18 @@ def _choice(weight: Weight, entries: dict[str, Any], rounding: dict[str, Any]) -
     storage, reason, detail = (
         _field(entries[weight.name], key, str) for key in ("storage", "reason", "detail")
     )
-    if storage not in get_args(Storage) or reason not in get_args(Reason):
+    if storage not in CODECS or reason not in get_args(Reason):
         raise ValueError(f"{weight.name} has an unknown storage or reason: {storage}, {reason}")
-    choice = try_storage(weight, storage)
-    if choice.storage != storage:
+    choice = try_storage(weight, codec := CODECS[storage])
+    if choice.codec is not codec:
         return choice
-    has_offsets = storage == "uint8" and weight.name in rounding
+    has_offsets = codec.has_levels and weight.name in rounding
     offsets = _offsets(weight, rounding[weight.name]) if has_offsets else None
     return replace(choice, reason=reason, detail=detail, offsets=offsets)
 
 
 def _offsets(weight: Weight, entry: Any) -> Array:
-    if _field(entry, "per_channel", bool) != weight.per_channel:
+    if _field(entry, "per_channel", bool) != weight.rounding().per_channel:
         raise ValueError(f"{weight.name} was rounded for another --config or other --outputs")
     packed = base64.b64decode(_field(entry, "offsets", str), validate=True)
     inflater = zlib.decompressobj()

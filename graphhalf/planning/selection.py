@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from graphhalf.core.plan import Choice, Plan
-from graphhalf.core.weight import Storage, Weight, is_vector
+from graphhalf.core.plan import Choice, Plan, bytes_saved
+from graphhalf.core.weight import Weight
 from graphhalf.errors import UsageError, did_you_mean
-from graphhalf.precision.guard import NON_FINITE, find_hazard
+from graphhalf.precision.codecs import FLOAT16, FLOAT32, Codec
+from graphhalf.precision.layout import is_vector
 from graphhalf.support.globs import matches
 from graphhalf.support.progress import Progress, no_progress, tracked
 from graphhalf.support.text import split_words
@@ -25,6 +26,7 @@ class Selection:
     """Empty for the kernels of every weighted op."""
     everything: bool = False
     keep: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     def takes(self, weight: Weight) -> bool:
         if self.everything:
@@ -37,57 +39,61 @@ class Selection:
 
 def parse_selection(
     words: Iterable[str], keep: Sequence[str], known_ops: Collection[str]
-) -> tuple[Selection, list[str]]:
-    """Reads `--ops`, in any letter case and with commas or spaces. Also returns warnings."""
+) -> Selection:
+    """Reads `--ops`, in any letter case and with commas or spaces."""
     names = split_words(words)
     everything = any(name.lower() == "all" for name in names)
     ops, warnings = set(), []
     for name in (name for name in names if name.lower() != "all"):
         if same := {op for op in known_ops if op.lower() == name.lower()}:
             ops |= same
-        elif hint := did_you_mean(name, [*known_ops, "all"], cutoff=0.7):
+        elif hint := did_you_mean(name, [*sorted(known_ops), "all"], cutoff=0.7):
             raise UsageError(f"--ops {name}: there is no such op.{hint}")
         else:
             ops.add(name)
             warnings.append(f"--ops {name}: the model has no such op. See `graphhalf inspect`.")
     if everything and ops:
         raise UsageError("--ops all takes every large weight, so name no op beside it.")
-    return Selection(frozenset(ops), everything, keep), warnings
+    return Selection(frozenset(ops), everything, keep, warnings)
 
 
 def make_plan(
     weights: Sequence[Weight],
     selection: Selection,
-    dtype: Storage,
+    codec: Codec,
     fixed_overhead: int = 0,
     progress: Progress = no_progress,
 ) -> Plan:
     """`fixed_overhead` is what the first 16-bit weight adds to the file, once."""
-    plan = tuple(
-        _choose(weight, selection, dtype) for weight in tracked(weights, "Checking", progress)
-    )
-    if dtype == "uint8":
+    plan = tuple(_choose(each, selection, codec) for each in tracked(weights, "Checking", progress))
+    if codec.has_levels:
         plan = _spare_the_smallest(plan)
-    if sum(choice.bytes_saved for choice in plan) > fixed_overhead:
+    if bytes_saved(plan) > fixed_overhead:
         return plan
-    return tuple(c if c.storage == "float32" else _would_grow(c.weight) for c in plan)
+    return tuple(_would_grow(choice.weight) if choice.is_change else choice for choice in plan)
 
 
-def try_storage(weight: Weight, storage: Storage) -> Choice:
+def plan_widening(weights: Sequence[Weight], selection: Selection) -> Plan:
+    kept = [w for w in weights if selection.keeps(w) and w.stored_as not in w.barred]
+    return (
+        *(
+            Choice(weight, FLOAT32, "widened", f"widened from {weight.stored_as.name}")
+            for weight in weights
+            if weight not in kept
+        ),
+        *(Choice(weight, weight.stored_as, "keep", "named by --keep") for weight in kept),
+    )
+
+
+def try_storage(weight: Weight, codec: Codec) -> Choice:
     """The weight in that storage, or in float32 with the reason why not."""
-    if storage in weight.barred:
-        return Choice(weight, "float32", "unsupported", weight.barred[storage])
-    if storage != "float32" and weight.bytes_as(storage) >= weight.stored_bytes:
+    if codec in weight.barred:
+        return Choice(weight, FLOAT32, "unsupported", weight.barred[codec])
+    if codec is not FLOAT32 and weight.bytes_as(codec) >= weight.stored_bytes:
         return _would_grow(weight)
-    if storage == "float32":
-        hazard = None
-    elif storage == "uint8":
-        hazard = None if weight.extremes.is_finite else NON_FINITE
-    else:
-        hazard = find_hazard(weight.chunks, storage, weight.extremes)
-    if hazard:
-        return Choice(weight, "float32", hazard.kind, hazard.detail)
-    return Choice(weight, storage, "selected", "selected")
+    if hazard := codec.find_hazard(weight.chunks, weight.extremes):
+        return Choice(weight, FLOAT32, hazard.kind, hazard.detail)
+    return Choice(weight, codec, "selected", "selected")
 
 
 def suits_8_bits(weight: Weight) -> bool:
@@ -97,45 +103,44 @@ def suits_8_bits(weight: Weight) -> bool:
     return weight.role != "other" and not is_vector(weight.shape)
 
 
-def _choose(weight: Weight, selection: Selection, dtype: Storage) -> Choice:
+def _choose(weight: Weight, selection: Selection, codec: Codec) -> Choice:
     if selection.keeps(weight):
-        return Choice(weight, "float32", "keep", "named by --keep")
+        return Choice(weight, FLOAT32, "keep", "named by --keep")
     if not selection.takes(weight):
-        return Choice(weight, "float32", "not_selected", _why_not_selected(weight))
-    if dtype == "float32":
-        return Choice(weight, "float32", "selected", "as --dtype asks")
-    if dtype != "uint8":
-        return try_storage(weight, dtype)
+        return Choice(weight, FLOAT32, "not_selected", _why_not_selected(weight))
+    if codec is FLOAT32:
+        return Choice(weight, FLOAT32, "selected", "as --dtype asks")
+    if not codec.has_levels or weight.rounding().fixed_grid:
+        return try_storage(weight, codec)
 
-    if weight.trained_grid:
-        return try_storage(weight, "uint8")
-    half = try_storage(weight, "float16")
-    gains_nothing = weight.bytes_as("uint8") >= weight.bytes_as(half.storage)
+    half = try_storage(weight, FLOAT16)
     if not suits_8_bits(weight):
-        instead = Choice(weight, "float16", "not_kernel", "only kernels go to 8 bits")
-    elif weight.count < FEWEST_8_BIT_VALUES or gains_nothing:
-        instead = Choice(weight, "float16", "small", _TOO_SMALL)
-    elif (choice := try_storage(weight, "uint8")).storage == "uint8":
+        instead = Choice(weight, FLOAT16, "not_kernel", "only kernels go to 8 bits")
+    elif weight.count < FEWEST_8_BIT_VALUES or weight.bytes_as(codec) >= weight.bytes_as(
+        half.codec
+    ):
+        instead = Choice(weight, FLOAT16, "small", _TOO_SMALL)
+    elif (choice := try_storage(weight, codec)).is_change:
         return choice
     else:
-        instead = Choice(weight, "float16", choice.reason, choice.detail)
-    return instead if half.storage == "float16" else half
+        instead = Choice(weight, FLOAT16, choice.reason, choice.detail)
+    return instead if half.is_change else half
 
 
 def _spare_the_smallest(plan: Plan) -> Plan:
     """Each kernel adds about as much error as the next, whatever its size. So in a large model,
     a few more bytes for the smallest kernels take away much of it."""
-    kernels = [choice for choice in plan if choice.storage == "uint8"]
-    spare = _SPARE_SHARE * sum(choice.weight.bytes_as("uint8") for choice in kernels)
+    kernels = [choice for choice in plan if choice.codec.has_levels]
+    spare = _SPARE_SHARE * sum(choice.weight.bytes_as(choice.codec) for choice in kernels)
     spared = {}
-    lossy = (choice for choice in kernels if not choice.weight.trained_grid)
+    lossy = (choice for choice in kernels if not choice.weight.rounding().fixed_grid)
     for choice in sorted(lossy, key=lambda choice: choice.weight.count):
         weight = choice.weight
-        spare -= weight.bytes_as("float16") - weight.bytes_as("uint8")
+        spare -= weight.bytes_as(FLOAT16) - weight.bytes_as(choice.codec)
         if spare < 0 or weight.count > _MOST_SPARED_VALUES:
             break
-        if try_storage(weight, "float16").storage == "float16":
-            spared[choice] = Choice(weight, "float16", "small", _TOO_SMALL)
+        if try_storage(weight, FLOAT16).is_change:
+            spared[choice] = Choice(weight, FLOAT16, "small", _TOO_SMALL)
     return tuple(spared.get(choice, choice) for choice in plan)
 
 
@@ -148,4 +153,4 @@ def _why_not_selected(weight: Weight) -> str:
 
 
 def _would_grow(weight: Weight) -> Choice:
-    return Choice(weight, "float32", "would_grow", "the file would not get smaller")
+    return Choice(weight, FLOAT32, "would_grow", "the file would not get smaller")

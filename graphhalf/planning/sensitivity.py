@@ -8,12 +8,12 @@ import numpy as np
 from graphhalf.core.running import Feed, Probe
 from graphhalf.errors import RunError
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.verification.comparison import relative_error
+from graphhalf.precision.metrics import relative_error
 
 _BROKEN = 10.0  # in place of an infinite error, so that errors can still be added up
 
 
-class Gauge:
+class ErrorMeter:
     """The error of each output when some weights are swapped, on a fixed set of feeds."""
 
     def __init__(self, probe: Probe, feeds: Sequence[Feed], outputs: Sequence[str]) -> None:

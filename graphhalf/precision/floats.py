@@ -1,8 +1,8 @@
-"""Rounding float32 to the two 16-bit floats, and widening them again."""
+"""Rounding flat float32 to the bits of a 16-bit float, to nearest with ties to even, and back."""
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,31 +12,21 @@ from graphhalf.support.optional import is_installed, require
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
 Bits = NDArray[np.uint16]
-HalfType = Literal["float16", "bfloat16"]
 
 
-def narrow(values: Floats, dtype: HalfType) -> Bits:
-    """The bit patterns of `values` rounded to nearest, ties to even.
-
-    Overflow gives infinity, so ask the range guard first.
-    """
-    flat = np.ascontiguousarray(values, np.float32).reshape(-1)
-    bits = _float16_encoder()(flat) if dtype == "float16" else _to_bfloat16(flat)
-    return bits.reshape(values.shape)
+def to_float16(values: Floats) -> Bits:
+    return _float16_encoder()(values)
 
 
-def widen(bits: Bits, dtype: HalfType) -> Floats:
-    if dtype == "float16":
-        return bits.view(np.float16).astype(np.float32)
+def from_float16(bits: Bits) -> Floats:
+    return bits.view(np.float16).astype(np.float32)
+
+
+def from_bfloat16(bits: Bits) -> Floats:
     return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
 
 
-def rounded(values: Floats, dtype: HalfType) -> Floats:
-    """What a runtime reads back after `values` were stored as `dtype`."""
-    return widen(narrow(values, dtype), dtype)
-
-
-def _to_bfloat16(values: Floats) -> Bits:
+def to_bfloat16(values: Floats) -> Bits:
     bits = values.view(np.uint32)
     nearest = bits >> 16  # in place from here on, which is more than twice as fast
     nearest &= 1

@@ -50,3 +50,7 @@ class KernelLayout:
     @property
     def _order(self) -> tuple[int, ...]:
         return self.channel_axes + self._input_axes + self.window_axes
+
+
+def is_vector(shape: tuple[int, ...]) -> bool:
+    return sum(size > 1 for size in shape) <= 1

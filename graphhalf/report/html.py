@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.resources import files
 
+from graphhalf.precision.codecs import CODECS
 from graphhalf.report import wording
 from graphhalf.report.charts import budget_chart, range_chart
 from graphhalf.report.markup import Markup, tag
@@ -65,7 +66,7 @@ def _size_bars(result: ShrinkResult) -> Markup:
         after[weight.storage] += weight.bytes_after
     before[_STRUCTURE] = max(0, result.bytes_before - before.total())
     after[_STRUCTURE] = max(0, result.bytes_after - after.total())
-    parts = [p for p in ("uint8", "float16", "bfloat16", "float32", _STRUCTURE) if p in before]
+    parts = [p for p in (*sorted(CODECS, key=lambda n: CODECS[n].bits), _STRUCTURE) if p in before]
     widest = max(before.total(), after.total())
 
     def bar(label: str, sizes: Mapping[str, int]) -> Markup:

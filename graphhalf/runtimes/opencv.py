@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from graphhalf.core.running import Feed, ModelFile, Run, channels_first
+from graphhalf.core import releases
+from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import RunError, UsageError, gist
-from graphhalf.graphdef.opencv import importer
 from graphhalf.precision.floats import Array
+from graphhalf.runtimes.base import channels_first
 from graphhalf.support.files import StrPath
 
 _SECONDS_TO_LOAD, _SECONDS_PER_FEED = 600, 60
@@ -25,6 +26,7 @@ _SECONDS_TO_LOAD, _SECONDS_PER_FEED = 600, 60
 
 class OpenCV:
     def __init__(self, python: StrPath | None = None) -> None:
+        self.package = None if python else "cv2"
         found = shutil.which(python) if python else sys.executable
         if not found:
             raise UsageError(f"--opencv-python {python} is not a program. Name a Python's path.")
@@ -33,13 +35,14 @@ class OpenCV:
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
         # To OpenCV's importer, a boolean input is a training flag, and always off.
-        names = [n for n, value in feeds[0].items() if model.is_onnx or value.dtype != bool]
+        is_onnx = model.loading.kind.suffix == ".onnx"
+        names = [n for n, value in feeds[0].items() if is_onnx or value.dtype != bool]
         request = {
             "model": str(model.path.absolute()),
-            "config": str(model.config.absolute()) if model.config else "",
-            "is_onnx": model.is_onnx,
+            "config": str(model.text_graph.absolute()) if model.text_graph else "",
+            "is_onnx": is_onnx,
             "inputs": names,
-            "outputs": {name: list(model.layer_names.get(name, [name])) for name in outputs},
+            "outputs": {name: list(model.loading.layer_names(name)) for name in outputs},
             "feeds": len(feeds),
         }
         blobs: dict[str, Any] = {
@@ -53,7 +56,7 @@ class OpenCV:
             np.savez(folder / "inputs.npz", **blobs)
             reply = self._ask_child(folder, len(feeds))
             if "error" in reply:
-                raise RunError(_explain(reply, model))
+                raise RunError(_explain(reply, is_onnx))
             with np.load(folder / "outputs.npz") as saved:
                 values = {
                     name: [saved[f"{number}_{index}"] for number in range(len(feeds))]
@@ -97,15 +100,15 @@ class OpenCV:
 def _as_blob(name: str, value: Array, model: ModelFile) -> Array:
     if value.dtype.kind not in "biuf":
         raise RunError(f"OpenCV takes only numbers, which {name} is not")
-    if name in model.channels_first and value.ndim >= 4:
+    if value.ndim >= 4 and model.loading.takes_channels_first(name):
         return channels_first(value)
     return np.atleast_1d(value)
 
 
-def _explain(reply: dict[str, Any], model: ModelFile) -> str:
+def _explain(reply: dict[str, Any], is_onnx: bool) -> str:
     version = reply["version"]
-    is_new = (importer.parse_version(version) or (0, 0)) >= importer.FIRST_WITHOUT_IMPORTER
-    if is_new and not model.is_onnx:
+    is_new = (releases.parse_version(version) or (0, 0)) >= releases.FIRST_WITHOUT_IMPORTER
+    if is_new and not is_onnx:
         return f"OpenCV {version} reads no .pb files, like every release from 5.1"
     cause = re.sub(r"^.*error: \(-?\d+:[^)]*\)|\n> ?", " ", reply["error"], flags=re.DOTALL)
     return gist(Exception(cause), 200)

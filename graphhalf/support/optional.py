@@ -15,6 +15,7 @@ _EXTRA_OF_PACKAGE = {
     "keras": "tensorflow",
     "numkong": "fast",
     "onnx": "onnx",
+    "onnx_ir": "onnx",
     "onnxruntime": "onnx",
     "tensorflow": "tensorflow",
     "tf2onnx": "onnx",

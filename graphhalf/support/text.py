@@ -32,6 +32,11 @@ def unused_name(wanted: str, taken: Container[str]) -> str:
     return name
 
 
+def claim_name(wanted: str, taken: set[str]) -> str:
+    taken.add(name := unused_name(wanted, taken))
+    return name
+
+
 def shape_text(shape: Sequence[int | None] | None) -> str:
     if shape is None:
         return "unknown"

@@ -1,11 +1,11 @@
 """How far one model's outputs are from another's. Arrays in, figures out."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from graphhalf.precision.floats import Array
+from graphhalf.precision.metrics import is_numeric, relative_error
 from graphhalf.results import OutputCheck
 from graphhalf.support.text import shape_text
 
@@ -13,37 +13,17 @@ _MOST_ROWS_MATCHED = 5000
 _SAME_WITHIN = 1e-6
 
 
-def relative_error(reference: Sequence[Array], candidate: Sequence[Array]) -> float:
-    """Relative L2 over all samples. Infinite for a changed shape or a value that is not finite."""
-    lost = whole = 0.0
-    for wanted, got in zip(reference, candidate, strict=True):
-        if wanted.shape != got.shape:
-            return math.inf
-        if not _is_numeric(wanted):
-            lost, whole = lost + float(np.sum(wanted != got)), whole + wanted.size
-            continue
-        with np.errstate(all="ignore"):
-            exact = wanted.astype(np.float64).ravel()
-            difference = got.astype(np.float64).ravel() - exact
-            lost += float(np.einsum("i,i", difference, difference))
-            whole += float(np.einsum("i,i", exact, exact))
-    if not math.isfinite(lost + whole) or (lost and not whole):
-        return math.inf
-    return math.sqrt(lost / whole) if lost else 0.0
-
-
 def check_output(
     name: str,
     reference: Sequence[Array],
     candidate: Sequence[Array],
     tolerance: float,
-    *,
-    is_class_scores: bool = False,
+    is_class_scores: bool,
 ) -> OutputCheck:
     if problem := _unfit(reference, candidate):
         return OutputCheck(name, False, None, None, None, problem)
     error = relative_error(reference, candidate)
-    pairs = [(a, b) for a, b in zip(reference, candidate, strict=True) if a.size and _is_numeric(a)]
+    pairs = [(a, b) for a, b in zip(reference, candidate, strict=True) if a.size and is_numeric(a)]
     largest = max((float(np.abs(b.astype(np.float64) - a).max()) for a, b in pairs), default=0.0)
     agreement = None
     if is_class_scores and pairs and all(_is_one_row_each(a) for a, _ in pairs):
@@ -85,7 +65,7 @@ def in_row_order_of(reference: Sequence[Array], candidate: Sequence[Array]) -> S
 
 
 def _match_rows(wanted: Array, got: Array) -> Array:
-    if wanted.shape != got.shape or not wanted.size or not _is_numeric(wanted):
+    if wanted.shape != got.shape or not wanted.size or not is_numeric(wanted):
         return got
     width = wanted.shape[-1] if wanted.squeeze().ndim > 1 else 1
     rows, left = (values.reshape(-1, width).astype(np.float64) for values in (wanted, got))
@@ -103,15 +83,11 @@ def _unfit(reference: Sequence[Array], candidate: Sequence[Array]) -> str | None
     for wanted, got in zip(reference, candidate, strict=True):
         if wanted.shape != got.shape:
             return f"its shape changed from {shape_text(wanted.shape)} to {shape_text(got.shape)}"
-        if _is_numeric(wanted) and not np.isfinite(wanted.astype(np.float64)).all():
+        if is_numeric(wanted) and not np.isfinite(wanted.astype(np.float64)).all():
             return "the original gives NaN or infinity on these inputs"
-        if _is_numeric(got) and not np.isfinite(got.astype(np.float64)).all():
+        if is_numeric(got) and not np.isfinite(got.astype(np.float64)).all():
             return "it holds NaN or infinity"
     return None
-
-
-def _is_numeric(values: Array) -> bool:
-    return values.dtype.kind not in "OSU"
 
 
 def _is_one_row_each(scores: Array) -> bool:

@@ -1,13 +1,14 @@
 """Turning an image file into a model's input, the way `cv2.dnn.blobFromImage` does."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from graphhalf.core.signature import Input
 from graphhalf.errors import InputError, UsageError
-from graphhalf.options import VerifyOptions
 from graphhalf.precision.floats import Array
+from graphhalf.results import Input
 from graphhalf.support.files import explain_read_errors
 from graphhalf.support.optional import require
 from graphhalf.support.text import shape_text
@@ -15,7 +16,13 @@ from graphhalf.support.text import shape_text
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
-def read_image(file: Path, tensor: Input, channels_last: bool, options: VerifyOptions) -> Array:
+class Preprocessing(NamedTuple):
+    scale: float | None = None
+    mean: Sequence[float] = ()
+    swap_rb: bool = False
+
+
+def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocessing) -> Array:
     """An open height or width is the image's own."""
     shape = tensor.shape or ()
     if len(shape) in (3, 4):
@@ -34,13 +41,13 @@ def read_image(file: Path, tensor: Input, channels_last: bool, options: VerifyOp
     if image is None:
         raise InputError(f"{file} is not an image, .npy or .npz file. Remove it from --samples.")
 
-    mean = tuple(options.mean) * (3 if len(options.mean) == 1 else 1) or (0, 0, 0)
+    mean = tuple(steps.mean) * (3 if len(steps.mean) == 1 else 1) or (0, 0, 0)
     blob = cv2.dnn.blobFromImage(
         image,
-        1.0 if options.scale is None else options.scale,
+        1.0 if steps.scale is None else steps.scale,
         (width or image.shape[1], height or image.shape[0]),
         mean,
-        swapRB=options.swap_rb and channels != 1,
+        swapRB=steps.swap_rb and channels != 1,
     )
     batch = np.asarray(blob.transpose(0, 2, 3, 1) if channels_last else blob)
     return batch[0] if len(shape) == 3 else batch.repeat(shape[0] or 1, axis=0)

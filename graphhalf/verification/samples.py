@@ -2,52 +2,54 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from graphhalf.core.model import Reference
 from graphhalf.core.running import Feed
-from graphhalf.core.signature import Input, fits, shape_flag
+from graphhalf.core.signature import fits, shape_flag
 from graphhalf.errors import InputError, UsageError, did_you_mean, gist
-from graphhalf.graphdef.scopes import Scope, node_name
-from graphhalf.graphdef.signature import describe_input, is_channels_last, plain_name
-from graphhalf.options import VerifyOptions
 from graphhalf.precision.floats import Array
+from graphhalf.results import Input
 from graphhalf.support import limits
 from graphhalf.support.files import explain_read_errors
 from graphhalf.support.text import listed, shape_text
-from graphhalf.verification.images import IMAGE_SUFFIXES, read_image
+from graphhalf.verification.images import IMAGE_SUFFIXES, Preprocessing, read_image
 
 _RANDOM_FEEDS = 4
 _ARRAY_SUFFIXES = (".npy", ".npz")
 
 
-def make_feeds(scope: Scope, inputs: Sequence[Input], options: VerifyOptions) -> list[Feed]:
-    if not options.samples:
-        rng = np.random.default_rng(0)
-        return [{x.name: _random(x, rng) for x in inputs} for _ in range(_RANDOM_FEEDS)]
+def random_feeds(inputs: Sequence[Input]) -> list[Feed]:
+    rng = np.random.default_rng(0)
+    return [{x.name: _random(x, rng) for x in inputs} for _ in range(_RANDOM_FEEDS)]
 
-    files = [file for path in options.samples for file in _sample_files(Path(path))]
-    if all(file.suffix.lower() in _ARRAY_SUFFIXES for file in files):
-        options.refuse(["scale", "mean", "swap_rb"], "applies to images, and --samples has none")
+
+def is_image(file: Path) -> bool:
+    return file.suffix.lower() not in _ARRAY_SUFFIXES
+
+
+def read_feeds(files: Sequence[Path], original: Reference, steps: Preprocessing) -> list[Feed]:
+    inputs = original.signature.inputs
     feeds: list[Feed] = []
     for file in files:
         if file.suffix.lower() == ".npz":
-            feeds.append(_named_feed(file, scope, inputs))
+            feeds.append(_named_feed(file, original))
             continue
         main, flags = _main_input(file, inputs)
         if file.suffix.lower() == ".npy":
             values = _split_batch(file, _load(file)[""], main)
         else:
-            values = [read_image(file, main, is_channels_last(scope, main.name), options)]
+            values = [read_image(file, main, original.is_channels_last(main.name), steps)]
         feeds += ({main.name: _fitted(file, value, main), **flags} for value in values)
     if any(feed.keys() != feeds[0].keys() for feed in feeds):
         raise InputError("--samples: the files hold different inputs. Give each the same names.")
     return feeds
 
 
-def _sample_files(path: Path) -> Iterator[Path]:
+def sample_files(path: Path) -> list[Path]:
     suffixes = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES)
     with explain_read_errors(path):
         if not path.is_dir():
@@ -62,7 +64,7 @@ def _sample_files(path: Path) -> Iterator[Path]:
             )
     if not files:
         raise InputError(f"{path} holds no images, .npy or .npz files. Name a folder that does.")
-    yield from files
+    return files
 
 
 def _random(tensor: Input, rng: np.random.Generator) -> Array:
@@ -109,7 +111,9 @@ def _load(file: Path) -> dict[str, Array]:
             if isinstance(loaded, np.ndarray):
                 return {"": loaded}
             with loaded:
-                arrays = {plain_name(name): np.asarray(loaded[name]) for name in loaded.files}
+                arrays = {
+                    name.removesuffix(":0"): np.asarray(loaded[name]) for name in loaded.files
+                }
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{file} is not a NumPy file of plain arrays ({gist(error, 100)}). "
@@ -120,19 +124,19 @@ def _load(file: Path) -> dict[str, Array]:
     return arrays
 
 
-def _named_feed(file: Path, scope: Scope, inputs: Sequence[Input]) -> Feed:
+def _named_feed(file: Path, original: Reference) -> Feed:
+    inputs = original.signature.inputs
     arrays, by_name = _load(file), {tensor.name: tensor for tensor in inputs}
     if len(arrays) == len(inputs) == 1 and arrays.keys() <= {"", "arr_0"}:
         arrays = {inputs[0].name: arrays.popitem()[1]}
     for name in sorted(arrays.keys() - by_name.keys()):
-        node = scope.nodes.get(node_name(name))
-        if node is None:
+        if name.partition(":")[0] not in original.inner_names:
             raise InputError(
                 f"{file} holds '{name}', but the inputs are {listed([*by_name])}."
                 f"{did_you_mean(name, by_name)} Name each array after its input."
             )
-        if node.op == "PlaceholderWithDefault":
-            by_name[name] = describe_input(scope, name)
+        if name in original.optional_inputs:
+            by_name[name] = original.optional_inputs[name]
     for name in by_name.keys() - arrays.keys():
         if not _is_flag(by_name[name]):
             raise InputError(f"{file} has no value for the input {name}. Add it, or see --inputs.")

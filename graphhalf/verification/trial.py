@@ -1,32 +1,24 @@
 """One original and one set of inputs, against which shrunk models are tried in each runtime."""
 
 import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from graphhalf.core.running import ModelFile, Run, Runtime, as_run_error
-from graphhalf.errors import RunError, UsageError
-from graphhalf.graphdef import outputs
-from graphhalf.graphdef.opencv import importer
-from graphhalf.graphdef.opencv.own_text_graph import Config
-from graphhalf.graphdef.scopes import node_name
-from graphhalf.graphdef.signature import is_channels_last
-from graphhalf.jobs.opening import Model
-from graphhalf.options import RUNTIMES, VerifyOptions
-from graphhalf.results import RuntimeCheck, Verification
-from graphhalf.runtimes import tensorflow
-from graphhalf.runtimes.onnxruntime import OnnxRuntime
-from graphhalf.runtimes.opencv import OpenCV
+from graphhalf.core.model import Reference
+from graphhalf.core.releases import USE_ONNX
+from graphhalf.core.running import Feed, ModelFile, Run
+from graphhalf.errors import RunError
+from graphhalf.results import OutputCheck, RuntimeCheck, Verification
+from graphhalf.runtimes.base import Runtime
 from graphhalf.support import optional
-from graphhalf.support.progress import Progress, no_progress, tracked
+from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.text import listed
 from graphhalf.verification import comparison
-from graphhalf.verification.setup import Setup
 
-_PACKAGES = {"tensorflow": "tensorflow", "opencv": "cv2", "onnxruntime": "onnxruntime"}
+_RANDOM = "Random input is weak evidence, either way. Give real inputs with --samples."
 
 
 class _Skipped(Exception):
@@ -38,44 +30,26 @@ def is_numeric_failure(result: Verification) -> bool:
     return not result.passed and all(c.outputs for c in result.runtimes if c.status == "failed")
 
 
+@dataclass(frozen=True, kw_only=True)
 class Trial:
-    def __init__(
-        self,
-        model: Model,
-        config: Config | None,
-        setup: Setup,
-        options: VerifyOptions,
-    ) -> None:
-        self._tolerance = options.error_limit
-        tensorflow.check_affordable(model.scopes)
-        self._model, self._config, self._setup, self._options = model, config, setup, options
-        self._net = config.graph.main if config else model.main
-        self._unordered = outputs.after_suppression(model.main) | outputs.after_suppression(
-            self._net
-        )
-        self._runtimes: dict[str, Runtime] = {
-            "tensorflow": tensorflow.TensorFlow(),
-            "opencv": OpenCV(options.opencv_python),
-            "onnxruntime": OnnxRuntime(),
-        }
-        self._references: dict[str, Run | RunError] = {}
+    original: Reference
+    feeds: Sequence[Feed]
+    is_random: bool
+    tolerance: float
+    runtimes: Mapping[str, Runtime]
+    chosen: Sequence[str]
+    """The runtimes to try the shrunk model in."""
+    required: Collection[str]
+    """Those that may not be skipped."""
+    _references: dict[str, Run | RunError] = field(default_factory=dict, init=False)
 
-    def judge(
-        self,
-        small: ModelFile,
-        *,
-        not_for_opencv: str | None = None,
-        progress: Progress = no_progress,
-    ) -> Verification:
-        """`not_for_opencv` says why OpenCV is not meant to load `small`, if that is so."""
-        checks, warnings = [], list(self._setup.warnings)
-        for name in tracked(self._runtime_names(small), "Verifying", progress):
+    def judge(self, small: ModelFile, progress: Progress) -> Verification:
+        checks, warnings = [], [*self.original.warnings, *[_RANDOM] * self.is_random]
+        for name in tracked(self.chosen, "Verifying", progress):
             try:
-                checks.append(self._check(name, small, not_for_opencv, warnings))
+                checks.append(self._check(name, small, warnings))
             except _Skipped as reason:
-                if name in self._options.runtimes or (
-                    name == "opencv" and self._options.opencv_python and not self._options.runtimes
-                ):
+                if name in self.required:
                     raise RunError(f"The check in {name} cannot be run: {reason}.") from reason
                 checks.append(RuntimeCheck(name, "skipped", problem=str(reason)))
         if all(check.status == "skipped" for check in checks):
@@ -83,135 +57,83 @@ class Trial:
             raise RunError(f"No runtime could run the check. {reasons}")
         return Verification(
             passed=all(check.status != "failed" for check in checks),
-            tolerance=self._tolerance,
-            samples=len(self._setup.feeds),
-            random_input=not self._options.samples,
+            tolerance=self.tolerance,
+            samples=len(self.feeds),
+            random_input=self.is_random,
             runtimes=tuple(checks),
             warnings=tuple(dict.fromkeys(warnings)),
         )
 
-    def _runtime_names(self, small: ModelFile) -> list[str]:
-        unable = "tensorflow" if small.is_onnx else "onnxruntime"
-        if unable in self._options.runtimes:
-            kind = "an ONNX model" if small.is_onnx else "a .pb"
-            raise UsageError(f"--runtime {unable} cannot run {kind}. Choose another runtime.")
-        return [
-            name for name in dict.fromkeys(self._options.runtimes or RUNTIMES) if name != unable
-        ]
-
-    def _check(
-        self, name: str, small: ModelFile, not_for_opencv: str | None, warnings: list[str]
-    ) -> RuntimeCheck:
-        # Where this runtime has no original of its own to run, TensorFlow gives the reference.
-        is_cross = name != "tensorflow" and (
-            small.is_onnx or not self._model.format.is_frozen_graph
-        )
-        source = "tensorflow" if is_cross else name
-        self._check_installed(name)
-        self._check_installed(source)
-        reference = self._reference(source)
-        if name == "opencv" and not_for_opencv:
-            raise _Skipped(not_for_opencv)
+    def _check(self, name: str, small: ModelFile, warnings: list[str]) -> RuntimeCheck:
+        # OpenCV gives its own reference where it has an original of the same kind to run.
+        is_converted = small.loading.kind.runtime != self.original.runtime
+        has_own = name == "opencv" and self.original.is_own_file and not is_converted
+        source = name if has_own else self.original.runtime
+        for needed in (name, source):
+            if (package := self.runtimes[needed].package) and not optional.is_installed(package):
+                command = optional.install_command(package)
+                raise _Skipped(
+                    f"{needed} is not installed; in your graphhalf clone, run `{command}`"
+                )
+        if isinstance(reference := self._reference(source), RunError):
+            remedy = f". {USE_ONNX}" if has_own else ""
+            raise _Skipped(f"{source} cannot run the original: {reference}{remedy}")
+        if name == "opencv" and small.loading.opencv_obstacle:
+            raise _Skipped(small.loading.opencv_obstacle)
+        is_cross = name == "opencv" and not has_own
         try:
-            run = self._run(name, small, list(reference.outputs))
+            run = self.runtimes[name].run(small, self.feeds, list(reference.outputs))
         except RunError as error:
-            if is_cross and name == "opencv" and (small.is_onnx or not self._frozen_runs_in(name)):
+            if is_cross and (is_converted or isinstance(self._reference(name), RunError)):
                 # There is no sign that shrinking is the cause.
-                remedy = "" if small.is_onnx else f". {importer.USE_ONNX}"
+                remedy = "" if is_converted else f". {USE_ONNX}"
                 raise _Skipped(f"it cannot run this model: {error}{remedy}") from error
             problem = f"it runs the original, but not the shrunk model: {error}"
             return RuntimeCheck(name, "failed", None, source, problem=problem)
 
-        checks = []
-        for output, wanted in reference.outputs.items():
-            got = run.outputs[output]
-            if is_cross and name == "opencv":
-                got = comparison.in_layout_of(wanted, got)
-            if node_name(output) in self._unordered:
-                got = comparison.in_row_order_of(wanted, got)
-            is_scores = outputs.is_class_scores(self._model.main, output)
-            checks.append(
-                comparison.check_output(
-                    output, wanted, got, self._tolerance, is_class_scores=is_scores
-                )
-            )
-            warnings += filter(None, [comparison.weakness(output, wanted, self._inputs_differ())])
-            if not checks[-1].passed and node_name(output) in self._unordered:
-                warnings.append(self._suppression_hint())
-        passed = all(check.passed for check in checks)
+        checks = [self._compare(n, reference, run, is_cross, warnings) for n in reference.outputs]
+        is_passed = all(check.passed for check in checks)
         return RuntimeCheck(
-            name, "passed" if passed else "failed", run.version, source, tuple(checks)
+            name, "passed" if is_passed else "failed", run.version, source, (*checks,)
         )
 
-    def _frozen_runs_in(self, name: str) -> bool:
-        try:
-            self._run_frozen(name, self._setup.opencv_outputs)
-        except RunError:
-            return False
-        return True
+    def _compare(
+        self, output: str, reference: Run, run: Run, any_layout: bool, warnings: list[str]
+    ) -> OutputCheck:
+        wanted, got = reference.outputs[output], run.outputs[output]
+        if any_layout:
+            got = comparison.in_layout_of(wanted, got)
+        if is_unordered := output in self.original.unordered:
+            got = comparison.in_row_order_of(wanted, got)
+        is_scores = output in self.original.class_scores
+        check = comparison.check_output(output, wanted, got, self.tolerance, is_scores)
+        warnings += filter(None, [comparison.weakness(output, wanted, self._inputs_differ())])
+        if is_unordered and not check.passed:
+            heads = self.original.steadier_outputs
+            warnings.append(
+                "A detection can come or go on a tiny change of its score. For a steadier check, "
+                "give --outputs from before non-maximum suppression"
+                + (f", such as {listed(heads)}." if heads else ".")
+            )
+        return check
 
-    def _check_installed(self, name: str) -> None:
-        is_elsewhere = name == "opencv" and self._options.opencv_python
-        if not is_elsewhere and not optional.is_installed(_PACKAGES[name]):
-            command = optional.install_command(_PACKAGES[name])
-            raise _Skipped(f"{name} is not installed; in your graphhalf clone, run `{command}`")
-
-    def _reference(self, name: str) -> Run:
+    def _reference(self, name: str) -> Run | RunError:
         if name not in self._references:
             try:
                 self._references[name] = self._run_original(name)
             except RunError as error:
                 self._references[name] = error
-        if isinstance(reference := self._references[name], Run):
-            return reference
-        remedy = f". {importer.USE_ONNX}" if name == "opencv" else ""
-        raise _Skipped(f"{name} cannot run the original: {reference}{remedy}")
+        return self._references[name]
 
     def _run_original(self, name: str) -> Run:
-        model, signature = self._model, self._setup.signature
-        names = self._setup.opencv_outputs if name == "opencv" else signature.outputs
-        if model.call_unfrozen and set(names) <= set(model.outputs) and not self._is_cut():
-            with as_run_error():
-                results = [model.call_unfrozen(feed) for feed in self._setup.feeds]
-            return Run(tensorflow.version(), {n: [result[n] for result in results] for n in names})
-        if name == "opencv" and not self._config and self._is_cut():
-            raise RunError("it takes input only at a Placeholder")
-        return self._run_frozen(name, names)
-
-    def _run_frozen(self, name: str, names: Sequence[str]) -> Run:
-        config = self._config.path if self._config else None
+        if name == self.original.runtime:
+            return self.original.run(self.feeds)
         with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
-            file = self._model.binary_file(Path(scratch))
-            return self._run(name, ModelFile(file, config), names)
-
-    def _run(self, name: str, file: ModelFile, names: Sequence[str]) -> Run:
-        if name == "opencv" and not file.is_onnx:
-            inputs = self._setup.signature.input_names
-            file = replace(
-                file,
-                channels_first=frozenset(
-                    n for n in inputs if is_channels_last(self._model.main, n)
-                ),
-                layer_names={output: outputs.layer_names(self._net, output) for output in names},
-            )
-        return self._runtimes[name].run(file, self._setup.feeds, names)
-
-    def _is_cut(self) -> bool:
-        nodes = self._model.main.nodes
-        return any(
-            nodes[node_name(n)].op != "Placeholder" for n in self._setup.signature.input_names
-        )
+            file = self.original.file(Path(scratch))
+            return self.runtimes[name].run(file, self.feeds, self.original.opencv_outputs)
 
     def _inputs_differ(self) -> bool:
-        first, *others = self._setup.feeds
+        first, *others = self.feeds
         return not first or any(
             not np.array_equal(first[name], feed[name]) for feed in others for name in first
-        )
-
-    def _suppression_hint(self) -> str:
-        heads = outputs.raw_heads(self._model.main)
-        example = f", such as {listed(heads)}" if heads else ""
-        return (
-            "A detection can come or go on a tiny change of its score. For a steadier check, give "
-            f"--outputs from before non-maximum suppression{example}."
         )

@@ -1,6 +1,7 @@
 import tensorflow as tf
 
-from graphhalf.graphdef.schema import DATA_TYPES, GraphDef, dtype_name
+from graphhalf.graphdef.schema import GraphDef
+from graphhalf.support.tensorflow_types import DATA_TYPES, dtype_name
 
 
 def assert_same_fields(ours, theirs, seen):

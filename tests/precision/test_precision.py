@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from graphhalf.precision import floats
+from graphhalf.precision.codecs import BFLOAT16, CODECS, FLOAT16
 from graphhalf.precision.grid import per_channel_grid, per_tensor_grid
-from graphhalf.precision.guard import hazard_of
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.rounding import round_cancelling, round_compensating
 
@@ -23,14 +23,14 @@ def test_simd_cast_gives_the_bytes_of_numpy(with_nan):
     values = every_kind_of_float()
     values = values if with_nan else values[~np.isnan(values)]
     assert floats._float16_encoder() is floats._to_float16_with_simd
-    assert np.array_equal(floats.narrow(values, "float16"), floats._to_float16_with_numpy(values))
+    assert np.array_equal(FLOAT16.narrow(values), floats._to_float16_with_numpy(values))
 
 
 def test_bfloat16_rounds_as_tensorflow_does():
     values = every_kind_of_float()
     with np.errstate(all="ignore"):
         expected = values.astype(ml_dtypes.bfloat16).astype(np.float32)
-    np.testing.assert_array_equal(floats.rounded(values, "bfloat16"), expected)
+    np.testing.assert_array_equal(BFLOAT16.rounded(values), expected)
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_bfloat16_rounds_as_tensorflow_does():
     ],
 )
 def test_range_guard(values, dtype, kind):
-    hazard = hazard_of(np.array(values, np.float32), dtype)
+    hazard = CODECS[dtype].hazard_of(np.array(values, np.float32))
     assert (hazard and hazard.kind) == kind
 
 

@@ -8,7 +8,7 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.reading import from_bytes
 from graphhalf.graphdef.reshapes import ShapeOf
 from graphhalf.graphdef.scopes import node_name, remove_attrs
-from graphhalf.graphdef.signature import tensor_name
+from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
 

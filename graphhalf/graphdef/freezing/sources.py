@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from google.protobuf import text_format
@@ -13,26 +13,25 @@ from google.protobuf import text_format
 from graphhalf.checkpoint.catalog import read_catalog
 from graphhalf.checkpoint.locating import find_prefix, name_with_step
 from graphhalf.checkpoint.reading import Reader
-from graphhalf.core.running import Call, Feed
-from graphhalf.errors import GraphhalfError, InputError, UsageError, did_you_mean, gist
+from graphhalf.core.running import Feed
+from graphhalf.core.signature import NamedEnds
+from graphhalf.errors import InputError, UsageError, did_you_mean, reraised_as
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, rename_nodes, to_tensorflow
 from graphhalf.graphdef.freezing.obstacles import check_freezable
 from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.reference import Unfrozen
 from graphhalf.graphdef.rewrites.names import grant_free_names
 from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
-from graphhalf.graphdef.signature import checked_names, resolve_signature, tensor_name
+from graphhalf.graphdef.signature import checked_names, resolve_signature
 from graphhalf.precision.floats import Array
+from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support import private_tensorflow
 from graphhalf.support.files import decode_text
 from graphhalf.support.optional import require
 from graphhalf.support.text import listed
 
-
-class Source(NamedTuple):
-    graph: Graph
-    outputs: tuple[str, ...]
-    call: Call
+Source = tuple[Graph, Unfrozen]
 
 
 def from_keras(path: Path) -> Source:
@@ -73,7 +72,7 @@ def from_keras(path: Path) -> Source:
     rename_nodes(
         graph, dict(zip(inputs, fed, strict=True)), dict(zip(outputs, fetched, strict=True))
     )
-    return Source(graph, tuple(outputs), call)
+    return graph, Unfrozen(tuple(outputs), call)
 
 
 def _name_after_variables(graph: Graph, traced: Any, variables: Sequence[Any]) -> None:
@@ -116,7 +115,7 @@ def from_saved_model(path: Path, key: str | None) -> Source:
     has_variables = meta.saver_def.restore_op_name
     prefix = find_prefix(folder / "variables" / "variables") if has_variables else None
     source = _restored(path, meta, prefix, inputs, outputs)
-    rename_nodes(source.graph, inputs, outputs)
+    rename_nodes(source[0], inputs, outputs)
     return source
 
 
@@ -157,7 +156,7 @@ def _restored(
             node.ClearField("device")
             if scope.function is None:  # shapes inferred by an old release can be refused now
                 remove_attrs(node, "_output_shapes")
-    signature = resolve_signature(whole.main, [*inputs.values()], [*outputs.values()])
+    signature = resolve_signature(whole.main, NamedEnds([*inputs.values()], [*outputs.values()]))
     check_freezable(pruned(whole, signature.outputs, signature.inputs))
 
     saver = meta.saver_def
@@ -184,7 +183,7 @@ def _restored(
         results = session.run({key: tensor_name(name) for key, name in outputs.items()}, values)
         return {key: np.asarray(value) for key, value in results.items()}
 
-    return Source(from_tensorflow(str(path), frozen), tuple(outputs), call)
+    return from_tensorflow(str(path), frozen), Unfrozen(tuple(outputs), call)
 
 
 def _add_readers(scope: Scope) -> None:
@@ -211,12 +210,5 @@ def _valid_name(key: str) -> str:
     )
 
 
-@contextmanager
-def _explained(path: Path, problem: str, remedy: str) -> Iterator[None]:
-    """TensorFlow and Keras report a bad model through exceptions of many unrelated classes."""
-    try:
-        yield
-    except (GraphhalfError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(f"{path}: {problem}: {gist(error)}. {remedy}") from error
+def _explained(path: Path, problem: str, remedy: str) -> AbstractContextManager[None]:
+    return reraised_as(InputError, f"{path}: {problem}: {{}}. {remedy}")

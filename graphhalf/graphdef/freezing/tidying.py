@@ -1,10 +1,13 @@
 """The order of the rewrites that leave a freshly frozen graph plain enough for OpenCV."""
 
-from graphhalf.core.signature import Signature
+from dataclasses import replace
+
+from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, optimised, static_shapes
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv import importer
+from graphhalf.graphdef.reference import Unfrozen
 from graphhalf.graphdef.rewrites.channel_vectors import flatten_channel_vectors
 from graphhalf.graphdef.rewrites.constants import fold_constants
 from graphhalf.graphdef.rewrites.copies import bypass_copies
@@ -14,11 +17,19 @@ from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
 from graphhalf.graphdef.rewrites.pruning import prune, pruned
 from graphhalf.graphdef.rewrites.value_lists import spell_out_lists
 from graphhalf.graphdef.scopes import node_name, remove_attrs
+from graphhalf.graphdef.signature import resolve_signature
 
 _MOST_ROUNDS = 8
 
 
-def tidy(graph: Graph, signature: Signature) -> Graph:
+def finish_freezing(graph: Graph, unfrozen: Unfrozen, named: NamedEnds) -> tuple[Graph, Unfrozen]:
+    ends = replace(named, outputs=named.outputs or unfrozen.outputs)
+    signature = resolve_signature(graph.main, ends)
+    declared = tuple(name for name in unfrozen.outputs if name in signature.outputs)
+    return _tidy(graph, signature), unfrozen._replace(outputs=declared)
+
+
+def _tidy(graph: Graph, signature: Signature) -> Graph:
     ends = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
     graph = inline_calls(pruned(graph, ends, signature.inputs), ends)
     _simplify(graph, ends)

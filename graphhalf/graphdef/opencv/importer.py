@@ -1,14 +1,11 @@
-"""What OpenCV's TensorFlow importer can read, as of 4.14, and which release is installed."""
+"""What OpenCV's TensorFlow importer can read, as of 4.14."""
 
-import re
 from collections.abc import Sequence
-from importlib.util import find_spec
-from pathlib import Path
 
-from graphhalf.core.weight import Storage
 from graphhalf.graphdef.ops import op_set
 from graphhalf.graphdef.scopes import Scope, node_name
 from graphhalf.graphdef.walker import Use
+from graphhalf.precision.codecs import FLOAT16, UINT8, Codec
 
 LAYERS = op_set("""
     Abs Add AddN AddV2 ArgMax ArgMin AvgPool AvgPool3D BatchMatMul BiasAdd BlockLSTM ClipByValue
@@ -27,9 +24,6 @@ CLEANED_UP = op_set("""
     Cast Merge Minimum Neg NoOp Pow Prod Rsqrt Shape SquaredDifference StopGradient Switch
 """)
 """Read only within the patterns that OpenCV simplifies, which it skips if it has a text graph."""
-
-FIRST_WITHOUT_IMPORTER = (5, 1)
-USE_ONNX = "Write ONNX instead: --output model.onnx"
 
 
 def missing_ops(scope: Scope) -> list[str]:
@@ -50,27 +44,15 @@ def _outside_training_branches(scope: Scope) -> set[str]:
     return found
 
 
-def barred_storage(scope: Scope, uses: Sequence[Use]) -> dict[Storage, str]:
+def barred_storage(scope: Scope, uses: Sequence[Use]) -> dict[Codec, str]:
     """Storage that would upset one of the patterns that OpenCV simplifies."""
     for node, position, _ in uses:
         if node.op == "Conv2DBackpropInput" and not scope.constant(scope.origin(node, 0)):
-            return {"uint8": "OpenCV needs a Const here to work out the output's size"}
+            return {UINT8: "OpenCV needs a Const here to work out the output's size"}
         if node.op == "Mul":
             relu = scope.origin(node, 1 - position) if position < 2 else None
             negation = scope.origin(relu, 0) if relu is not None and relu.op == "Relu" else None
             if negation is not None and negation.op == "Neg":
                 reason = "OpenCV gets the sign of PReLU slopes wrong unless they are float32"
-                return {"float16": reason, "uint8": reason}
+                return {FLOAT16: reason, UINT8: reason}
     return {}
-
-
-def parse_version(text: str) -> tuple[int, int] | None:
-    found = re.search(r"(\d+)\.(\d+)", text)
-    return (int(found[1]), int(found[2])) if found else None
-
-
-def installed_version() -> tuple[int, int] | None:
-    """Read from the wheel's own file, since importing OpenCV takes longer than most jobs."""
-    spec = find_spec("cv2")
-    file = Path(spec.origin).with_name("version.py") if spec and spec.origin else None
-    return parse_version(file.read_text()) if file and file.is_file() else None

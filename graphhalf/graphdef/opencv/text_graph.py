@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphhalf.core.weight import is_vector
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.editing import make_constant
 from graphhalf.graphdef.folding import ConstantEvaluator
@@ -21,6 +20,7 @@ from graphhalf.graphdef.opencv.standalone import is_weight_cast
 from graphhalf.graphdef.schema import GraphDef, NodeDef
 from graphhalf.graphdef.scopes import Scope, data_inputs, node_name, port_of
 from graphhalf.graphdef.tensors import Constant
+from graphhalf.precision.layout import is_vector
 from graphhalf.support.text import listed
 
 # Beyond these, the text would hold weights in full and undo the saving.

@@ -8,8 +8,8 @@ from graphhalf.graphdef.editing import make_constant
 from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.reshapes import ShapeOf, shape_after_batch
-from graphhalf.graphdef.schema import dtype_name
 from graphhalf.graphdef.scopes import attr
+from graphhalf.support.tensorflow_types import dtype_name
 
 
 def fold_shapes(graph: Graph, shape_of: ShapeOf) -> bool:

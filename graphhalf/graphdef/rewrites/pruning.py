@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from graphhalf.core.signature import Input
 from graphhalf.errors import UsageError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import AttrValue, NodeDef, data_type_of
 from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.results import Input
 
 
 def prune(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) -> bool:

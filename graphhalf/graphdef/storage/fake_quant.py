@@ -11,14 +11,16 @@ import numpy as np
 from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import attr
-from graphhalf.graphdef.weights import Found
+from graphhalf.graphdef.weights import UsedConstant
 from graphhalf.precision.grid import Grid
 from graphhalf.precision.layout import KernelLayout
 
 
-def trained_grid(found: Found, layout: KernelLayout, evaluator: ConstantEvaluator) -> Grid | None:
+def trained_grid(
+    used: UsedConstant, layout: KernelLayout, evaluator: ConstantEvaluator
+) -> Grid | None:
     """For Const -> FakeQuant, with or without the Mul of a folded batch norm in between."""
-    scope, node, factors = found.scope, found.constant.node, None
+    scope, node, factors = used.scope, used.constant.node, None
     while edge := scope.only_reader(node.name):
         node = edge.node
         if node.op == "Mul" and factors is None and edge.position < 2 <= len(node.input):
@@ -30,7 +32,7 @@ def trained_grid(found: Found, layout: KernelLayout, evaluator: ConstantEvaluato
     if levels is None:
         return None
     if factors is None:
-        return Grid(layout, *levels, is_trained=True)
+        return Grid(layout, *levels)
     with np.errstate(all="ignore"):
         scales = (1 / factors).astype(np.float32)
     padded = (1,) * (len(layout.shape) - scales.ndim) + scales.shape
@@ -38,11 +40,11 @@ def trained_grid(found: Found, layout: KernelLayout, evaluator: ConstantEvaluato
         np.isfinite(scales) & (scales * levels[0] != 0)
     ):
         return None
-    return Grid(layout, *levels, scales.reshape(-1), is_trained=True)
+    return Grid(layout, *levels, scales.reshape(-1))
 
 
-def _levels_of(node: NodeDef, evaluator: ConstantEvaluator) -> tuple[np.float32, int] | None:
-    """The step and the lowest level, with the range nudged to put zero on a level."""
+def _levels_of(node: NodeDef, evaluator: ConstantEvaluator) -> tuple[np.float32, int, int] | None:
+    """The step and the outer levels, with the range nudged to put zero on a level."""
     if node.op == "FakeQuantWithMinMaxArgs":
         low, high = attr(node, "min", "f", -6.0), attr(node, "max", "f", 6.0)
     elif node.op == "FakeQuantWithMinMaxVars":
@@ -56,4 +58,5 @@ def _levels_of(node: NodeDef, evaluator: ConstantEvaluator) -> tuple[np.float32,
         return None
     steps = 2**bits - 1 - attr(node, "narrow_range", "b", False)
     step = np.float32(high - low) / np.float32(steps)
-    return step, -math.floor(min(max(-low / float(step), 0), steps) + 0.5)
+    lowest = -math.floor(min(max(-low / float(step), 0), steps) + 0.5)
+    return step, lowest, lowest + 255

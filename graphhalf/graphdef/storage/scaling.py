@@ -3,21 +3,18 @@
 import numpy as np
 
 from graphhalf.graphdef.editing import add_constant
+from graphhalf.graphdef.opencv.scale_sites import MulAfterOps, MulSite
 from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
 from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
-from graphhalf.graphdef.storage.forms import half_overhead, node_bytes, store_as_half
-from graphhalf.graphdef.storage.placement import (
-    IntoBatchNorm,
-    IntoFactor,
-    MulAfterOps,
-    MulSite,
-    Placement,
-)
+from graphhalf.graphdef.storage.cast import cast_overhead, store_behind_cast
+from graphhalf.graphdef.storage.draft import node_bytes
+from graphhalf.graphdef.storage.placement import IntoBatchNorm, IntoFactor, Placement
 from graphhalf.graphdef.tensors import Constant, store
-from graphhalf.precision.floats import Array, Floats, rounded
+from graphhalf.graphdef.weights import SCALES_SUFFIX
+from graphhalf.precision.codecs import FLOAT16
+from graphhalf.precision.floats import Array, Floats
 from graphhalf.precision.guard import in_chunks
 
-SCALES_SUFFIX = "/channel_scales"
 NORMALIZED_SUFFIX = "/normalized"
 
 
@@ -113,6 +110,6 @@ def _add_scales(scope: Scope, dequantize: NodeDef, scales: Floats) -> NodeDef:
 
 
 def _narrow_scales(scope: Scope, node: NodeDef, scales: Floats) -> None:
-    is_exact = np.array_equal(scales, rounded(scales, "float16"))
-    if is_exact and 2 * scales.size > half_overhead(scope, node):
-        store_as_half(scope, Constant(scope.graph, node), in_chunks(scales), "float16")
+    is_exact = np.array_equal(scales, FLOAT16.rounded(scales))
+    if is_exact and 2 * scales.size > cast_overhead(scope, node):
+        store_behind_cast(scope, node, in_chunks(scales), FLOAT16)

@@ -1,87 +1,143 @@
-"""Storing a shrunk graph's weights as float32 again."""
+"""Finding a shrunk graph's weights, and storing them as float32 again.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+That undoes Cast and Dequantize, and widens 16-bit Consts that float32 ops read directly. A graph
+whose weighted ops themselves compute in 16 bits is changed to float32 throughout.
+"""
 
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphhalf.core.weight import Weight
 from graphhalf.errors import InputError
 from graphhalf.graphdef.editing import make_constant
-from graphhalf.graphdef.folding import ConstantEvaluator
+from graphhalf.graphdef.folding import dequantized, is_plain_dequantize
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.rewrites.pruning import remove_unused_functions
 from graphhalf.graphdef.schema import DT_BFLOAT16, DT_FLOAT, DT_HALF, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, control_inputs, remove_attrs
-from graphhalf.graphdef.storage.scaling import NORMALIZED_SUFFIX, SCALES_SUFFIX
+from graphhalf.graphdef.scopes import Scope, attr, control_inputs, node_name, remove_attrs
+from graphhalf.graphdef.storage.scaling import NORMALIZED_SUFFIX
 from graphhalf.graphdef.tensors import Constant, store
 from graphhalf.graphdef.walker import Walker
+from graphhalf.graphdef.weights import SCALES_SUFFIX
 from graphhalf.graphdef.wire import Payload
-from graphhalf.support.globs import matches
+from graphhalf.precision.codecs import HALVES, UINT8, Codec
+from graphhalf.precision.floats import Floats
+from graphhalf.precision.layout import KernelLayout
 
 _HALVES = (DT_HALF, DT_BFLOAT16)
 _READ_RAW_BYTES = ("Bitcast", "DecodeRaw", "ParseTensor")
+_THROUGHOUT = "The graph computed in 16 bits. All of it is float32 now, its inputs and outputs too."
 
 
-@dataclass
-class Widening:
-    graph: Graph
-    widened: dict[str, Constant] = field(default_factory=dict)
-    kept: dict[str, Constant] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NarrowWeight(Weight):
+    scope: Scope
+    stored: Constant
+    decoder: str | None
+    """For levels: the node that gives their values."""
+
+    @property
+    def is_compact(self) -> bool:
+        return self.stored.is_compact and not self.decoder
+
+    def value_bytes(self, codec: Codec) -> int:
+        if self.is_compact and codec is not self.stored_as:
+            return codec.size(self.stored.stored_count)
+        return super().value_bytes(codec)
+
+    def chunks(self) -> Iterable[Floats]:
+        if self.decoder is None:
+            return self.stored.chunks()
+        return [_decoded(self.scope, self.decoder).reshape(-1)]
 
 
-def widen_graph(source: Graph, keep: Sequence[str] = ()) -> Widening:
-    """Undoes Cast and Dequantize, and widens 16-bit Consts that float32 ops read directly.
+def find_narrow_weights(graph: Graph) -> Iterator[NarrowWeight]:
+    throughout = _computes_in_16_bits(graph)
 
-    A graph whose weighted ops themselves compute in 16 bits is changed to float32 throughout.
-    The constants in the result describe the tensors as they were.
-    """
-    result = Widening(source.copy())
-    before = source.scopes
-    throughout = _computes_in_16_bits(before)
-    for name, scope in result.graph.scopes.items():
-        _widen_halves(before[name], scope, keep, throughout, result)
-        _widen_dequantized(before[name], scope, keep, result)
-    if throughout:
-        _retype(result)
-    if result.widened and "Dropout" in before:
-        remove_unused_functions(result.graph)
-    return result
+    def weight(name: str, stored: Constant, codec: Codec, decoder: str | None) -> NarrowWeight:
+        return NarrowWeight(
+            name=scope.qualified(name),
+            layout=KernelLayout(stored.shape),
+            stored_bytes=stored.stored_bytes,
+            stored_as=codec,
+            barred={codec: _THROUGHOUT} if throughout and not decoder else {},
+            scope=scope,
+            stored=stored,
+            decoder=decoder,
+        )
+
+    for scope in graph.scopes.values():
+        for constant in (each for each in scope.constants() if each.dtype in HALVES):
+            if throughout or _chain_to_float32(scope, constant.node.name) is not None:
+                yield weight(constant.node.name, constant, HALVES[constant.dtype], None)
+        for node in (node for node in scope.node_list if node.op == "Dequantize"):
+            if stored := scope.constant(scope.origin(node, 0)):
+                whole = _with_scales(scope, node).name
+                if _is_decodable(scope, node):
+                    yield weight(whole.removesuffix(NORMALIZED_SUFFIX), stored, UINT8, whole)
 
 
-def _computes_in_16_bits(scopes: dict[str, Scope]) -> bool:
-    walker = Walker(scopes)
+def undecodable_warnings(graph: Graph) -> list[str]:
+    return [
+        f"{name} stays as it is: its kind of Dequantize is not known."
+        for scope in graph.scopes.values()
+        for name, node in scope.nodes.items()
+        if node.op == "Dequantize" and scope.constant(scope.origin(node, 0))
+        if not _is_decodable(scope, node)
+    ]
+
+
+def widen(graph: Graph, weights: Sequence[NarrowWeight]) -> list[str]:
+    """`graph` is a copy of the one that holds `weights`. Returns warnings."""
+    spent = {name: set[str]() for name in graph.scopes}
+    for weight in weights:
+        scope = graph.scopes[weight.scope.name]
+        if weight.decoder is None:
+            _widen_half(scope, weight.stored)
+        else:
+            target = scope.nodes[weight.decoder]
+            spent[scope.name] |= scope.ancestors([target.name], data_only=True) - {target.name}
+            scope.set_inputs(target, [*target.input, *control_inputs(weight.stored.node)])
+            make_constant(scope, target, weight.values())
+            if scope.function is not None:
+                scope.redirect(target.name, target)
+    for scope in (scope for scope in graph.scopes.values() if spent[scope.name]):
+        scope.remove(spent[scope.name] - scope.ancestors(scope.nodes.keys() - spent[scope.name]))
+    if is_throughout := any(weight.barred for weight in weights):
+        _retype(graph)
+    if weights and "Dropout" in graph.scopes:
+        remove_unused_functions(graph)
+    return [_THROUGHOUT] if is_throughout else []
+
+
+def widened(graph: Graph) -> Graph:
+    widen(twin := graph.copy(), list(find_narrow_weights(graph)))
+    return twin
+
+
+def _computes_in_16_bits(graph: Graph) -> bool:
+    walker = Walker(graph)
     return any(
         use.is_kernel and _mentions_half(use.node)
-        for scope in scopes.values()
+        for scope in graph.scopes.values()
         for constant in scope.constants()
-        if constant.tensor.dtype in _HALVES
+        if constant.dtype in HALVES
         for use in walker.uses(scope, constant.node.name)
     )
 
 
-def _widen_halves(
-    before: Scope, scope: Scope, keep: Sequence[str], throughout: bool, result: Widening
-) -> None:
-    for constant in before.constants():
-        name = constant.node.name
-        if constant.tensor.dtype not in _HALVES:
-            continue
-        chain = _chain_to_float32(scope, name)
-        if matches(scope.qualified(name), keep) and not throughout:
-            result.kept[scope.qualified(name)] = constant
-        elif chain is not None or throughout:
-            result.widened[scope.qualified(name)] = constant
-            _store_wide(scope, constant)
-            for node in chain or ():
-                _make_identity(scope, node)
-
-
-def _store_wide(scope: Scope, constant: Constant) -> None:
+def _widen_half(scope: Scope, constant: Constant) -> None:
     node = scope.nodes[constant.node.name]
+    chain = _chain_to_float32(scope, node.name)
     if constant.is_compact:
         store(scope.graph, node, "float32", b"")
         node.attr["value"].tensor.float_val.extend(next(constant.stored_chunks()).tolist())
     else:
         store(scope.graph, node, "float32", Payload(4 * constant.count, constant.chunks))
+    for reader in chain or ():
+        _make_identity(scope, reader)
 
 
 def _chain_to_float32(scope: Scope, name: str) -> list[NodeDef] | None:
@@ -114,32 +170,6 @@ def _make_identity(scope: Scope, node: NodeDef) -> None:
         scope.redirect(node.name, node)
 
 
-def _widen_dequantized(before: Scope, scope: Scope, keep: Sequence[str], result: Widening) -> None:
-    spent: list[str] = []
-    for name, node in before.nodes.items():
-        stored = before.constant(before.origin(node, 0)) if node.op == "Dequantize" else None
-        if stored is None:
-            continue
-        whole = _with_scales(before, node)
-        weight_name = scope.qualified(whole.name.removesuffix(NORMALIZED_SUFFIX))
-        if matches(weight_name, keep):
-            result.kept[weight_name] = stored
-            continue
-        values = ConstantEvaluator(_only_needed_by(before, whole.name)).value(whole.name)
-        if values is None or attr(node, "dtype", "type", DT_FLOAT) != DT_FLOAT:
-            result.warnings.append(f"{name} stays as it is: its kind of Dequantize is not known.")
-            continue
-        target = scope.nodes[whole.name]
-        spent += before.ancestors([whole.name], data_only=True) - {whole.name}
-        scope.set_inputs(target, [*target.input, *control_inputs(stored.node)])
-        make_constant(scope, target, values)
-        if scope.function is not None:
-            scope.redirect(target.name, target)
-        result.widened[weight_name] = stored
-    if spent:
-        scope.remove(set(spent) - scope.ancestors(scope.nodes.keys() - set(spent)))
-
-
 def _with_scales(scope: Scope, dequantize: NodeDef) -> NodeDef:
     """The Mul that puts a kernel's per-channel scales back, if it has one."""
     edge = scope.only_reader(dequantize.name)
@@ -147,19 +177,28 @@ def _with_scales(scope: Scope, dequantize: NodeDef) -> NodeDef:
     return edge.node if edge and is_scaled else dequantize
 
 
-def _only_needed_by(scope: Scope, name: str) -> Scope:
-    """A scope of its own, so that each tensor is dropped as soon as it is decoded."""
-    part = Graph(scope.graph.label, payloads=scope.graph.payloads)
-    part.proto.node.extend(scope.nodes[n] for n in sorted(scope.ancestors([name], data_only=True)))
-    return part.main
+def _decoded(scope: Scope, name: str) -> Floats:
+    node = scope.nodes[name]
+    if node.op == "Mul":
+        scales = scope.ancestors([node_name(node.input[1])], data_only=True)
+        stored = next(filter(None, (scope.constant(scope.nodes[each]) for each in scales)))
+        return _decoded(scope, node_name(node.input[0])) * stored.values().astype(np.float32)
+    operands = filter(None, (scope.constant(scope.origin(node, place)) for place in range(3)))
+    return dequantized(node, *(operand.values() for operand in operands))
 
 
-def _retype(result: Widening) -> None:
-    for scope in result.graph.scopes.values():
+def _is_decodable(scope: Scope, dequantize: NodeDef) -> bool:
+    ends = [scope.constant(scope.origin(dequantize, position)) for position in (1, 2)]
+    is_one_range = all(end and end.dtype == "float32" and end.count == 1 for end in ends)
+    return is_one_range and is_plain_dequantize(dequantize)
+
+
+def _retype(graph: Graph) -> None:
+    for scope in graph.scopes.values():
         for node in scope.nodes.values():
             if node.op in _READ_RAW_BYTES and _mentions_half(node):
                 raise InputError(
-                    f"{result.graph.label}: {node.name} reads raw 16-bit floats, so the graph "
+                    f"{graph.label}: {node.name} reads raw 16-bit floats, so the graph "
                     "cannot be changed to float32. Export the model in float32 instead."
                 )
             for value in node.attr.values():
@@ -173,9 +212,6 @@ def _retype(result: Widening) -> None:
             signature = scope.function.signature
             for argument in (*signature.input_arg, *signature.output_arg):
                 argument.type = DT_FLOAT if argument.type in _HALVES else argument.type
-    result.warnings.append(
-        "The graph computed in 16 bits. All of it is float32 now, its inputs and outputs too."
-    )
 
 
 def _mentions_half(node: NodeDef) -> bool:

@@ -1,0 +1,56 @@
+"""What the user said of how the result will be loaded."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from graphhalf.errors import InputError
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.reading import parse_text
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name
+
+
+@dataclass(frozen=True)
+class OwnTextGraph:
+    """One that the user already has."""
+
+    path: Path
+    graph: Graph
+    net: Scope
+    """As OpenCV sees it: these layers, on the model's Consts."""
+
+
+@dataclass(frozen=True)
+class Deployment:
+    standalone: bool = False
+    own_text_graph: OwnTextGraph | None = None
+    outputs: frozenset[str] = frozenset()
+    """Nodes whose values must not change, besides those that nothing reads."""
+
+    def reads(self, name: str) -> bool:
+        return bool(self.own_text_graph and self.own_text_graph.net.is_read(name))
+
+    def constants_read(self, model: Scope) -> list[str]:
+        own = self.own_text_graph.graph.main.nodes if self.own_text_graph else ()
+        return [name for name in model.nodes if self.reads(name) and name not in own]
+
+
+def read_text_graph(path: Path, model: Scope) -> OwnTextGraph:
+    graph = Graph(str(path), parse_text(path, skip_unknown_fields=True))
+    scope = graph.main
+    if not scope.nodes:
+        raise InputError(f"{path} has no nodes. --config takes the text graph that OpenCV loads.")
+    for node in (node for node in scope.nodes.values() if node.op in ops.KERNEL_POSITIONS):
+        for name in map(node_name, data_inputs(node)):
+            if name not in scope.nodes and name not in model.nodes:
+                raise InputError(
+                    f"{path}: {node.name} reads {name}, which is not in {model.graph.label}. "
+                    "Name the text graph that was made for this model."
+                )
+    net = Graph(graph.label, payloads=model.graph.payloads)
+    net.proto.node.extend(graph.proto.node)
+    for node in net.proto.node:
+        if node.op in ops.BATCH_NORMS:  # the two runtimes differ in the default
+            node.attr["is_training"].b = attr(node, "is_training", "b", False)
+    net.proto.node.extend(c.node for c in model.constants() if c.node.name not in scope.nodes)
+    return OwnTextGraph(path, graph, net.main)

@@ -1,0 +1,76 @@
+"""A frozen graph in TensorFlow, with weights that can be swapped."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from graphhalf.core.running import Feed
+from graphhalf.core.weight import Weight
+from graphhalf.errors import RunError
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.scopes import control_inputs, node_name
+from graphhalf.graphdef.tensors import store
+from graphhalf.precision.floats import Array, Floats
+from graphhalf.runtimes.tensorflow import Session
+from graphhalf.support import limits
+
+
+def check_affordable(graph: Graph) -> None:
+    """A runtime spells out every Const, however few bytes it takes in the file."""
+    for scope in graph.scopes.values():
+        for constant in scope.constants():
+            if constant.count > max(limits.EXPANDED_TENSOR_VALUES, constant.content_bytes):
+                raise RunError(
+                    f"{graph.label}: {constant.node.name} stands for {constant.count:,} "
+                    "values, too many to run. Check that the graph is not damaged."
+                )
+
+
+class TensorFlowProbe:
+    """A session accepts a feed for a Const, so most weights are swapped without reloading."""
+
+    def __init__(self, graph: Graph, weights: Sequence[Weight]) -> None:
+        check_affordable(graph)
+        self._graph, main = graph, graph.main
+        # All are fed every time, because each new set of feeds has the graph optimised again.
+        self._fed = {
+            weight.name: _aligned(weight.values())
+            for weight in weights
+            if weight.name in main.nodes and not control_inputs(main.nodes[weight.name])
+        }
+        self._built_in: dict[str, Floats] = {}
+        self._session = self._load()
+
+    def run(
+        self, feeds: Sequence[Feed], tensors: Sequence[str], weights: Mapping[str, Floats]
+    ) -> list[list[Array]]:
+        built_in = {name: values for name, values in weights.items() if name not in self._fed}
+        if built_in.keys() != self._built_in.keys() or any(
+            values is not self._built_in[name] for name, values in built_in.items()
+        ):
+            self._built_in = built_in
+            self._session = self._load()
+        swapped = {name: _aligned(values) for name, values in weights.items() if name in self._fed}
+        return [self._session.run({**self._fed, **swapped, **feed}, tensors) for feed in feeds]
+
+    def needed_by(self, outputs: Sequence[str]) -> set[str]:
+        functions = (scope for scope in self._graph.scopes.values() if scope.function is not None)
+        inner = {scope.qualified(name) for scope in functions for name in scope.nodes}
+        return inner | self._graph.main.ancestors(map(node_name, outputs))
+
+    def _load(self) -> Session:
+        graph = self._graph.copy()
+        for scope in graph.scopes.values() if self._built_in else ():
+            for name, node in scope.nodes.items():
+                if (values := self._built_in.get(scope.qualified(name))) is not None:
+                    store(graph, node, "float32", values.tobytes())
+        return Session(graph.serialized().to_bytes())
+
+
+def _aligned(values: Floats) -> Floats:
+    """TensorFlow copies a feed on every run unless it starts on a 64-byte boundary."""
+    room = np.empty(values.size + 16, np.float32)
+    start = -room.ctypes.data % 64 // 4
+    aligned = room[start : start + values.size].reshape(values.shape)
+    aligned[...] = values
+    return aligned

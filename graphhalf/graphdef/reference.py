@@ -1,0 +1,99 @@
+"""Setting a TensorFlow model up as the original in a check."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from graphhalf.core.model import Reference
+from graphhalf.core.running import Feed, ModelFile, Run
+from graphhalf.core.signature import NamedEnds, Signature
+from graphhalf.errors import RunError, reraised_as
+from graphhalf.graphdef import outputs
+from graphhalf.graphdef.model import GraphDefModel
+from graphhalf.graphdef.opencv.layer_names import outputs_of_text_graph
+from graphhalf.graphdef.probe import check_affordable
+from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.signature import (
+    checked_names,
+    describe_input,
+    is_channels_last,
+    resolve_signature,
+)
+from graphhalf.precision.floats import Array
+from graphhalf.runtimes import tensorflow
+
+
+class Unfrozen(NamedTuple):
+    """A model as it was before freezing, so that the freezing gets checked too."""
+
+    outputs: tuple[str, ...]
+    """Those that its format declares."""
+    call: Callable[[Feed], Mapping[str, Array]]
+
+
+def set_up_reference(
+    model: GraphDefModel, unfrozen: Unfrozen | None, ends: NamedEnds, known: Signature | None
+) -> Reference:
+    """`known` is the signature of the shrunk model, where that has settled it."""
+    main, own = model.graph.main, model.deployment.own_text_graph
+    net = own.graph.main if own else main
+    named = checked_names(main.graph.label, "--outputs", ends.outputs, {*main.nodes, *net.nodes})
+    names = [name for name in named if node_name(name) in main.nodes]
+    names = names or list(known.outputs if known else unfrozen.outputs if unfrozen else ())
+    signature, warnings = _settle(main, ends, names, known)
+    in_opencv: Sequence[str] = signature.outputs
+    if own:
+        in_opencv = [name for name in named if name in net.nodes] or outputs_of_text_graph(net)
+    compared = {*signature.outputs, *in_opencv}
+    unstable = outputs.after_suppression(main) | outputs.after_suppression(net)
+    is_cut = any(main.nodes[node_name(n)].op != "Placeholder" for n in signature.input_names)
+
+    def run(feeds: Sequence[Feed]) -> Run:
+        if unfrozen and {*signature.outputs} <= {*unfrozen.outputs} and not is_cut:
+            with reraised_as(RunError):
+                results = [unfrozen.call(feed) for feed in feeds]
+            values = {name: [result[name] for result in results] for name in signature.outputs}
+            return Run(tensorflow.version(), values)
+        with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
+            frozen = model.file(Path(scratch), None)
+            return tensorflow.TensorFlow().run(frozen, feeds, signature.outputs)
+
+    def file(scratch: Path) -> ModelFile:
+        if is_cut and not own:
+            raise RunError("it takes input only at a Placeholder")
+        return model.file(scratch, own.path if own else None)
+
+    check_affordable(model.graph)
+    optional = (name for name, node in main.nodes.items() if node.op == "PlaceholderWithDefault")
+    return Reference(
+        signature=signature,
+        runtime="tensorflow",
+        run=run,
+        file=file,
+        is_own_file=unfrozen is None,
+        opencv_outputs=in_opencv,
+        is_channels_last=partial(is_channels_last, main),
+        optional_inputs={name: describe_input(main, name) for name in optional},
+        inner_names=main.nodes,
+        class_scores={name for name in compared if outputs.is_class_scores(main, name)},
+        unordered={name for name in compared if node_name(name) in unstable},
+        steadier_outputs=outputs.raw_heads(main) if unstable else (),
+        warnings=warnings,
+    )
+
+
+def _settle(
+    main: Scope, ends: NamedEnds, names: Sequence[str], known: Signature | None
+) -> tuple[Signature, Sequence[str]]:
+    inputs, warnings = ends.inputs or (known.input_names if known else ()), list[str]()
+    if not names:
+        inputs = checked_names(main.graph.label, "--inputs", inputs, main.nodes)
+        names, warnings = outputs.outputs_to_compare(main, inputs)
+    shapes = ends.shapes or {
+        x.name: [size for size in x.shape if size is not None]
+        for x in (known.inputs if known else ())
+        if x.shape and None not in x.shape
+    }
+    return resolve_signature(main, NamedEnds(inputs, names, shapes)), warnings

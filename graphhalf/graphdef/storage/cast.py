@@ -1,0 +1,71 @@
+"""A 16-bit float: Const -> Identity becomes Const -> Cast under the same names."""
+
+from dataclasses import dataclass, replace
+
+from graphhalf.core.plan import Choice
+from graphhalf.graphdef.opencv.deployment import Deployment
+from graphhalf.graphdef.schema import DT_FLOAT, NodeDef, data_type_of
+from graphhalf.graphdef.scopes import Scope, remove_attrs
+from graphhalf.graphdef.storage.draft import Draft, node_bytes
+from graphhalf.graphdef.tensors import Constant, store
+from graphhalf.graphdef.weights import UsedConstant
+from graphhalf.graphdef.wire import Payload
+from graphhalf.precision.codecs import FLOAT32, HalfCodec
+from graphhalf.precision.guard import Chunks, in_chunks
+
+_CAST_ATTRS_BYTES = 16
+
+
+@dataclass(frozen=True)
+class CastForm:
+    codec: HalfCodec
+    deployment: Deployment
+
+    def overhead(self, used: UsedConstant) -> int:
+        return cast_overhead(used.scope, used.constant.node)
+
+    def store(self, draft: Draft, used: UsedConstant, choice: Choice) -> Choice:
+        scope = draft.graph.scopes[used.scope.name]
+        node = scope.nodes[used.constant.node.name]
+        chunks: Chunks = used.constant.chunks
+        if used.name in draft.rescaled:
+            values = Constant(draft.graph, node).values()
+            if hazard := self.codec.hazard_of(values):
+                detail = f"with its kernel's scales folded in, {hazard.detail}"
+                return replace(choice, codec=FLOAT32, reason=hazard.kind, detail=detail)
+            chunks = in_chunks(values)
+        store_behind_cast(scope, node, chunks, self.codec, self.deployment.reads(node.name))
+        return choice
+
+
+def store_behind_cast(
+    scope: Scope, node: NodeDef, chunks: Chunks, codec: HalfCodec, keep_name: bool = False
+) -> None:
+    """The Const keeps its name, which is how a text graph finds it. But one that nothing reads may
+    be an output, so there the Cast takes the name, unless `keep_name` is set."""
+    name, size = node.name, codec.size(Constant(scope.graph, node).count)
+    store(scope.graph, node, codec.name, Payload(size, lambda: map(codec.narrow, chunks())))
+    if (cast := _only_identity(scope, name)) is not None:
+        cast.op = "Cast"
+        remove_attrs(cast, "T", "_class")
+        if scope.function is not None:
+            scope.redirect(cast.name, cast)  # a Cast calls its output by another name
+    elif keep_name or scope.is_read(name):
+        cast = scope.add(f"{name}/cast", "Cast", [scope.reference(node)], node.device)
+        scope.redirect(name, cast)
+    else:
+        cast = scope.take_over(node, f"{name}/{codec.name}", "Cast")
+    cast.attr["SrcT"].type = data_type_of(codec.name)
+    cast.attr["DstT"].type = DT_FLOAT
+
+
+def cast_overhead(scope: Scope, node: NodeDef) -> int:
+    if _only_identity(scope, node.name) is not None:
+        return _CAST_ATTRS_BYTES
+    references = len(scope.readers(node.name)) + len(scope.returned_as(node.name))
+    return node_bytes(node, names=2) + references * len("/cast_1")
+
+
+def _only_identity(scope: Scope, name: str) -> NodeDef | None:
+    edge = scope.only_reader(name)
+    return edge.node if edge and edge.node.op == "Identity" else None

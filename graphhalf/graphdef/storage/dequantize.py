@@ -1,0 +1,140 @@
+"""8 bits: a quint8 Const behind a Dequantize, with any per-channel scales put back later."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from graphhalf.core.plan import Choice
+from graphhalf.graphdef.editing import add_constant
+from graphhalf.graphdef.folding import ConstantEvaluator
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.opencv import scale_sites
+from graphhalf.graphdef.opencv.deployment import Deployment
+from graphhalf.graphdef.opencv.scale_sites import MulAfterOps
+from graphhalf.graphdef.schema import DT_QUINT8, NodeDef
+from graphhalf.graphdef.scopes import Scope
+from graphhalf.graphdef.storage import scaling
+from graphhalf.graphdef.storage.draft import Draft, node_bytes
+from graphhalf.graphdef.storage.fake_quant import trained_grid
+from graphhalf.graphdef.storage.placement import MulOnKernel, Placement, find_fold
+from graphhalf.graphdef.tensors import store
+from graphhalf.graphdef.walker import Walker
+from graphhalf.graphdef.weights import UsedConstant
+from graphhalf.graphdef.wire import Payload
+from graphhalf.precision.codecs import UINT8, Rounding
+from graphhalf.precision.floats import Array
+from graphhalf.precision.grid import Grid
+
+
+class _Scales(NamedTuple):
+    placement: Placement | None = None
+    in_own_text_graph: MulAfterOps | None = None
+    trained_grid: Grid | None = None
+
+
+class DequantizeForm:
+    def __init__(self, graph: Graph, deployment: Deployment) -> None:
+        self._graph, self._deployment = graph, deployment
+        self._scales: dict[str, _Scales] = {}
+
+    def rounding(self, used: UsedConstant) -> Rounding:
+        scales = self._scales_of(used)
+        return Rounding(used.layouts[0], scales.placement is not None, scales.trained_grid)
+
+    def scale_takers(self, used: UsedConstant) -> tuple[str, ...]:
+        vectors = scaling.changed_vectors(self._scales_of(used).placement)
+        return tuple(map(used.scope.qualified, vectors))
+
+    def overhead(self, used: UsedConstant) -> int:
+        node, (placement, _, grid) = used.constant.node, self._scales_of(used)
+        size = 2 * node_bytes(node, names=1) + node_bytes(node, names=4)
+        if placement:
+            channels = used.layouts[0].channels
+            size += scaling.scaling_overhead(used.scope, node, placement, channels)
+            size += 2 * channels if grid else 0  # trained scales stay float32
+        return size
+
+    def store(self, draft: Draft, used: UsedConstant, choice: Choice) -> Choice:
+        scope, (placement, in_text, _) = draft.graph.scopes[used.scope.name], self._scales_of(used)
+        grid = UINT8.grid(choice.weight.values(), self.rounding(used))
+        dequantize = _store_codes(scope, scope.nodes[used.constant.node.name], choice, grid)
+        if grid.scales is None or placement is None:
+            return choice
+        if isinstance(placement, MulOnKernel):
+            scales = grid.scales.reshape(grid.layout.channel_shape)
+            scaling.multiply_kernel(scope, dequantize, scales)
+        elif isinstance(placement, MulAfterOps):
+            text = draft.own_text_graph
+            there = (text.main, in_text) if text and in_text else None
+            scaling.multiply_after_ops(scope, dequantize, grid.scales, placement, there)
+        else:
+            scaling.fold_scales(scope, placement, grid.scales)
+            draft.rescaled.update(self.scale_takers(used))
+        return choice
+
+    def _scales_of(self, used: UsedConstant) -> _Scales:
+        if used.name not in self._scales:
+            is_plain = used.scope.function is None and not self._deployment.own_text_graph
+            if (
+                used.role == "computed_kernel"
+                and is_plain
+                and (grid := trained_grid(used, used.layouts[0], self._evaluator))
+            ):
+                scales = _Scales(None if grid.scales is None else MulOnKernel(), None, grid)
+            else:
+                scales = self._place(used) if used.layouts[0].channels > 1 else _Scales()
+            self._scales[used.name] = scales
+        return self._scales[used.name]
+
+    def _place(self, used: UsedConstant) -> _Scales:
+        """The cheapest place that is right for the graph, and for the user's text graph too."""
+        scope, uses, name = used.scope, used.uses, used.constant.node.name
+        channels, outputs = used.layouts[0].channels, self._deployment.outputs
+        fold = muls = None
+        # A function's caller could use the kernel in any way.
+        if len(used.layouts) == 1 and not any(map(scope.returned_as, (name, *used.aliases))):
+            fold = find_fold(scope, uses, channels, outputs)
+            muls = scale_sites.find_mul_sites(scope, uses, channels)
+
+        if (own := self._deployment.own_text_graph) and self._deployment.reads(used.name):
+            net_uses = self._net_walker.uses(own.net, name)
+            if fold and fold == find_fold(own.net, net_uses, channels, outputs):
+                return _Scales(fold)
+            net_muls = scale_sites.find_mul_sites(own.net, net_uses, channels)
+            return _Scales(muls, net_muls) if muls and net_muls else _Scales()
+        if fold or muls:
+            return _Scales(fold or muls)
+        is_seen = scope.function is None and scale_sites.reaches_opencv_as_stored(uses)
+        return _Scales(None if is_seen else MulOnKernel())
+
+    @cached_property
+    def _evaluator(self) -> ConstantEvaluator:
+        return ConstantEvaluator(self._graph.main)
+
+    @cached_property
+    def _net_walker(self) -> Walker:
+        assert self._deployment.own_text_graph
+        return Walker(self._deployment.own_text_graph.net.graph)
+
+
+def _store_codes(scope: Scope, node: NodeDef, choice: Choice, grid: Grid) -> NodeDef:
+    """The Dequantize, which is returned, takes the Const's name: a text graph finds it by that.
+
+    Its range is a whole number of steps from zero, so no runtime has to round it.
+    """
+
+    def codes() -> Iterator[Array]:
+        yield (choice.encoded().codes.astype(np.int16) - grid.lowest).astype(np.uint8).reshape(-1)
+
+    name = node.name
+    store(scope.graph, node, "quint8", Payload(choice.weight.count, codes))
+    ends = [
+        add_constant(scope, f"{name}/{end}", np.asarray(grid.step * np.float32(level)), node)
+        for end, level in (("min", grid.lowest), ("max", grid.highest))
+    ]
+    dequantize = scope.take_over(node, f"{name}/uint8", "Dequantize", *map(scope.reference, ends))
+    dequantize.attr["T"].type = DT_QUINT8
+    dequantize.attr["mode"].s = b"MIN_FIRST"
+    return dequantize

@@ -1,0 +1,38 @@
+"""From the options to the trial that a shrunk model has to pass."""
+
+from pathlib import Path
+
+from graphhalf.core.model import Reference
+from graphhalf.jobs import usage
+from graphhalf.jobs.formats import Format
+from graphhalf.options import RUNTIMES, VerifyOptions
+from graphhalf.runtimes.onnxruntime import OnnxRuntime
+from graphhalf.runtimes.opencv import OpenCV
+from graphhalf.runtimes.tensorflow import TensorFlow
+from graphhalf.verification import samples
+from graphhalf.verification.images import Preprocessing
+from graphhalf.verification.trial import Trial
+
+
+def make_trial(original: Reference, small: Format, options: VerifyOptions) -> Trial:
+    files = [file for path in options.samples for file in samples.sample_files(Path(path))]
+    usage.check_trial(options, small, has_images=any(map(samples.is_image, files)))
+    steps = Preprocessing(options.scale, options.mean, options.swap_rb)
+    able = [name for name in RUNTIMES if name in ("opencv", small.runtime)]
+    return Trial(
+        original=original,
+        feeds=(
+            samples.read_feeds(files, original, steps)
+            if files
+            else samples.random_feeds(original.signature.inputs)
+        ),
+        is_random=not files,
+        tolerance=options.error_limit,
+        runtimes={
+            "tensorflow": TensorFlow(),
+            "opencv": OpenCV(options.opencv_python),
+            "onnxruntime": OnnxRuntime(),
+        },
+        chosen=list(dict.fromkeys(options.runtimes or able)),
+        required=options.runtimes or (["opencv"] if options.opencv_python else []),
+    )

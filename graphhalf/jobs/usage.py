@@ -1,0 +1,57 @@
+"""The checks on options that depend on what is read and what is written."""
+
+from pathlib import Path
+
+from graphhalf.errors import UsageError
+from graphhalf.jobs.formats import Format
+from graphhalf.options import ShrinkOptions, VerifyOptions
+from graphhalf.precision.codecs import CODECS
+from graphhalf.support import optional
+
+
+def check_input(options: VerifyOptions, path: Path, format: Format) -> None:
+    if format != Format.SAVED_MODEL:
+        options.refuse(["signature"], f"is for a SavedModel, and {path} is a {format.value}")
+
+
+def check_shrinking(options: ShrinkOptions, source: Format, target: Format) -> None:
+    if target == Format.ONNX:
+        options.refuse(["standalone", "config"], "is for a .pb. An .onnx file always loads alone")
+        if options.dtype == "bfloat16":
+            options.refuse(["dtype"], "bfloat16 is for TensorFlow only. For ONNX, use float16")
+        packages = ["tensorflow", "tf2onnx", "onnx_ir"] + ["onnxruntime"] * bool(options.max_error)
+        optional.check_installed(*packages, purpose="Writing ONNX")
+        return
+    if options.max_error:
+        optional.check_installed("tensorflow", purpose="--max-error")
+    if source.is_frozen_graph and not (options.runs_the_model or options.prune):
+        why = "has an effect on a frozen graph only with --verify, --max-error, --prune or ONNX"
+        options.refuse(["inputs", "input_shapes"], why)
+        has_scales = options.plan or (options.dtype and CODECS[options.dtype].has_levels)
+        if not has_scales:  # those are kept off the outputs
+            options.refuse(["outputs"], why)
+
+
+def check_in_memory(options: ShrinkOptions) -> None:
+    options.refuse(["signature"], "is for a SavedModel")
+    options.refuse(["dry_run"], "is for files; shrink_graph writes no model anyway")
+    check_shrinking(options, Format.BINARY_GRAPH, Format.BINARY_GRAPH)
+
+
+def check_verifying(options: VerifyOptions, small: Format) -> None:
+    if small == Format.ONNX:
+        options.refuse(["config"], "is for a .pb; an ONNX model is compared with TensorFlow")
+        optional.check_installed("onnx_ir", purpose="Checking an ONNX model")
+
+
+def check_inspecting(options: VerifyOptions, source: Format) -> None:
+    if source.is_frozen_graph:
+        options.refuse(["outputs"], "is for freezing a checkpoint, and this graph is frozen")
+
+
+def check_trial(options: VerifyOptions, small: Format, has_images: bool) -> None:
+    if not has_images:
+        options.refuse(["scale", "mean", "swap_rb"], "applies to images, and --samples has none")
+    for name in {*options.runtimes} - {"opencv", small.runtime}:
+        kind = "an ONNX model" if small == Format.ONNX else "a .pb"
+        raise UsageError(f"--runtime {name} cannot run {kind}. Choose another runtime.")

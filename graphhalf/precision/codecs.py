@@ -1,0 +1,149 @@
+"""The types that a weight can be stored in. A new one also needs its node form in each format."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from graphhalf.precision import floats, guard
+from graphhalf.precision.floats import Array, Bits, Floats
+from graphhalf.precision.grid import Grid, per_channel_grid, per_tensor_grid
+from graphhalf.precision.guard import Chunks, Hazard, ValueRange
+from graphhalf.precision.layout import KernelLayout
+from graphhalf.precision.metrics import relative_error
+from graphhalf.precision.rounding import round_cancelling
+
+# Plain rounding costs at most 0.05% in float16 and 0.4% in bfloat16; more than this is underflow.
+_MOST_LOSS = 0.01
+
+
+class Rounding(NamedTuple):
+    """What a codec of levels needs besides the values."""
+
+    layout: KernelLayout
+    per_channel: bool = False
+    fixed_grid: Grid | None = None
+    """Chosen elsewhere, as by training, so that only the nearest level is right."""
+    offsets: Array | None = None
+    """Levels that were fitted to samples, as their distance from the nearest level."""
+
+
+class Encoded(NamedTuple):
+    codes: Array
+    grid: Grid | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Codec(ABC):
+    name: str
+    """As `--dtype`, the JSON and plan files spell it."""
+    bits: int
+    has_levels: ClassVar[bool] = False
+    """A few evenly spaced levels suit kernels only."""
+
+    def size(self, count: int) -> int:
+        return math.ceil(count * self.bits / 8)
+
+    @abstractmethod
+    def encode(self, values: Floats, rounding: Rounding) -> Encoded: ...
+
+    @abstractmethod
+    def decode(self, encoded: Encoded) -> Floats: ...
+
+    @abstractmethod
+    def find_hazard(self, chunks: Chunks, extremes: ValueRange) -> Hazard | None:
+        """The range guard: why the tensor must not be stored this way, if there is a reason."""
+
+    def hazard_of(self, values: Floats) -> Hazard | None:
+        chunks = guard.in_chunks(values)
+        return self.find_hazard(chunks, guard.value_range(chunks))
+
+
+class _Float32(Codec):
+    def encode(self, values: Floats, rounding: Rounding) -> Encoded:
+        return Encoded(values)
+
+    def decode(self, encoded: Encoded) -> Floats:
+        return encoded.codes
+
+    def find_hazard(self, chunks: Chunks, extremes: ValueRange) -> Hazard | None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class HalfCodec(Codec):
+    """A 16-bit float. Overflow gives infinity, so ask the range guard first."""
+
+    narrow: Callable[[Floats], Bits]
+    widen: Callable[[Bits], Floats]
+    overflows_from: float
+    smallest: float
+
+    def encode(self, values: Floats, rounding: Rounding | None = None) -> Encoded:
+        bits, filled = np.empty(values.size, "<u2"), 0
+        for chunk in guard.in_chunks(values)():  # so that the temporary arrays stay small
+            bits[filled : filled + chunk.size] = self.narrow(np.ascontiguousarray(chunk))
+            filled += chunk.size
+        return Encoded(bits.reshape(values.shape))
+
+    def decode(self, encoded: Encoded) -> Floats:
+        return self.widen(encoded.codes)
+
+    def rounded(self, values: Floats) -> Floats:
+        return self.decode(self.encode(values))
+
+    def find_hazard(self, chunks: Chunks, extremes: ValueRange) -> Hazard | None:
+        """Underflow is judged on the whole tensor: tiny values in a kernel do no harm as zeros."""
+        if not extremes.is_finite:
+            return guard.NON_FINITE
+        if (peak := extremes.peak) >= self.overflows_from:
+            return Hazard("overflow", f"its largest value, {peak:.6g}, overflows {self.name}")
+        # The norm is at least the peak, which clears most tensors without reading them again.
+        if self.smallest * math.sqrt(extremes.count) < _MOST_LOSS * peak:
+            return None
+        if (loss := relative_error(chunks(), map(self.rounded, chunks()))) <= _MOST_LOSS:
+            return None
+        detail = f"would lose {loss:.0%} of its magnitude to {self.name} underflow"
+        return Hazard("underflow", detail)
+
+
+class LevelCodec(Codec):
+    """Whole numbers that count the steps of a grid."""
+
+    has_levels = True
+
+    def grid(self, values: Floats, rounding: Rounding) -> Grid:
+        make = per_channel_grid if rounding.per_channel else per_tensor_grid
+        return rounding.fixed_grid or make(values, rounding.layout)
+
+    def encode(self, values: Floats, rounding: Rounding) -> Encoded:
+        grid = self.grid(values, rounding)
+        if rounding.offsets is not None:
+            levels = grid.nearest_levels(values).astype(np.int16) + rounding.offsets
+            return Encoded(np.clip(levels, grid.lowest, grid.highest), grid)
+        if rounding.fixed_grid:
+            return Encoded(grid.nearest_levels(values), grid)
+        positions = grid.layout.by_channel(grid.positions(values))
+        levels = round_cancelling(positions, grid.lowest, grid.highest)
+        return Encoded(grid.layout.as_stored(levels), grid)
+
+    def decode(self, encoded: Encoded) -> Floats:
+        assert encoded.grid
+        return encoded.grid.decode(encoded.codes)
+
+    def find_hazard(self, chunks: Chunks, extremes: ValueRange) -> Hazard | None:
+        return None if extremes.is_finite else guard.NON_FINITE
+
+
+FLOAT32 = _Float32("float32", 32)
+FLOAT16 = HalfCodec("float16", 16, floats.to_float16, floats.from_float16, 65520.0, 2.0**-24)
+BFLOAT16 = HalfCodec(
+    "bfloat16", 16, floats.to_bfloat16, floats.from_bfloat16, 2.0**128 - 2.0**119, 2.0**-133
+)
+UINT8 = LevelCodec("uint8", 8)
+
+CODECS: dict[str, Codec] = {codec.name: codec for codec in (FLOAT32, FLOAT16, BFLOAT16, UINT8)}
+HALVES = {name: codec for name, codec in CODECS.items() if isinstance(codec, HalfCodec)}
