@@ -6,9 +6,12 @@ BIN := .venv/bin
 demo: .venv-demo/ready
 	@.venv-demo/bin/python examples/demo.py
 
-test: .venv/ready .venv-opencv50/ready .venv-opencv51/ready
-	GRAPHHALF_OPENCV50_PYTHON=.venv-opencv50/bin/python \
-	GRAPHHALF_OPENCV51_PYTHON=.venv-opencv51/bin/python $(BIN)/pytest -n 2 --dist loadfile
+# OpenCV 4.5 needs NumPy 1, which has no wheel from Python 3.13 on. Its tests are then skipped.
+RELEASES := $(shell $(PYTHON) -c "import sys; print('45' * (sys.version_info < (3, 13)))") 410 50 51
+
+test: .venv/ready $(RELEASES:%=.venv-opencv%/ready)
+	$(foreach r,$(RELEASES),GRAPHHALF_OPENCV$r_PYTHON=.venv-opencv$r/bin/python) \
+	$(BIN)/pytest -n 2 --dist loadfile
 
 # Those releases have wheels for Python 3.10 and 3.11 only.
 oldest: .venv-oldest/ready
@@ -35,6 +38,8 @@ fuzz: .venv/ready
 .venv/ready: PACKAGES = --editable ".[all,dev]"
 .venv-demo/ready: PACKAGES = --editable ".[opencv]"
 .venv-oldest/ready: PACKAGES = --editable . pytest numpy==1.23.5 protobuf==4.25.0 rich==13.0.0
+.venv-opencv45/ready: PACKAGES = "opencv-python-headless==4.5.5.*" "numpy<2"
+.venv-opencv410/ready: PACKAGES = "opencv-python-headless==4.10.*"
 .venv-opencv50/ready: PACKAGES = "opencv-python-headless==5.0.*"
 .venv-opencv51/ready: PACKAGES = "opencv-python-headless==5.1.*"
 %/ready: pyproject.toml

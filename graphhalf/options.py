@@ -13,7 +13,7 @@ DEFAULT_TOLERANCE = 0.02
 DTYPES = tuple(CODECS)
 RUNTIMES = ("tensorflow", "opencv", "onnxruntime")
 
-_FLAG_OF_FIELD = {"input_shapes": "input-shape", "runtimes": "runtime"}
+_FLAG_OF_FIELD = {"input_shapes": "input-shape", "runtimes": "runtime", "set_inputs": "set-input"}
 _FOR_IMAGES = ("scale", "mean", "swap_rb")
 _FOR_RUNNING = ("samples", *_FOR_IMAGES, "tolerance", "runtimes", "opencv_python")
 _LISTS = ("inputs", "outputs", "samples", "runtimes", "mean", "ops", "keep")
@@ -35,7 +35,9 @@ class VerifyOptions:
     swap_rb: bool = False
     tolerance: float | None = None
     runtimes: Sequence[str] = ()
-    opencv_python: StrPath | None = None
+    opencv_python: StrPath | Sequence[StrPath] | None = None
+    set_inputs: Mapping[str, float] = field(default_factory=dict)
+    """The one value that each of these inputs is fixed to."""
 
     def __post_init__(self) -> None:
         for name in _LISTS:  # a lone string would otherwise be read letter by letter
@@ -57,6 +59,11 @@ class VerifyOptions:
     @property
     def error_limit(self) -> float:
         return DEFAULT_TOLERANCE if self.tolerance is None else self.tolerance
+
+    @property
+    def opencv_pythons(self) -> Sequence[StrPath]:
+        given = self.opencv_python
+        return [given] if isinstance(given, str | os.PathLike) else list(dict.fromkeys(given or ()))
 
     def refuse(self, fields: Sequence[str], why: str) -> None:
         """Raises a UsageError if any of the fields is set."""

@@ -55,6 +55,8 @@ class Verification:
     blame: tuple[str, ...] = ()
     """After a failure, the weights that cause most of the error, worst first."""
     warnings: tuple[str, ...] = ()
+    first_wrong_layer: str | None = None
+    """After a failure that no weight causes: the first layer that differs from the original's."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,8 @@ class ShrinkResult:
     warnings: tuple[str, ...]
     budget: Budget | None
     verification: Verification | None
+    opencv_releases: tuple[str, ...] = ()
+    """Those in which the written files are known to run correctly."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +155,9 @@ class Inspection:
     """The file's size for each `--dtype`."""
     sizes_with_ops_all: Mapping[str, int]
     opencv_missing_ops: tuple[str, ...]
+    opencv_releases: tuple[str, ...] = ()
+    """As the main command would promise them with no flags."""
+    opencv_notes: tuple[str, ...] = ()
 
 
 class CheckFailed(GraphhalfError):

@@ -2,7 +2,8 @@
 
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, to_tensorflow
 from graphhalf.graphdef.rewrites.pruning import prune
-from tests.graphs import build, error, run_tensorflow
+from graphhalf.graphdef.shapes import Shapes
+from tests.graphs import build, error, noise, placeholder, run_tensorflow
 
 
 def rewritten(model, rewrite, x):
@@ -23,3 +24,19 @@ def is_left_alone(model, rewrite):
 
 def ops_of(graph):
     return sorted(node.op for node in graph.proto.node if node.op not in ("Const", "Placeholder"))
+
+
+def with_shapes(rewrite):
+    return lambda graph: rewrite(graph, Shapes(graph.main))
+
+
+def spelled(function, rewrite, *shape):
+    """The ops that `rewrite` leaves of `function` on an input of that shape, with an open batch."""
+    graph = rewritten(
+        lambda: function(placeholder(None, *shape)), with_shapes(rewrite), noise(3, *shape)
+    )
+    return set(ops_of(graph)) - {"Identity"}
+
+
+def stays(function, rewrite, *shape):
+    return is_left_alone(lambda: function(placeholder(None, *shape)), with_shapes(rewrite))

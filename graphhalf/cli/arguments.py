@@ -5,6 +5,7 @@ A command is a module with `build_parser()` and `run(arguments, terminal) -> exi
 
 import argparse
 import math
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
 
@@ -58,6 +59,7 @@ def add_model_options(group: Group) -> None:
         help="NAME=1,224,224,3; NAME= is optional with one input",
         **MANY,
     )
+    add("--set-input", dest="set_inputs", metavar="SET", help="fix inputs: keep_prob=1", **MANY)
 
 
 def add_check_options(group: Group) -> None:
@@ -70,7 +72,12 @@ def add_check_options(group: Group) -> None:
     add(
         "--runtime", dest="runtimes", metavar="NAME", help="tensorflow, opencv, onnxruntime", **MANY
     )
-    add("--opencv-python", metavar="PATH", help="check in the OpenCV of another Python")
+    add(
+        "--opencv-python",
+        metavar="PATH",
+        action="append",
+        help="check in that Python's OpenCV; repeatable",
+    )
 
 
 def options_from(arguments: argparse.Namespace, kind: type[_Options]) -> _Options:
@@ -81,6 +88,7 @@ def options_from(arguments: argparse.Namespace, kind: type[_Options]) -> _Option
         raise UsageError(f"--mean: {error}.") from error
     values["runtimes"] = [word.lower() for word in split_words(values["runtimes"])]
     values["input_shapes"] = dict(map(_shape, values["input_shapes"]))
+    values["set_inputs"] = dict(map(_setting, values["set_inputs"]))
     return kind(**values)
 
 
@@ -103,6 +111,14 @@ def _shape(word: str) -> tuple[str, list[int]]:
     except ValueError:
         pass
     raise UsageError(f"--input-shape {word}: write it as NAME=1,224,224,3.")
+
+
+def _setting(word: str) -> tuple[str, float]:
+    name, _, value = word.rpartition("=")
+    with suppress(argparse.ArgumentTypeError):
+        if name:
+            return name, _number({"false": "0", "true": "1"}.get(value.lower(), value))
+    raise UsageError(f"--set-input {word}: write it as NAME=1, NAME=0.5 or NAME=false.")
 
 
 def add_printing_options(group: Group) -> None:

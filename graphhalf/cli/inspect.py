@@ -10,11 +10,11 @@ import numpy as np
 from graphhalf.checkpoint.listing import Variable, list_variables, load_variable
 from graphhalf.cli.arguments import EXIT_OK, MANY, Parser, add_printing_options
 from graphhalf.cli.terminal import Terminal
-from graphhalf.core.releases import USE_ONNX
 from graphhalf.errors import UsageError
 from graphhalf.jobs.formats import Format, identify
 from graphhalf.jobs.inspect import inspect, load_tensor
 from graphhalf.precision.floats import Array
+from graphhalf.report import wording
 from graphhalf.results import Inspection
 from graphhalf.support.text import byte_size, counted, listed, shape_text
 
@@ -140,10 +140,9 @@ def _show_model(model: Inspection, terminal: Terminal) -> None:
     ]
     terminal.table([["--dtype", "kernels", "--ops all"], *rows], right=[1, 2])
 
-    terminal.line()
+    section("In OpenCV, as a float16 .pb")
     if model.opencv_missing_ops:
         missing = listed(model.opencv_missing_ops, _MOST_OPS)
         terminal.line(f"OpenCV's TensorFlow importer lacks {missing}.")
-        terminal.line(f"{USE_ONNX}, or give --config if you have a text graph.")
-    else:
-        terminal.line("OpenCV's TensorFlow importer knows every op in this graph.")
+    for note in (wording.promise(model.opencv_releases), *model.opencv_notes):
+        terminal.line(note)

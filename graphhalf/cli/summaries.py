@@ -38,11 +38,12 @@ def show_shrink(result: ShrinkResult, terminal: Terminal) -> None:
     if result.verification:
         terminal.line()
         show_verification(result.verification, terminal)
-    if failed or not (result.notes or result.opencv_line):
+    if failed:
         return
     terminal.line()
     for note in result.notes:
         terminal.line(note)
+    terminal.line(wording.promise(result.opencv_releases), bold=True)
     if result.opencv_line:
         terminal.line(result.opencv_line, bold=True)
 

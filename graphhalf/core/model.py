@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from graphhalf.core.plan import Plan
+from graphhalf.core.releases import Support
 from graphhalf.core.running import Feed, Loading, ModelFile, Probe, Run
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
@@ -22,6 +23,7 @@ class Built:
     size: int
     write: Callable[[BinaryIO, Progress], None]
     loading: Loading
+    support: Support
     text_graph: bytes | None = None
     notes: tuple[str, ...] = ()
     """What a user has to know in order to load it."""
@@ -61,11 +63,16 @@ class Reference:
     runtime: str
     run: Callable[[Sequence[Feed]], Run]
     """In its own framework, as it was saved."""
+    run_inner: Callable[[Sequence[Feed], Sequence[str]], Run]
+    """Gives values that are among `inner_names`."""
     file: Callable[[Path], ModelFile]
-    """As OpenCV would load it, written to this scratch folder if need be. May raise RunError."""
+    """As OpenCV would load it, written to this scratch folder if need be."""
     is_own_file: bool
     """False if that file was made from it, and so proves nothing about it."""
-    opencv_outputs: Sequence[str]
+    is_cut: bool
+    """Whether it is fed at an inner node, which OpenCV cannot do."""
+    opencv_outputs: Sequence[str] | None
+    """Set if a text graph of the user's defines what OpenCV gives, so that only OpenCV can tell."""
     is_channels_last: Callable[[str], bool]
     optional_inputs: Mapping[str, Input]
     inner_names: Container[str]

@@ -1,20 +1,73 @@
-"""The releases of OpenCV."""
+"""The releases of OpenCV, and in which of them a model is known to run."""
 
 import re
-from importlib.util import find_spec
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
+RELEASES = ("4.5", "4.10", "4.14", "5.0", "5.1")
 FIRST_WITHOUT_IMPORTER = (5, 1)
 USE_ONNX = "Write ONNX instead: --output model.onnx"
+
+RIGHT, ONE_AT_A_TIME, WRONG, UNKNOWN = "y", "1", "n", "?"
+"""What a table of forms says of a form in one release."""
+
+
+class Finding(NamedTuple):
+    """The first node that keeps a release from being simply right."""
+
+    verdict: str
+    node: str
+    form: str
+
+
+class Feeding(NamedTuple):
+    name: str
+    shape: tuple[int | None, ...] | None
+    """As the original takes it."""
+    is_transposed: bool
+    """Whether OpenCV takes it channels first instead."""
+
+
+@dataclass(frozen=True)
+class Support:
+    findings: Mapping[str, Finding]
+    """By release. One without a finding runs the model rightly."""
+    remedy: str | None = None
+    """For the releases that read such a file, but are not promised."""
+    inputs: Sequence[Feeding] = ()
+
+    @property
+    def releases(self) -> tuple[str, ...]:
+        doubted = {name for name, found in self.findings.items() if found.verdict != ONE_AT_A_TIME}
+        return tuple(release for release in RELEASES if release not in doubted)
+
+
+def read_table(text: str) -> dict[str, str]:
+    """Each line has one verdict for each release, and then the forms that it holds for."""
+    lines = (line.split(maxsplit=1) for line in text.strip().splitlines() if line.strip())
+    return {form: verdicts for verdicts, forms in lines for form in forms.split(" | ")}
+
+
+def judge_forms(forms: Iterable[tuple[str, str]], table: Mapping[str, str]) -> Support:
+    """`forms` are nodes, each with a form that it has. One that is not in the table is unknown."""
+    findings: dict[str, Finding] = {}
+    gravity, seen = [RIGHT, ONE_AT_A_TIME, UNKNOWN, WRONG].index, set()
+    for node, form in forms:
+        if form not in seen:
+            seen.add(form)
+            for release, verdict in zip(RELEASES, table.get(form, UNKNOWN * 5), strict=True):
+                if gravity(verdict) > gravity(
+                    findings[release].verdict if release in findings else RIGHT
+                ):
+                    findings[release] = Finding(verdict, node, form)
+    return Support(findings)
+
+
+def release_of(version: str) -> str:
+    return ".".join(version.split(".")[:2])
 
 
 def parse_version(text: str) -> tuple[int, int] | None:
     found = re.search(r"(\d+)\.(\d+)", text)
     return (int(found[1]), int(found[2])) if found else None
-
-
-def installed_version() -> tuple[int, int] | None:
-    """Read from the wheel's own file, since importing OpenCV takes longer than most jobs."""
-    spec = find_spec("cv2")
-    file = Path(spec.origin).with_name("version.py") if spec and spec.origin else None
-    return parse_version(file.read_text()) if file and file.is_file() else None

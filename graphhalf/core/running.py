@@ -25,6 +25,9 @@ class Loading:
     kind: FileKind
     takes_channels_first: Callable[[str], bool]
     """Whether OpenCV takes this input as NCHW, where the original takes NHWC."""
+    with_inner_layers: "Callable[[ModelFile, Path], tuple[ModelFile, Sequence[str]]]"
+    """A form of the file that gives its inner values too, and their names in order. It may be
+    written to the scratch folder."""
     layer_names: Callable[[str], Sequence[str]] = lambda output: [output]
     """The names under which OpenCV may hold an output, best first."""
     opencv_obstacle: str | None = None
@@ -35,6 +38,8 @@ class ModelFile(NamedTuple):
     path: Path
     text_graph: Path | None
     loading: Loading
+    is_inner: bool = False
+    """Whether inner layers are asked for, of which a runtime may lack some."""
 
 
 class Run(NamedTuple):

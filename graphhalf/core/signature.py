@@ -25,6 +25,8 @@ class NamedEnds:
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    values: Mapping[str, float] = field(default_factory=dict)
+    """Of the inputs that are fixed."""
 
 
 def with_shapes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) -> tuple[Input, ...]:

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from graphhalf.core.signature import Signature, shape_flag
 from graphhalf.errors import InputError, UsageError, reraised_as
 from graphhalf.export.canonical import make_canonical
+from graphhalf.export.spelling import spell_after_conversion, spell_before_conversion
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
 from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
 from graphhalf.graphdef.rewrites.pruning import prune
@@ -27,7 +28,7 @@ from graphhalf.version import __version__
 OPSET = 17
 
 
-def convert(main: Scope, signature: Signature) -> ir.Model:
+def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
     label, tf2onnx = main.graph.label, require("tf2onnx")
     for tensor in signature.inputs:
         if tensor.shape is None:
@@ -51,6 +52,10 @@ def convert(main: Scope, signature: Signature) -> ir.Model:
             node.attr["T"].CopyFrom(node.attr["dtype"])
             remove_attrs(node, "dtype", "shape")
 
+    gaps = spell_before_conversion(graph, [node_name(name) for name in ends]) if respell else []
+    fed = [*signature.input_names, *(name for gap in gaps for name in gap.given)]
+    fetched = [*signature.outputs, *(name for gap in gaps for name in gap.taken)]
+
     # tf2onnx logs a traceback for each op that it lacks. The error below says the same in a line.
     remedy = "Cut that part off with --inputs and --outputs, or write a .pb."
     with (
@@ -59,8 +64,8 @@ def convert(main: Scope, signature: Signature) -> ir.Model:
     ):
         proto, _ = tf2onnx.convert.from_graph_def(
             to_tensorflow(graph),
-            input_names=[tensor_name(name) for name in signature.input_names],
-            output_names=[tensor_name(name) for name in signature.outputs],
+            input_names=[tensor_name(name) for name in fed],
+            output_names=[tensor_name(name) for name in fetched],
             inputs_as_nchw=[tensor_name(name) for name in images],
             opset=OPSET,
         )
@@ -68,6 +73,10 @@ def convert(main: Scope, signature: Signature) -> ir.Model:
         present = {(node.op_type, node.domain) for node in model.graph.all_nodes()}
         if unknown := sorted(op for op, domain in present if not onnx.defs.has(op, domain)):
             raise ValueError(f"it has no conversion for {listed(unknown)}")
+        for gap in gaps:
+            gap.fill(model.graph)
+        if respell:
+            spell_after_conversion(model)
         make_canonical(model, {tensor_name(name): name for name in ends})
         onnx.checker.check_model(serialized(model))
     model.producer_name, model.producer_version = "graphhalf", __version__

@@ -11,6 +11,7 @@ from graphhalf.errors import InputError
 from graphhalf.export.conversion import convert
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.inference import scalar_input_remedy
 from graphhalf.graphdef.scopes import node_name
 from graphhalf.graphdef.signature import describe_input
 from graphhalf.graphdef.weights import UsedConstant, find_weights
@@ -29,10 +30,11 @@ _IN_TENSORFLOW = {
 _MERGED_INTO_LAYERS = ops.ADDITIONS | ops.BATCH_NORMS | {"BatchToSpaceND", "Identity", "Mul"}
 
 
-def export(graph: Graph, signature: Signature) -> OnnxModel:
+def export(graph: Graph, signature: Signature, respell: bool = True) -> OnnxModel:
     """tf2onnx would widen narrow weights again, so the conversion comes before any plan."""
-    model, tracer = OnnxModel(convert(graph.main, signature), signature), _Tracer(graph)
+    model, tracer = OnnxModel(convert(graph.main, signature, respell), signature), _Tracer(graph)
     taken = value_names(model.model)
+    model.remedy = scalar_input_remedy(graph.main, among=signature.input_names)
     model.weights = [_as_before(weight, tracer.origin(weight), taken) for weight in model.weights]
     return model
 

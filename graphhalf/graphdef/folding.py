@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphhalf.graphdef.schema import DT_FLOAT, DT_QUINT8, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list, node_name
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.graphdef.walker import constant_nodes
 from graphhalf.precision.floats import Array
@@ -51,14 +51,13 @@ def _strided_slice(node: NodeDef, values: Array, *bounds: Array) -> Array:
 
 def _cast(node: NodeDef, values: Array) -> Array:
     dtype = dtype_name(attr(node, "DstT", "type", 0))
-    if dtype not in ("float32", "float64", "int32", "int64"):
+    if dtype not in ("bool", "float32", "float64", "int32", "int64"):
         raise ValueError(f"a Cast to {dtype} is not folded")
     return values.astype(dtype)
 
 
 def _squeeze(node: NodeDef, values: Array) -> Array:
-    axes = tuple(node.attr["squeeze_dims"].list.i) if "squeeze_dims" in node.attr else ()
-    return values.squeeze(axes or None)
+    return values.squeeze(tuple(int_list(node, "squeeze_dims")) or None)
 
 
 def _elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -70,7 +69,11 @@ def _elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
     return apply
 
 
-_RULES: dict[str, Callable[..., Any]] = {
+def _condition(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda node, first, second: function(first.item(), second.item())
+
+
+RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("Identity", "StopGradient", "Dropout"), lambda node, x: x),
     **dict.fromkeys(("Add", "AddV2"), _elementwise(np.add)),
     "Sub": _elementwise(np.subtract),
@@ -83,6 +86,11 @@ _RULES: dict[str, Callable[..., Any]] = {
     "Sqrt": _elementwise(np.sqrt),
     "Rsqrt": _elementwise(lambda x: 1 / np.sqrt(x)),
     "Reciprocal": _elementwise(np.reciprocal),
+    "LogicalNot": lambda node, x: np.logical_not(x),
+    "Equal": _condition(np.equal),
+    "Greater": _condition(np.greater),
+    "Less": _condition(np.less),
+    "LogicalAnd": _condition(np.logical_and),
     "Cast": _cast,
     "Dequantize": dequantized,
     "Squeeze": _squeeze,
@@ -104,7 +112,7 @@ class ConstantEvaluator:
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._rank = {name: i for i, name in enumerate(constant_nodes(scope, set(_RULES)))}
+        self._rank = {name: i for i, name in enumerate(constant_nodes(scope, set(RULES)))}
         self._values: dict[str, Array | None] = {}
         self._values_left = _MOST_VALUES_COMPUTED
 
@@ -141,7 +149,7 @@ class ConstantEvaluator:
             return None
         try:
             with np.errstate(all="ignore"):
-                value = np.asarray(_RULES[node.op](node, *operands))
+                value = np.asarray(RULES[node.op](node, *operands))
         except (ValueError, TypeError, IndexError, OverflowError):  # operands unfit for the op
             return None
         is_view = np.may_share_memory(value, operands[0])

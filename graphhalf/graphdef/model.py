@@ -12,13 +12,14 @@ from graphhalf.core.signature import Signature
 from graphhalf.core.weight import LayerInput, Weight
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.opencv import importer, standalone
+from graphhalf.graphdef.opencv import importer, standalone, text_file
 from graphhalf.graphdef.opencv.deployment import Deployment
-from graphhalf.graphdef.opencv.loading import loading_of, prepare_for_opencv
+from graphhalf.graphdef.opencv.loading import choose_route, loading_of
 from graphhalf.graphdef.probe import TensorFlowProbe
 from graphhalf.graphdef.storage.cast import CastForm
 from graphhalf.graphdef.storage.dequantize import DequantizeForm
 from graphhalf.graphdef.storage.draft import Draft, NodeForm
+from graphhalf.graphdef.storage.scaling import unscale_kernels
 from graphhalf.graphdef.storage.widening import NarrowWeight, find_narrow_weights, widen
 from graphhalf.graphdef.weights import UsedConstant, find_weights
 from graphhalf.precision.codecs import HALVES, UINT8, Codec, Rounding
@@ -47,7 +48,7 @@ class GraphDefModel:
                 role=used.role,
                 ops=used.ops,
                 aliases=used.aliases,
-                barred=importer.barred_storage(used.scope, used.uses),
+                barred=importer.barred_storage(used.scope, used.uses, self._loads_alone),
                 used=used,
                 forms=self._forms,
                 levels=self._levels,
@@ -74,10 +75,13 @@ class GraphDefModel:
     def build(self, plan: Plan) -> Built:
         draft, plan, warnings = self._carry_out(plan)
         main, own = draft.graph.main, self.deployment.own_text_graph
-        text, notes = prepare_for_opencv(main, self.deployment, draft.own_text_graph)
+        support, text_graph, notes = choose_route(main, self.deployment, draft.own_text_graph)
+        text = text_file.render(text_graph.proto) if text_graph else None
         loading = loading_of(main, self.deployment, has_text_graph=bool(text or own))
         data, is_copy = draft.graph.serialized(), draft.graph.is_as_read
-        return Built(plan, data.size, data.write, loading, text, (*notes,), (*warnings,), is_copy)
+        return Built(
+            plan, data.size, data.write, loading, support, text, notes, (*warnings,), is_copy
+        )
 
     def file(self, scratch: Path, text_graph: Path | None) -> ModelFile:
         """Its own file if a runtime can load that, else one written to the folder `scratch`."""
@@ -86,6 +90,11 @@ class GraphDefModel:
                 self.graph.serialized().write(stream)
         loading = loading_of(self.graph.main, self.deployment, has_text_graph=bool(text_graph))
         return ModelFile(path, text_graph, loading)
+
+    @cached_property
+    def _loads_alone(self) -> bool:
+        """Or may have to, since a text graph holds no branch."""
+        return self.deployment.standalone or bool(self.graph.main.with_op(*ops.FRAME_STARTS))
 
     def _carry_out(self, plan: Plan) -> tuple[Draft, Plan, list[str]]:
         own = self.deployment.own_text_graph
@@ -97,6 +106,8 @@ class GraphDefModel:
                 done[choice] = self._forms[choice.codec].store(draft, choice.weight.used, choice)
         narrow = [choice.weight for choice in changes if isinstance(choice.weight, NarrowWeight)]
         warnings = widen(draft.graph, narrow)
+        if narrow and own:
+            unscale_kernels(draft.graph, self.deployment.reads)
         return draft, tuple(done.get(choice, choice) for choice in plan), warnings
 
 

@@ -19,6 +19,20 @@ BATCH_NORMS = op_set("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 VARIABLES = op_set("Variable VariableV2 VarHandleOp")
 FRAME_STARTS = op_set("Enter Merge Switch")
 ADDITIONS = op_set("Add AddV2 BiasAdd")
+RESIZES = op_set("ResizeBilinear ResizeNearestNeighbor")
+BINARY = op_set("Add AddV2 Maximum Minimum Mul Pow RealDiv SquaredDifference Sub")
+ACTIVATIONS = op_set("""
+    Abs Ceil Cos Elu Erf Erfc Exp Floor LeakyRelu Log Neg Reciprocal Relu Relu6 Round Rsqrt Selu
+    Sigmoid Sign Sin Softplus Softsign Sqrt Square Tanh
+""")
+KEEP_THE_SHAPE = (
+    ACTIVATIONS
+    | BATCH_NORMS
+    | op_set("""
+    BiasAdd Cast ClipByValue Dequantize Dropout Identity L2Normalize LRN LogSoftmax
+    PlaceholderWithDefault ReverseV2 Softmax StopGradient
+""")
+)
 
 KERNEL_POSITIONS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(CONVOLUTIONS | TRANSPOSED_CONVOLUTIONS, (1,)),

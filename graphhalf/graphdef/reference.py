@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.errors import RunError, reraised_as
 from graphhalf.graphdef import outputs
+from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.model import GraphDefModel
 from graphhalf.graphdef.opencv.layer_names import outputs_of_text_graph
 from graphhalf.graphdef.probe import check_affordable
@@ -33,6 +34,19 @@ class Unfrozen(NamedTuple):
     call: Callable[[Feed], Mapping[str, Array]]
 
 
+def with_inputs_set(graph: Graph, outputs: Sequence[str], values: Feed) -> Unfrozen:
+    """A frozen graph as it is, with those values fed rather than built in."""
+
+    @cache
+    def session() -> tensorflow.Session:
+        return tensorflow.Session(graph.serialized().to_bytes())
+
+    def call(feed: Feed) -> Mapping[str, Array]:
+        return dict(zip(outputs, session().run({**values, **feed}, outputs), strict=True))
+
+    return Unfrozen(tuple(outputs), call)
+
+
 def set_up_reference(
     model: GraphDefModel, unfrozen: Unfrozen | None, ends: NamedEnds, known: Signature | None
 ) -> Reference:
@@ -43,10 +57,10 @@ def set_up_reference(
     names = [name for name in named if node_name(name) in main.nodes]
     names = names or list(known.outputs if known else unfrozen.outputs if unfrozen else ())
     signature, warnings = _settle(main, ends, names, known)
-    in_opencv: Sequence[str] = signature.outputs
+    in_opencv = None
     if own:
         in_opencv = [name for name in named if name in net.nodes] or outputs_of_text_graph(net)
-    compared = {*signature.outputs, *in_opencv}
+    compared = {*signature.outputs, *(in_opencv or ())}
     unstable = outputs.after_suppression(main) | outputs.after_suppression(net)
     is_cut = any(main.nodes[node_name(n)].op != "Placeholder" for n in signature.input_names)
 
@@ -56,13 +70,13 @@ def set_up_reference(
                 results = [unfrozen.call(feed) for feed in feeds]
             values = {name: [result[name] for result in results] for name in signature.outputs}
             return Run(tensorflow.version(), values)
+        return run_frozen(feeds, signature.outputs)
+
+    def run_frozen(feeds: Sequence[Feed], tensors: Sequence[str]) -> Run:
         with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
-            frozen = model.file(Path(scratch), None)
-            return tensorflow.TensorFlow().run(frozen, feeds, signature.outputs)
+            return tensorflow.TensorFlow().run(model.file(Path(scratch), None), feeds, tensors)
 
     def file(scratch: Path) -> ModelFile:
-        if is_cut and not own:
-            raise RunError("it takes input only at a Placeholder")
         return model.file(scratch, own.path if own else None)
 
     check_affordable(model.graph)
@@ -71,8 +85,10 @@ def set_up_reference(
         signature=signature,
         runtime="tensorflow",
         run=run,
+        run_inner=run_frozen,
         file=file,
         is_own_file=unfrozen is None,
+        is_cut=is_cut and not own and known is None,
         opencv_outputs=in_opencv,
         is_channels_last=partial(is_channels_last, main),
         optional_inputs={name: describe_input(main, name) for name in optional},

@@ -199,6 +199,6 @@ def data_type_of(name: str) -> "DataType.ValueType":
     return cast("DataType.ValueType", [*map(dtype_name, range(len(DATA_TYPES)))].index(name))
 
 
-DT_FLOAT, DT_QUINT8, DT_BFLOAT16, DT_HALF = map(
-    data_type_of, ("float32", "quint8", "bfloat16", "float16")
+DT_FLOAT, DT_INT32, DT_BOOL, DT_QUINT8, DT_BFLOAT16, DT_HALF = map(
+    data_type_of, ("float32", "int32", "bool", "quint8", "bfloat16", "float16")
 )

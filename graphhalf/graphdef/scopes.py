@@ -46,6 +46,10 @@ def attr(node: NodeDef, name: str, kind: str, default: Any = None) -> Any:
     return getattr(node.attr[name], kind) if name in node.attr else default
 
 
+def int_list(node: NodeDef, name: str) -> list[int]:
+    return list(node.attr[name].list.i) if name in node.attr else []
+
+
 def remove_attrs(node: NodeDef | FunctionDef, *names: str) -> None:
     for name in names:
         if name in node.attr:
@@ -210,6 +214,23 @@ class Scope:
                 if not partners:
                     del node.attr["_class"]
         self._reindex()
+
+    def sort(self) -> None:
+        """Puts each node after those that it reads, and otherwise keeps their order."""
+        rank: dict[str, int] = {}
+        entered, waiting = set(), list(reversed(self.nodes))
+        while waiting:
+            if (name := waiting[-1]) in entered:
+                rank.setdefault(waiting.pop(), len(rank))
+            else:
+                entered.add(name)
+                sources = map(node_name, reversed(self.nodes[name].input))
+                waiting += (each for each in sources if each in self.nodes and each not in entered)
+        self.node_list.sort(key=lambda node: rank[node.name])
+        self._reindex()
+
+    def with_op(self, *ops: str) -> list[NodeDef]:
+        return [node for node in self.nodes.values() if node.op in ops]
 
     def _reindex(self) -> None:
         self.nodes: dict[str, NodeDef] = {}

@@ -97,11 +97,11 @@ def is_channels_last(scope: Scope, name: str) -> bool:
         for node, _, _ in scope.readers(current):
             if node.op == "Transpose" and (order := scope.constant(scope.origin(node, 1))):
                 axes = order.values().tolist() if order.count <= 5 else None
-                if axes in ([0, 2, 3, 1], [0, 3, 1, 2]):
-                    return bool(axes == [0, 3, 1, 2])
+                if axes in ([0, 2, 3, 1], [0, 3, 1, 2], [0, 3, 2, 1]):
+                    return bool(axes != [0, 2, 3, 1])
             if "data_format" in node.attr:
                 return not ops.is_channels_first(node)
-            if node.name not in seen:
+            if node.name not in seen and node.op not in ("Flatten", "MatMul", "Reshape", "Shape"):
                 seen.add(node.name)
                 waiting.append(node.name)
     return True

@@ -11,9 +11,7 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Edge, Scope, attr, data_inputs
 
-_KEEP_THE_SHAPE = ops.op_set(
-    "Enter Exit IdentityN Merge NextIteration Snapshot StopGradient Switch"
-)
+_FORWARDERS = ops.op_set("Enter Exit IdentityN Merge NextIteration Snapshot StopGradient Switch")
 # Real graphs take about one step a node. The limit keeps a tangled one from taking its square.
 _STEPS_PER_NODE, _SPARE_STEPS = 20, 2_000_000
 
@@ -100,7 +98,7 @@ class Walker:
         elif op == "IdentityN":
             yield onward(Route.FORWARDED, edge.position)
         elif op == "Merge" or ops.CARRIERS.get(op) == edge.position or op == "ReadVariableOp":
-            yield onward(Route.FORWARDED if op in _KEEP_THE_SHAPE else Route.RESHAPED)
+            yield onward(Route.FORWARDED if op in _FORWARDERS else Route.RESHAPED)
         elif op in ops.JOINERS or op in ops.ARITHMETIC:
             if node.name in self._constants_of(scope):
                 yield onward(Route.RESHAPED if op in ops.JOINERS else Route.COMPUTED)

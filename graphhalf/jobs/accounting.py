@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 from graphhalf.core.model import Built
 from graphhalf.core.plan import Choice, Plan, bytes_saved
-from graphhalf.core.signature import shape_flag
-from graphhalf.graphdef.signature import describe_input, likely_inputs
 from graphhalf.graphdef.storage.widening import undecodable_warnings
+from graphhalf.jobs import promises
 from graphhalf.jobs.destination import Destination
 from graphhalf.jobs.formats import Format
 from graphhalf.jobs.opening import Original
@@ -39,9 +38,13 @@ def summarise(
     if codec is FLOAT32 and is_graph:
         warnings += undecodable_warnings(original.model.graph)
     if not any(choice.is_change for choice in built.plan):
-        is_copy = built.is_copy and original.format.is_frozen_graph and not options.prune
+        is_copy = (
+            built.is_copy
+            and original.format.is_frozen_graph
+            and not (options.prune or options.set_inputs)
+        )
         warnings += _why_nothing_changed(original, codec, is_copy)
-    needs_sizes = is_graph and not text_graph and options.dtype != "bfloat16"
+    support = promises.after_check(built.support, outcome.verification, bool(options.config))
     return ShrinkResult(
         input=original.model.graph.label,
         input_format=original.format.value,
@@ -53,11 +56,12 @@ def summarise(
         weights=tuple(_describe(choice, bool(options.report)) for choice in built.plan),
         further_savings=() if options.plan else (*_further_savings(built.plan, selection, codec),),
         text_graph=str(text_graph) if text_graph else None,
-        opencv_line=destination.opencv_line(built),
-        notes=(*(_open_size_notes(original) if needs_sizes else ()), *built.notes),
+        opencv_line=destination.opencv_line(built) if support.releases else None,
+        notes=(*built.notes, *promises.notes_on(support, not is_graph)),
         warnings=(*warnings, *destination.warnings(built)),
         budget=outcome.budget,
         verification=outcome.verification,
+        opencv_releases=support.releases,
     )
 
 
@@ -101,15 +105,3 @@ def _why_nothing_changed(original: Original, codec: Codec, is_copy: bool) -> lis
     else:
         why = "`graphhalf inspect` shows where the bytes are."
     return [f"Nothing to convert{copy}. {why}"]
-
-
-def _open_size_notes(original: Original) -> list[str]:
-    """For a model that was frozen here, in which fixed sizes would fold the Shape nodes away."""
-    main = original.model.graph.main
-    if not original.unfrozen or all(node.op != "Shape" for node in main.node_list):
-        return []
-    return [
-        f"The graph computes shapes as it runs, which OpenCV seldom can. Add {shape_flag(tensor)}."
-        for tensor in (describe_input(main, name) for name in likely_inputs(main))
-        if tensor.shape is None or None in tensor.shape
-    ]

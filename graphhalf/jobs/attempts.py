@@ -11,18 +11,18 @@ from graphhalf.planning.selection import Selection
 from graphhalf.precision.codecs import FLOAT32
 from graphhalf.results import Budget, TradeOff
 from graphhalf.support.progress import Progress
-from graphhalf.verification.blame import blame
+from graphhalf.verification.blame import explained
 from graphhalf.verification.trial import Trial, is_numeric_failure
 
 
 def checked(
     model: Model, built: Built, trial: Trial, destination: Destination, progress: Progress
 ) -> Outcome:
-    result = trial.judge(destination.stage(built, progress), progress)
-    narrowed = [choice for choice in built.plan if choice.is_change and choice.codec is not FLOAT32]
-    if narrowed and is_numeric_failure(result):
+    result = trial.judge(file := destination.stage(built, progress), progress)
+    if is_numeric_failure(result):
+        narrowed = [c for c in built.plan if c.is_change and c.codec is not FLOAT32]
         changed = {choice.weight.name: choice.decoded() for choice in narrowed}
-        result = replace(result, blame=blame(model, changed, trial, progress))
+        result = explained(result, trial, file, model, changed, progress)
     return Outcome(built, result)
 
 
@@ -35,7 +35,9 @@ def within_budget(
     for chosen in search.attempts():
         built = model.build(chosen.plan)
         result = trial.judge(destination.stage(built, progress), progress)
-        if not is_numeric_failure(result):
+        if not is_numeric_failure(result) or any(
+            check.problem for check in result.runtimes if check.status == "failed"
+        ):
             break
 
     def trade_off(other: Point) -> TradeOff:

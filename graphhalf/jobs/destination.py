@@ -48,7 +48,7 @@ class Destination:
         return self._beside if built.text_graph is not None else self._config
 
     def opencv_line(self, built: Built) -> str | None:
-        if self.output is None or built.loading.opencv_obstacle:
+        if self.output is None:
             return None
         paths = filter(None, (self.output, self.text_graph(built)))
         arguments = ", ".join(json.dumps(str(path), ensure_ascii=False) for path in paths)

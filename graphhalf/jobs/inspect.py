@@ -10,8 +10,9 @@ from graphhalf.core.weight import Role, Weight
 from graphhalf.errors import InputError, did_you_mean
 from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.opencv import importer
+from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.signature import describe_input, likely_inputs, likely_outputs, plain_name
-from graphhalf.jobs import usage
+from graphhalf.jobs import promises, usage
 from graphhalf.jobs.opening import Original, open_model
 from graphhalf.options import VerifyOptions
 from graphhalf.planning.selection import Selection, make_plan, plan_widening
@@ -40,6 +41,8 @@ def inspect(
             return opened.model.size_with(plan_widening(opened.model.narrow_weights, selection))
         return opened.model.size_with(make_plan(weights, selection, codec))
 
+    default = opened.model if opened.format.is_frozen_graph else opened.for_opencv(Deployment())
+    support = default.build(make_plan(default.weights, Selection(), FLOAT16)).support
     return Inspection(
         input=graph.label,
         input_format=opened.format.value,
@@ -52,7 +55,9 @@ def inspect(
         weights=tuple(map(_describe, sorted(weights, key=lambda w: -w.stored_bytes))),
         sizes={name: size(Selection(), codec) for name, codec in CODECS.items()},
         sizes_with_ops_all={n: size(Selection(everything=True), c) for n, c in CODECS.items()},
-        opencv_missing_ops=tuple(importer.missing_ops(graph.main)),
+        opencv_missing_ops=tuple(importer.missing_ops(default.graph.main)),
+        opencv_releases=support.releases,
+        opencv_notes=tuple(promises.notes_on(support, is_onnx=False)),
     )
 
 

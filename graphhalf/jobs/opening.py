@@ -7,10 +7,11 @@ from graphhalf.core.model import Model, Reference
 from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.inference import checked_values, for_inference
 from graphhalf.graphdef.model import GraphDefModel
 from graphhalf.graphdef.opencv.deployment import Deployment, read_text_graph
 from graphhalf.graphdef.reading import read_binary, read_text
-from graphhalf.graphdef.reference import Unfrozen, set_up_reference
+from graphhalf.graphdef.reference import Unfrozen, set_up_reference, with_inputs_set
 from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import node_name
 from graphhalf.graphdef.signature import checked_names, resolve_signature
@@ -34,6 +35,23 @@ class Original:
 
     def reference(self, known: Signature | None) -> Reference:
         return set_up_reference(self.model, self.unfrozen, self.ends, known)
+
+    def for_opencv(self, deployment: Deployment, graph: Graph | None = None) -> GraphDefModel:
+        """A graph that was frozen here is respelled. A user's own keeps the shape that it has."""
+        graph = graph or self.model.graph
+        if not self.format.is_frozen_graph and not deployment.own_text_graph:
+            from graphhalf.graphdef.opencv.spelling import spell_frozen_graph
+
+            ends = resolve_signature(graph.main, self.ends_or_declared)
+            names = [node_name(name) for name in (*ends.outputs, *ends.input_names)]
+            spell_frozen_graph(graph := graph.copy(), names, is_standalone=deployment.standalone)
+            deployment = replace(deployment, is_frozen_here=True)
+        return GraphDefModel(graph, deployment)
+
+    @property
+    def ends_or_declared(self) -> NamedEnds:
+        declared = self.unfrozen.outputs if self.unfrozen else ()
+        return replace(self.ends, outputs=self.ends.outputs or declared)
 
 
 def open_model(path: Path, options: VerifyOptions, progress: Progress = no_progress) -> Original:
@@ -70,15 +88,20 @@ def original_of(
 ) -> Original:
     check_consistent(graph)
     check_frozen(graph)
+    size = path.stat().st_size if path else graph.serialized().size
+    if options.set_inputs and unfrozen is None:
+        values = checked_values(graph.main, options.set_inputs)
+        outputs = resolve_signature(graph.main, NamedEnds(outputs=options.outputs)).outputs
+        unfrozen, path = with_inputs_set(graph, outputs, values), None
+        graph = for_inference(graph, values, outputs)
     own = read_text_graph(Path(options.config), graph.main) if options.config else None
     binary = path if format == Format.BINARY_GRAPH else None
     model = GraphDefModel(graph, Deployment(own_text_graph=own), binary)
-    size = path.stat().st_size if path else graph.serialized().size
     return Original(model, format, size, _ends(options), unfrozen)
 
 
 def model_to_shrink(
-    original: Original, target: Format, options: ShrinkOptions, progress: Progress
+    original: Original, target: Format, options: ShrinkOptions, respell: bool, progress: Progress
 ) -> Model:
     """The original, pruned and converted as the options ask."""
     graph, ends, deployment = original.model.graph, original.ends, original.model.deployment
@@ -91,16 +114,16 @@ def model_to_shrink(
         from graphhalf.export.model import export
 
         progress("Converting to ONNX", 0, 1)
-        outputs = ends.outputs or (original.unfrozen.outputs if original.unfrozen else ())
-        return export(graph, resolve_signature(graph.main, replace(ends, outputs=outputs)))
+        return export(graph, resolve_signature(graph.main, original.ends_or_declared), respell)
 
     own = deployment.own_text_graph
     nodes = {*graph.main.nodes, *(own.graph.main.nodes if own else ())}
     named = checked_names(graph.label, "--outputs", ends.outputs, nodes)
-    return GraphDefModel(
-        graph, Deployment(options.standalone, own, frozenset(map(node_name, named)))
-    )
+    deployment = Deployment(options.standalone, own, frozenset(map(node_name, named)))
+    if respell and options.dtype != "bfloat16":
+        return original.for_opencv(deployment, graph)
+    return GraphDefModel(graph, deployment)
 
 
 def _ends(options: VerifyOptions) -> NamedEnds:
-    return NamedEnds(options.inputs, options.outputs, options.input_shapes)
+    return NamedEnds(options.inputs, options.outputs, options.input_shapes, options.set_inputs)

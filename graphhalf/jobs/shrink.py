@@ -77,7 +77,7 @@ def shrink_graph(
 def _run(
     original: Original, destination: Destination, options: ShrinkOptions, progress: Progress
 ) -> tuple[ShrinkResult, Built]:
-    model = model_to_shrink(original, destination.format, options, progress)
+    model = model_to_shrink(original, destination.format, options, _respells(options), progress)
     selection = parse_selection(options.ops, options.keep, original.model.known_ops)
     with destination:
         if options.runs_the_model:
@@ -108,6 +108,15 @@ def _run(
         message = f"{result.input}: the shrunk model failed its check, so it was not written."
         raise CheckFailed(message, result)
     return result, outcome.built
+
+
+def _respells(options: ShrinkOptions) -> bool:
+    """A plan of version 1 was made for the model as TensorFlow and tf2onnx spell it."""
+    if not options.plan:
+        return True
+    from graphhalf.planning.planfile import version_of
+
+    return version_of(Path(options.plan)) > 1
 
 
 def _plan(

@@ -1,14 +1,15 @@
 """From the options to the trial that a shrunk model has to pass."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from graphhalf.core.model import Reference
 from graphhalf.jobs import usage
 from graphhalf.jobs.formats import Format
 from graphhalf.options import RUNTIMES, VerifyOptions
-from graphhalf.runtimes.onnxruntime import OnnxRuntime
 from graphhalf.runtimes.opencv import OpenCV
-from graphhalf.runtimes.tensorflow import TensorFlow
+from graphhalf.runtimes.own import OWN_RUNTIMES
+from graphhalf.support.files import StrPath
 from graphhalf.verification import samples
 from graphhalf.verification.images import Preprocessing
 from graphhalf.verification.trial import Trial
@@ -19,6 +20,7 @@ def make_trial(original: Reference, small: Format, options: VerifyOptions) -> Tr
     usage.check_trial(options, small, has_images=any(map(samples.is_image, files)))
     steps = Preprocessing(options.scale, options.mean, options.swap_rb)
     able = [name for name in RUNTIMES if name in ("opencv", small.runtime)]
+    pythons: Sequence[StrPath | None] = options.opencv_pythons or [None]
     return Trial(
         original=original,
         feeds=(
@@ -28,11 +30,10 @@ def make_trial(original: Reference, small: Format, options: VerifyOptions) -> Tr
         ),
         is_random=not files,
         tolerance=options.error_limit,
-        runtimes={
-            "tensorflow": TensorFlow(),
-            "opencv": OpenCV(options.opencv_python),
-            "onnxruntime": OnnxRuntime(),
-        },
-        chosen=list(dict.fromkeys(options.runtimes or able)),
+        runtimes=[
+            runtime
+            for name in dict.fromkeys(options.runtimes or able)
+            for runtime in ([*map(OpenCV, pythons)] if name == "opencv" else [OWN_RUNTIMES[name]])
+        ],
         required=options.runtimes or (["opencv"] if options.opencv_python else []),
     )

@@ -28,7 +28,7 @@ def check_shrinking(options: ShrinkOptions, source: Format, target: Format) -> N
         why = "has an effect on a frozen graph only with --verify, --max-error, --prune or ONNX"
         options.refuse(["inputs", "input_shapes"], why)
         has_scales = options.plan or (options.dtype and CODECS[options.dtype].has_levels)
-        if not has_scales:  # those are kept off the outputs
+        if not (has_scales or options.set_inputs):  # which both work towards the outputs
             options.refuse(["outputs"], why)
 
 

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ from graphhalf.results import Verification
 from graphhalf.support import optional
 from graphhalf.support.files import StrPath
 from graphhalf.support.progress import Progress, no_progress
-from graphhalf.verification.blame import blame, changed_weights
+from graphhalf.verification.blame import changed_weights, explained
 from graphhalf.verification.trial import is_numeric_failure
 
 
@@ -58,9 +57,9 @@ def verify(
         shrunk = _open_onnx(small, source) if is_onnx else _open_graph(small, source, Path(scratch))
         trial = make_trial(source.reference(shrunk.signature), small_format, options)
         result = trial.judge(shrunk.file, progress)
-    if is_numeric_failure(result) and (twin := shrunk.float32_twin()):
-        changed = changed_weights(twin, shrunk.model)
-        return replace(result, blame=blame(twin, changed, trial, progress))
+        if is_numeric_failure(result) and (twin := shrunk.float32_twin()):
+            changed = changed_weights(twin, shrunk.model)
+            return explained(result, trial, shrunk.file, twin, changed, progress)
     return result
 
 
@@ -70,7 +69,12 @@ def _open_graph(path: Path, original: Original, scratch: Path) -> _Shrunk:
     model = GraphDefModel(graph, deployment, path if opened.format == Format.BINARY_GRAPH else None)
     own = deployment.own_text_graph
     file = model.file(scratch, _text_graph_of(path, own.path if own else None))
-    return _Shrunk(model, file, _signature_if_pruned(original, graph.main), lambda: original.model)
+    return _Shrunk(
+        model,
+        file,
+        _signature_if_pruned(original, graph.main),
+        lambda: original.for_opencv(deployment),
+    )
 
 
 def _open_onnx(path: Path, original: Original) -> _Shrunk:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import BinaryIO
 
@@ -12,8 +13,9 @@ from graphhalf.core.plan import Plan
 from graphhalf.core.running import FileKind, Loading, Probe
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
+from graphhalf.onnx.opencv.support import support_of
 from graphhalf.onnx.probe import OnnxProbe
-from graphhalf.onnx.reading import serialized, value_names
+from graphhalf.onnx.reading import serialized, value_names, with_inner_layers
 from graphhalf.onnx.storage import FORMS
 from graphhalf.onnx.weights import OnnxWeight, find_narrow_weights, find_weights
 from graphhalf.support.progress import Progress
@@ -30,7 +32,9 @@ class OnnxModel:
         self.model, self.signature = model, signature
         self.channels_first = json.loads(model.metadata_props.get(CHANNELS_FIRST_KEY, "[]"))
         """The inputs that are NCHW here, and NHWC in the model that it was made from."""
-        self.loading = Loading(ONNX_FILE, self.channels_first.__contains__)
+        self.remedy: str | None = None
+        """What to change in the model that it was made from, if OpenCV cannot run it."""
+        self.loading = Loading(ONNX_FILE, self.channels_first.__contains__, with_inner_layers)
 
     @cached_property
     def weights(self) -> Sequence[OnnxWeight]:
@@ -59,6 +63,5 @@ class OnnxModel:
         def write(stream: BinaryIO, progress: Progress) -> None:
             stream.write(data)
 
-        images = sorted(self.channels_first)
-        notes = [f"The input {name} takes NCHW, as blobFromImage gives it." for name in images]
-        return Built(plan, len(data), write, self.loading, notes=(*notes,))
+        support = replace(support_of(model, self.channels_first), remedy=self.remedy)
+        return Built(plan, len(data), write, self.loading, support)

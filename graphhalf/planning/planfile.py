@@ -8,7 +8,8 @@ import base64
 import hashlib
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -25,7 +26,7 @@ from graphhalf.results import Reason
 from graphhalf.support import limits
 from graphhalf.support.files import decode_text, explain_read_errors
 
-FORMAT, VERSION = "graphhalf plan", 1
+FORMAT, VERSION = "graphhalf plan", 2
 
 
 def fingerprint(weights: Sequence[Weight]) -> str:
@@ -69,24 +70,18 @@ def render_plan(plan: Plan) -> str:
     )
 
 
+def version_of(path: Path) -> int:
+    return int(_document(str(path), _read(path))["version"])
+
+
 def read_plan(path: Path, weights: Sequence[Weight]) -> Plan:
-    with explain_read_errors(path):
-        if path.stat().st_size > limits.PLAN_FILE_BYTES:
-            raise InputError(f"{path} is too large to be a plan. Name one from --save-plan.")
-        return parse_plan(str(path), path.read_bytes(), weights)
+    return parse_plan(str(path), _read(path), weights)
 
 
 def parse_plan(label: str, data: bytes, weights: Sequence[Weight]) -> Plan:
     """A plan may have been edited, so the range guard has its say again."""
-    try:
-        document = json.loads(decode_text(data, errors="replace"))
-        if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise ValueError("it does not say that it is one")
-        if (version := _field(document, "version", int)) != VERSION:
-            raise InputError(
-                f"{label} is a plan of version {version}, and this graphhalf reads version "
-                f"{VERSION}. Upgrade graphhalf, or make the plan again."
-            )
+    document = _document(label, data)
+    with _explained(label):
         if _field(document, "weights_sha256", str) != fingerprint(weights):
             raise InputError(
                 f"{label} was made for a different graph: the weights differ. Use the same model, "
@@ -94,6 +89,32 @@ def parse_plan(label: str, data: bytes, weights: Sequence[Weight]) -> Plan:
             )
         entries, rounding = (_by_name(document, key, weights) for key in ("weights", "rounding"))
         return tuple(_choice(weight, entries, rounding) for weight in weights)
+
+
+def _read(path: Path) -> bytes:
+    with explain_read_errors(path):
+        if path.stat().st_size > limits.PLAN_FILE_BYTES:
+            raise InputError(f"{path} is too large to be a plan. Name one from --save-plan.")
+        return path.read_bytes()
+
+
+def _document(label: str, data: bytes) -> dict[str, Any]:
+    with _explained(label):
+        document = json.loads(decode_text(data, errors="replace"))
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise ValueError("it does not say that it is one")
+        if not 1 <= (version := _field(document, "version", int)) <= VERSION:
+            raise InputError(
+                f"{label} is a plan of version {version}, and this graphhalf reads up to version "
+                f"{VERSION}. Upgrade graphhalf, or make the plan again."
+            )
+    return document
+
+
+@contextmanager
+def _explained(label: str) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, RecursionError, zlib.error) as error:
         raise InputError(
             f"{label} is not a valid plan: {gist(error, 200)}. Mend it, or make it again with "

@@ -33,6 +33,7 @@ def _sections(result: ShrinkResult) -> Iterator[Markup]:
     yield tag("h1", sizes, tag("small", f" {share:.1%} of the size"))
     state = "" if result.written else " (not written)"
     yield tag("p", f"{result.input} → {result.output or 'no output'}{state}", class_="quiet")
+    yield tag("p", wording.promise(result.opencv_releases))
     if result.opencv_line:
         yield tag("pre", result.opencv_line)
     yield from (tag("p", note) for note in result.notes)

@@ -1,9 +1,10 @@
 """What the terminal and the HTML page both say about a result."""
 
 import shlex
+from collections.abc import Sequence
 
 from graphhalf.results import Verification
-from graphhalf.support.text import counted, figure
+from graphhalf.support.text import counted, figure, joined
 
 REASONS = {
     "selected": "",
@@ -28,6 +29,12 @@ CHECK_FIGURES = (2, 3, 4)
 BLAME = "The weights most to blame, to leave as they are:"
 
 
+def promise(releases: Sequence[str]) -> str:
+    if not releases:
+        return "It is not known to run in any release of OpenCV."
+    return f"It runs in OpenCV {joined(releases)}."
+
+
 def verdict(result: Verification) -> str:
     inputs = counted(result.samples, "random input" if result.random_input else "sample")
     outcome = "passed" if result.passed else "FAILED"
@@ -50,7 +57,11 @@ def check_rows(result: Verification) -> list[list[str]]:
 
 
 def runtime_problems(result: Verification) -> list[str]:
-    return [f"{c.runtime} {c.status}: {c.problem}" for c in result.runtimes if c.problem]
+    names = ((" ".join(filter(None, [c.runtime, c.version])), c) for c in result.runtimes)
+    problems = [f"{name} {check.status}: {check.problem}" for name, check in names if check.problem]
+    if result.first_wrong_layer:
+        problems.append(f"The first layer that differs is {result.first_wrong_layer}.")
+    return problems
 
 
 def keep_flag(result: Verification) -> str:

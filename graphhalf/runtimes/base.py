@@ -4,10 +4,20 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from graphhalf.core.running import Feed, ModelFile, Run
+from graphhalf.errors import RunError
 from graphhalf.precision.floats import Array
 
 
+class ModelRefused(RunError):
+    """A runtime that works cannot run the model."""
+
+    def __init__(self, message: str, version: str) -> None:
+        super().__init__(message)
+        self.version = version
+
+
 class Runtime(Protocol):
+    name: str
     package: str | None
     """What this Python must have installed for it."""
 

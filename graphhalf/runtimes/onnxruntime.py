@@ -14,6 +14,7 @@ _FATAL_ONLY = 4
 
 
 class OnnxRuntime:
+    name = "onnxruntime"
     package: str | None = "onnxruntime"
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:

@@ -18,13 +18,15 @@ from graphhalf.core import releases
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import RunError, UsageError, gist
 from graphhalf.precision.floats import Array
-from graphhalf.runtimes.base import channels_first
+from graphhalf.runtimes.base import ModelRefused, channels_first
 from graphhalf.support.files import StrPath
 
 _SECONDS_TO_LOAD, _SECONDS_PER_FEED = 600, 60
 
 
 class OpenCV:
+    name = "opencv"
+
     def __init__(self, python: StrPath | None = None) -> None:
         self.package = None if python else "cv2"
         found = shutil.which(python) if python else sys.executable
@@ -44,6 +46,7 @@ class OpenCV:
             "inputs": names,
             "outputs": {name: list(model.loading.layer_names(name)) for name in outputs},
             "feeds": len(feeds),
+            "is_inner": model.is_inner,
         }
         blobs: dict[str, Any] = {
             f"{number}_{index}": _as_blob(name, feed[name], model)
@@ -55,8 +58,12 @@ class OpenCV:
             (folder / "request.json").write_text(json.dumps(request))
             np.savez(folder / "inputs.npz", **blobs)
             reply = self._ask_child(folder, len(feeds))
+            if "missing" in reply:
+                raise RunError(
+                    f"its net has no layer for {reply['missing']}; choose other --outputs"
+                )
             if "error" in reply:
-                raise RunError(_explain(reply, is_onnx))
+                raise ModelRefused(_explain(reply, is_onnx), reply["version"])
             with np.load(folder / "outputs.npz") as saved:
                 values = {
                     name: [saved[f"{number}_{index}"] for number in range(len(feeds))]
@@ -86,12 +93,14 @@ class OpenCV:
             raise RunError(f"OpenCV gave no answer in {seconds} seconds") from error
         except OSError as error:
             raise RunError(f"{self._python} cannot be started ({error.strerror})") from error
-        if done.returncode < 0:
-            raise RunError(f"OpenCV crashed ({signal.strsignal(-done.returncode)})")
-        if not (folder / "reply.json").exists():
+        file = folder / "reply.json"
+        reply: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {}
+        if done.returncode or not reply:
             last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise RunError(f"OpenCV crashed (exit code {done.returncode}) {last_words}".strip())
-        reply: dict[str, Any] = json.loads((folder / "reply.json").read_text())
+            cause = signal.strsignal(-done.returncode) if done.returncode < 0 else None
+            reply["error"] = (
+                f"OpenCV crashed ({cause or f'exit code {done.returncode}: {last_words}'})"
+            )
         if "version" not in reply:
             raise RunError(f"{self._python} has no working OpenCV: {reply['error']}")
         return reply

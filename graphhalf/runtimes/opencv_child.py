@@ -17,6 +17,7 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
     np = import_module("numpy")
 
     reply["version"] = cv2.__version__
+    Path("reply.json").write_text(json.dumps(reply))  # in case of a crash
     is_version_5 = int(cv2.__version__.split(".")[0]) >= 5
     if request["is_onnx"]:
         net = cv2.dnn.readNetFromONNX(request["model"])
@@ -25,6 +26,11 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
         net = cv2.dnn.readNetFromTensorflow(request["model"], request["config"])
         layers = _find_layers(net, request["outputs"])
     reply["outputs"] = list(layers)
+    if not request["is_inner"] and len(layers) < len(request["outputs"]):
+        reply["missing"] = next(name for name in request["outputs"] if name not in layers)
+        return
+    if request["is_inner"] and not is_version_5:
+        net.enableFusion(False)
 
     fetched = list(layers.values())
     if is_version_5:  # it gives all of a net's outputs at once, and no other layer
@@ -41,6 +47,8 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
             value = inputs[f"{feed}_{index}"]
             if not takes_integers or value.dtype.kind == "f":
                 value = value.astype(np.float32)
+            if value.ndim == 3 and hasattr(cv2, "Mat"):  # or its last axis is taken for colours
+                value = cv2.Mat(value, wrap_channels=False)
             net.setInput(value, name if len(request["inputs"]) > 1 else "")
         values = net.forward(fetched)
         for index, layer in enumerate(layers.values()):
@@ -50,13 +58,11 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
 
 
 def _find_layers(net: Any, wanted: dict[str, list[str]]) -> dict[str, str]:
-    present, layers = set(net.getLayerNames()), {}
-    for output, candidates in wanted.items():
-        found = [name for name in candidates if name in present]
-        if not found:
-            raise ValueError(f"its net has no layer for {output}; choose others with --outputs")
-        layers[output] = found[0]
-    return layers
+    present = set(net.getLayerNames())
+    found = {
+        output: [name for name in names if name in present] for output, names in wanted.items()
+    }
+    return {output: names[0] for output, names in found.items() if names}
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from graphhalf.support.optional import require
 
 
 class TensorFlow:
+    name = "tensorflow"
     package: str | None = "tensorflow"
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:

@@ -19,6 +19,10 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
 def split_words(words: Iterable[str]) -> list[str]:
     """A list that a user typed, with commas or spaces."""
     return [part for word in words for part in word.replace(",", " ").split()]

@@ -1,35 +1,80 @@
-"""After a failed check: the few weights that cause most of the error."""
+"""After a failed check: the weights that cause most of the error, or else the first wrong layer."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from graphhalf.core.model import Model
+from graphhalf.core.running import ModelFile, Probe, Run
 from graphhalf.core.weight import Weight
 from graphhalf.errors import MissingExtraError, RunError
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.metrics import relative_error
+from graphhalf.results import Verification
+from graphhalf.runtimes.base import by_output
+from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support.progress import Progress
+from graphhalf.verification.layers import first_difference
 from graphhalf.verification.trial import Trial
 
 _MOST_NAMED, _MOST_FEEDS = 5, 4
 
 
-def blame(
-    model: Model, changed: Mapping[str, Floats], trial: Trial, progress: Progress
-) -> tuple[str, ...]:
-    """`changed` holds the values that the shrunk model computes with."""
-    tolerance, outputs = trial.tolerance, trial.original.signature.outputs
-    weights = [weight for weight in model.weights if weight.name in changed]
+def explained(
+    result: Verification,
+    trial: Trial,
+    small: ModelFile,
+    twin: Model,
+    changed: Mapping[str, Floats],
+    progress: Progress,
+) -> Verification:
+    """Adds the cause of a failure. `twin` is the shrunk model in float32, and `changed` holds the
+    values that the shrunk one computes with."""
+    failed = [check for check in result.runtimes if check.status == "failed"]
+    if all(check.problem for check in failed):  # OpenCV misreads it, and has said where
+        return result
+    outputs, feeds = trial.original.signature.outputs, trial.feeds[:_MOST_FEEDS]
+    weights = [weight for weight in twin.weights if weight.name in changed]
     try:
-        meter = ErrorMeter(model.probe(weights), trial.feeds[:_MOST_FEEDS], outputs)
-        squared = meter.each(changed, tolerance / 10, partial(progress, "Finding the cause"))
+        probe = twin.probe(weights)
+        if not _is_rounding(trial, probe, changed):
+            runtime, original = OWN_RUNTIMES[small.loading.kind.runtime], trial.original
+            layer = first_difference(
+                small,
+                feeds,
+                trial.tolerance,
+                runtime,
+                lambda file, some, names: original.run_inner(some, names),
+                original.inner_names,
+            )
+            cause = (
+                "The error does not come from rounding any weight, but from how the model was made."
+            )
+            return replace(result, first_wrong_layer=layer, warnings=(*result.warnings, cause))
+        report = partial(progress, "Finding the cause")
+        squared = ErrorMeter(probe, feeds, outputs).each(changed, trial.tolerance / 10, report)
         shares = {name: float(errors.max()) for name, errors in squared.items()}
     except (RunError, MissingExtraError):  # then the weights that moved most are the best guess
         shares = {w.name: relative_error([w.values()], [changed[w.name]]) ** 2 for w in weights}
+    return replace(result, blame=_worst(shares, trial.tolerance))
 
+
+def _is_rounding(trial: Trial, probe: Probe, changed: Mapping[str, Floats]) -> bool:
+    """Whether the model passes in float32, and the changed weights alone spoil that."""
+    outputs = trial.original.signature.outputs
+    exact, rounded = (
+        by_output(outputs, probe.run(trial.feeds, outputs, each)) for each in ({}, changed)
+    )
+    if isinstance(expected := trial.expected(), Run) and not trial.agrees(expected, Run("", exact)):
+        return False
+    errors = (relative_error(exact[name], rounded[name]) for name in outputs)
+    return max(errors) > trial.tolerance / 2 or bool(trial.original.opencv_outputs)
+
+
+def _worst(shares: Mapping[str, float], tolerance: float) -> tuple[str, ...]:
     named: list[str] = []
     for name in sorted(shares, key=lambda name: -shares[name])[:_MOST_NAMED]:
         rest = sum(share for other, share in shares.items() if other not in named)

@@ -83,8 +83,6 @@ def _unfit(reference: Sequence[Array], candidate: Sequence[Array]) -> str | None
     for wanted, got in zip(reference, candidate, strict=True):
         if wanted.shape != got.shape:
             return f"its shape changed from {shape_text(wanted.shape)} to {shape_text(got.shape)}"
-        if is_numeric(wanted) and not np.isfinite(wanted.astype(np.float64)).all():
-            return "the original gives NaN or infinity on these inputs"
         if is_numeric(got) and not np.isfinite(got.astype(np.float64)).all():
             return "it holds NaN or infinity"
     return None

@@ -1,8 +1,8 @@
 """One original and one set of inputs, against which shrunk models are tried in each runtime."""
 
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +10,25 @@ import numpy as np
 from graphhalf.core.model import Reference
 from graphhalf.core.releases import USE_ONNX
 from graphhalf.core.running import Feed, ModelFile, Run
-from graphhalf.errors import RunError
+from graphhalf.errors import MissingExtraError, RunError
+from graphhalf.precision.metrics import relative_error
 from graphhalf.results import OutputCheck, RuntimeCheck, Verification
-from graphhalf.runtimes.base import Runtime
+from graphhalf.runtimes.base import ModelRefused, Runtime
+from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support import optional
 from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.text import listed
 from graphhalf.verification import comparison
+from graphhalf.verification.layers import first_difference
 
 _RANDOM = "Random input is weak evidence, either way. Give real inputs with --samples."
 
 
 class _Skipped(Exception):
-    pass
+    def __init__(self, reason: str, version: str | None = None) -> None:
+        super().__init__(reason)
+        self.version = version
+        """Set if the runtime tried the shrunk model, and cannot run it."""
 
 
 def is_numeric_failure(result: Verification) -> bool:
@@ -36,22 +42,26 @@ class Trial:
     feeds: Sequence[Feed]
     is_random: bool
     tolerance: float
-    runtimes: Mapping[str, Runtime]
-    chosen: Sequence[str]
-    """The runtimes to try the shrunk model in."""
+    runtimes: Sequence[Runtime]
+    """Those to try the shrunk model in."""
     required: Collection[str]
-    """Those that may not be skipped."""
-    _references: dict[str, Run | RunError] = field(default_factory=dict, init=False)
+    """The names of those that may not be skipped."""
+    _runs: dict[Runtime | None, Run | RunError] = field(default_factory=dict, init=False)
 
     def judge(self, small: ModelFile, progress: Progress) -> Verification:
         checks, warnings = [], [*self.original.warnings, *[_RANDOM] * self.is_random]
-        for name in tracked(self.chosen, "Verifying", progress):
+        for runtime in tracked(self.runtimes, "Verifying", progress):
             try:
-                checks.append(self._check(name, small, warnings))
-            except _Skipped as reason:
-                if name in self.required:
-                    raise RunError(f"The check in {name} cannot be run: {reason}.") from reason
-                checks.append(RuntimeCheck(name, "skipped", problem=str(reason)))
+                if missing := _not_installed(runtime.name, runtime.package):
+                    raise _Skipped(missing)
+                check = self._in_opencv if runtime.name == "opencv" else self._in_own_runtime
+                checks.append(check(runtime, small, warnings))
+            except _Skipped as skip:
+                if runtime.name in self.required:
+                    raise RunError(f"The check in {runtime.name} cannot be run: {skip}.") from skip
+                checks.append(
+                    RuntimeCheck(runtime.name, "skipped", skip.version, problem=str(skip))
+                )
         if all(check.status == "skipped" for check in checks):
             reasons = " ".join(f"{check.runtime}: {check.problem}." for check in checks)
             raise RunError(f"No runtime could run the check. {reasons}")
@@ -64,35 +74,86 @@ class Trial:
             warnings=tuple(dict.fromkeys(warnings)),
         )
 
-    def _check(self, name: str, small: ModelFile, warnings: list[str]) -> RuntimeCheck:
-        # OpenCV gives its own reference where it has an original of the same kind to run.
-        is_converted = small.loading.kind.runtime != self.original.runtime
-        has_own = name == "opencv" and self.original.is_own_file and not is_converted
-        source = name if has_own else self.original.runtime
-        for needed in (name, source):
-            if (package := self.runtimes[needed].package) and not optional.is_installed(package):
-                command = optional.install_command(package)
-                raise _Skipped(
-                    f"{needed} is not installed; in your graphhalf clone, run `{command}`"
-                )
-        if isinstance(reference := self._reference(source), RunError):
-            remedy = f". {USE_ONNX}" if has_own else ""
-            raise _Skipped(f"{source} cannot run the original: {reference}{remedy}")
-        if name == "opencv" and small.loading.opencv_obstacle:
-            raise _Skipped(small.loading.opencv_obstacle)
-        is_cross = name == "opencv" and not has_own
-        try:
-            run = self.runtimes[name].run(small, self.feeds, list(reference.outputs))
-        except RunError as error:
-            if is_cross and (is_converted or isinstance(self._reference(name), RunError)):
-                # There is no sign that shrinking is the cause.
-                remedy = "" if is_converted else f". {USE_ONNX}"
-                raise _Skipped(f"it cannot run this model: {error}{remedy}") from error
-            problem = f"it runs the original, but not the shrunk model: {error}"
-            return RuntimeCheck(name, "failed", None, source, problem=problem)
+    def expected(self, opencv: Runtime | None = None) -> Run | RunError:
+        """What the original gives in its own framework, or in that OpenCV."""
+        if opencv not in self._runs:
+            try:
+                self._runs[opencv] = self._run_original(opencv)
+            except RunError as error:
+                self._runs[opencv] = error
+        return self._runs[opencv]
 
-        checks = [self._compare(n, reference, run, is_cross, warnings) for n in reference.outputs]
-        is_passed = all(check.passed for check in checks)
+    def agrees(self, expected: Run, run: Run | RunError) -> bool:
+        return isinstance(run, Run) and self._checked("", expected, run, []).status == "passed"
+
+    def _in_own_runtime(
+        self, runtime: Runtime, small: ModelFile, warnings: list[str]
+    ) -> RuntimeCheck:
+        if isinstance(expected := self.expected(), RunError):
+            raise _Skipped(str(expected))
+        try:
+            run = runtime.run(small, self.feeds, list(expected.outputs))
+        except RunError as error:
+            return _refusal(runtime.name, self.original.runtime, error)
+        return self._checked(runtime.name, expected, run, warnings)
+
+    def _in_opencv(self, opencv: Runtime, small: ModelFile, warnings: list[str]) -> RuntimeCheck:
+        """OpenCV can misread the original too, so its own framework is the better witness."""
+        original = self.original
+        if original.is_cut:
+            raise _Skipped("it takes input only at a Placeholder")
+        is_comparable = small.loading.kind.runtime == original.runtime
+        if obstacle := small.loading.opencv_obstacle:
+            is_deeper = is_comparable and isinstance(own := self.expected(opencv), RunError)
+            raise _Skipped(f"{own}. {USE_ONNX}" if is_deeper else obstacle)
+        expected = self.expected(opencv if original.opencv_outputs else None)
+        if isinstance(expected, RunError) and is_comparable and original.is_own_file:
+            expected, unconfirmed = self.expected(opencv), expected
+            if isinstance(expected, Run) and not original.opencv_outputs:
+                warnings.append(f"OpenCV was only compared with itself, because {unconfirmed}.")
+        if isinstance(expected, RunError):
+            raise _Skipped(str(expected))
+        is_own = expected is self._runs.get(opencv)
+
+        def runs_the_original() -> bool:
+            return is_own or (is_comparable and self.agrees(expected, self.expected(opencv)))
+
+        source = opencv.name if is_own else original.runtime
+        try:
+            run = opencv.run(small, self.feeds, list(expected.outputs))
+        except RunError as error:
+            if runs_the_original():
+                return _refusal(opencv.name, source, error)
+            remedy = f". {USE_ONNX}" if small.loading.kind.suffix != ".onnx" else ""
+            raise _Skipped(f"it cannot run this model: {error}{remedy}", _version(error)) from error
+        check = replace(self._checked(opencv.name, expected, run, warnings), reference=source)
+        if (
+            check.status == "passed"
+            or is_own
+            or not (misreading := self._misreading(opencv, small, run))
+        ):
+            return check
+        if opencv.name in self.required or runs_the_original():
+            return replace(check, problem=misreading)
+        warnings.append(f"Do not deploy this on OpenCV {run.version}: {misreading}.")
+        return replace(check, status="skipped", problem=misreading)
+
+    def _misreading(self, opencv: Runtime, small: ModelFile, run: Run) -> str | None:
+        """None if OpenCV computes what the file says, so that the file itself is at fault."""
+        own = OWN_RUNTIMES[small.loading.kind.runtime]
+        try:
+            if self.agrees(own.run(small, self.feeds, list(run.outputs)), run):
+                return None
+        except (RunError, MissingExtraError):
+            return None
+        layer = first_difference(small, self.feeds, self.tolerance, opencv, own.run)
+        place = f"first at {layer}" if layer else "at a layer that was not found"
+        return f"it misreads the model, {place}"
+
+    def _checked(self, name: str, expected: Run, run: Run, warnings: list[str]) -> RuntimeCheck:
+        is_cross = name != self.original.runtime
+        checks = [self._compare(n, expected, run, is_cross, warnings) for n in expected.outputs]
+        is_passed, source = all(check.passed for check in checks), self.original.runtime
         return RuntimeCheck(
             name, "passed" if is_passed else "failed", run.version, source, (*checks,)
         )
@@ -117,23 +178,45 @@ class Trial:
             )
         return check
 
-    def _reference(self, name: str) -> Run | RunError:
-        if name not in self._references:
-            try:
-                self._references[name] = self._run_original(name)
-            except RunError as error:
-                self._references[name] = error
-        return self._references[name]
-
-    def _run_original(self, name: str) -> Run:
-        if name == self.original.runtime:
-            return self.original.run(self.feeds)
-        with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
-            file = self.original.file(Path(scratch))
-            return self.runtimes[name].run(file, self.feeds, self.original.opencv_outputs)
+    def _run_original(self, opencv: Runtime | None) -> Run:
+        original = self.original
+        name = opencv.name if opencv else original.runtime
+        if not opencv and (missing := _not_installed(name, OWN_RUNTIMES[name].package)):
+            raise RunError(missing)
+        try:
+            if opencv is None:
+                run = original.run(self.feeds)
+            else:
+                with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
+                    outputs = original.opencv_outputs or original.signature.outputs
+                    run = opencv.run(original.file(Path(scratch)), self.feeds, outputs)
+        except RunError as error:
+            raise RunError(f"{name} cannot run the original: {error}") from error
+        for output, values in run.outputs.items():
+            if relative_error(values, values):
+                raise RunError(
+                    f"in {name}, the original's {output} is NaN or infinite on these inputs"
+                )
+        return run
 
     def _inputs_differ(self) -> bool:
         first, *others = self.feeds
         return not first or any(
             not np.array_equal(first[name], feed[name]) for feed in others for name in first
         )
+
+
+def _not_installed(name: str, package: str | None) -> str | None:
+    if package is None or optional.is_installed(package):
+        return None
+    command = optional.install_command(package)
+    return f"{name} is not installed; in your graphhalf clone, run `{command}`"
+
+
+def _refusal(name: str, source: str, error: RunError) -> RuntimeCheck:
+    problem = f"it runs the original, but not the shrunk model: {error}"
+    return RuntimeCheck(name, "failed", _version(error), source, problem=problem)
+
+
+def _version(error: RunError) -> str | None:
+    return error.version if isinstance(error, ModelRefused) else None

@@ -31,7 +31,7 @@ ERRORS = "CheckFailed GraphhalfError InputError MissingExtraError OutputError Ru
 RESULTS = "CheckpointResult Inspection RestoreStatus ShrinkResult Variable Verification"
 VERIFY_OPTIONS = (
     "config signature inputs outputs input_shapes samples scale mean swap_rb tolerance runtimes "
-    "opencv_python"
+    "opencv_python set_inputs"
 )
 CLASSES = {
     "VerifyOptions": VERIFY_OPTIONS,
@@ -43,7 +43,7 @@ CLASSES = {
 }
 VERIFY_FLAGS = (
     "config signature inputs outputs input-shape samples scale mean swap-rb tolerance runtime "
-    "opencv-python json quiet help"
+    "opencv-python set-input json quiet help"
 )
 FLAGS = {
     "shrink": (
@@ -60,7 +60,7 @@ FLAGS = {
 KEYS = {
     "shrink": (
         "input input_format output written dtype bytes_before bytes_after weights further_savings "
-        "text_graph opencv_line notes warnings budget verification"
+        "text_graph opencv_line notes warnings budget verification opencv_releases"
     ),
     "shrink.weights": (
         "name shape ops storage reason detail bytes_before bytes_after min max rounding_error"
@@ -68,12 +68,12 @@ KEYS = {
     "shrink.further_savings": "ops bytes",
     "shrink.budget": "max_error chosen curve",
     "shrink.budget.curve": "bytes error",
-    "verify": "passed tolerance samples random_input runtimes blame warnings",
+    "verify": "passed tolerance samples random_input runtimes blame warnings first_wrong_layer",
     "verify.runtimes": "runtime status version reference outputs problem",
     "verify.runtimes.outputs": "name passed relative_error max_abs_error top1_agreement problem",
     "inspect": (
         "input input_format bytes nodes inputs outputs ops bytes_by_part weights sizes "
-        "sizes_with_ops_all opencv_missing_ops"
+        "sizes_with_ops_all opencv_missing_ops opencv_releases opencv_notes"
     ),
     "inspect.inputs": "name dtype shape",
     "inspect.weights": "name shape bytes ops min max float16_risk",

@@ -167,7 +167,7 @@ def test_a_reviewer_can_edit_a_plan(searched, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda plan: plan.update(version=2), "version 2"),
+        (lambda plan: plan.update(version=99), "version 99"),
         (lambda plan: plan.update(weights_sha256="0"), "different graph"),
         (lambda plan: plan["weights"].pop(), "no entry for"),
         (lambda plan: plan["weights"][0].update(storage="int4"), "unknown storage"),

@@ -7,12 +7,13 @@ from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.reading import from_bytes
 from graphhalf.graphdef.reshapes import ShapeOf
-from graphhalf.graphdef.scopes import node_name, remove_attrs
+from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
 from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
 
-_BARS_TO_INLINING = ("_XlaMustCompile", "_noinline")  # Keras compiles grouped convolutions
+# Keras compiles grouped convolutions, and Keras 2 offers a GPU twin of each recurrent layer.
+_BARS_TO_INLINING = ("_XlaMustCompile", "_noinline", "api_implements", "api_preferred_device")
 
 
 def from_tensorflow(label: str, graph_def: Any) -> Graph:
@@ -37,7 +38,22 @@ def inline_calls(graph: Graph, ends: Sequence[str]) -> Graph:
             remove_attrs(scope.function, *_BARS_TO_INLINING)
         for node in scope.nodes.values():
             remove_attrs(node, "_lower_using_switch_merge", *_BARS_TO_INLINING)
+            if node.op.endswith("PartitionedCall"):  # its shapes may be those of the twin
+                remove_attrs(node, "_output_shapes")
+    _clear_the_way(graph.main)
     return optimised(graph, ends, "function")
+
+
+def _clear_the_way(scope: Scope) -> None:
+    """A call's body is named after it, and Grappler aborts the process if such a name is taken."""
+    for node in scope.with_op("PartitionedCall", "StatefulPartitionedCall"):
+        if any(name.startswith(f"{node.name}/") for name in scope.nodes):
+            call = scope.add(f"{node.name}/call", node.op, node.input)
+            call.attr.MergeFrom(node.attr)
+            remove_attrs(node, *node.attr)
+            node.op, types = "IdentityN", call.attr["Tout"]
+            node.attr["T"].CopyFrom(types)
+            scope.set_inputs(node, [f"{call.name}:{n}" for n in range(len(types.list.type))])
 
 
 def static_shapes(graph: Graph) -> ShapeOf:

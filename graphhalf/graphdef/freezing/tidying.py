@@ -6,6 +6,7 @@ from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, optimised, static_shapes
 from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.inference import checked_values, for_inference
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.reference import Unfrozen
 from graphhalf.graphdef.rewrites.channel_vectors import flatten_channel_vectors
@@ -25,6 +26,11 @@ _MOST_ROUNDS = 8
 def finish_freezing(graph: Graph, unfrozen: Unfrozen, named: NamedEnds) -> tuple[Graph, Unfrozen]:
     ends = replace(named, outputs=named.outputs or unfrozen.outputs)
     signature = resolve_signature(graph.main, ends)
+    if values := checked_values(graph.main, named.values):
+        graph = for_inference(graph, values, signature.outputs)
+        signature = resolve_signature(graph.main, replace(ends, outputs=signature.outputs))
+        call = unfrozen.call
+        unfrozen = unfrozen._replace(call=lambda feed: call({**values, **feed}))
     declared = tuple(name for name in unfrozen.outputs if name in signature.outputs)
     return _tidy(graph, signature), unfrozen._replace(outputs=declared)
 

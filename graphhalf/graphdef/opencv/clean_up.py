@@ -1,86 +1,93 @@
-"""Spelling out the common patterns that OpenCV resolves only when it has no text graph."""
+"""Resolving what a graph computes about its own shapes, into forms that only OpenCV reads.
+
+OpenCV does some of this itself, but not when it is given a text graph.
+"""
 
 import numpy as np
 
-from graphhalf.graphdef.editing import make_constant
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.reshapes import same_input, shape_after_batch, sliced_shape
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.editing import add_constant, become
+from graphhalf.graphdef.matching import match
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, data_inputs
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list
+from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.sizes import is_fixed, reshape_target
 
-_SAME_AS_INPUT = 0  # in the shape of OpenCV's Reshape
+_EXP = ("Exp exp", ("Sub", "x", ("Max", "x", "#")))
+SPELLED_OUT_SOFTMAX = ("RealDiv", _EXP, ("Sum sum", "exp", "#axes"))
+RESHAPED_SOFTMAX = ("Reshape", ("Softmax", ("Reshape flat", "x", "#")), ("Shape", "x"))
+_SAME_AS_INPUT = 0  # in the target of OpenCV's Reshape
 
 
-def resolve_patterns(scope: Scope, evaluator: ConstantEvaluator) -> list[str]:
-    """Edits the graph, which only OpenCV can read afterwards. Returns the Consts it added."""
-    added = []
-    for node in [node for node in scope.nodes.values() if node.op == "Reshape"]:
-        if len(data_inputs(node)) != 2 or evaluator.is_constant(node.input[0]):
+def resolve_patterns(scope: Scope, shapes: Shapes) -> None:
+    for node in scope.with_op("Conv2DBackpropInput", "RealDiv", "Reshape", *ops.RESIZES):
+        if shapes.is_constant(node.name) or resolve_softmax(scope, shapes, node):
             continue
-        sizes = shape_after_batch(scope, evaluator, node)
-        if sizes == [-1] or _flattens(scope, evaluator, node):
-            _become(scope, node, "Flatten", node.input[0])
-        elif sizes:
-            shape = scope.add(f"{node.name}/resolved_shape", "Const", [])
-            batch = _SAME_AS_INPUT if -1 in sizes else -1
-            make_constant(scope, shape, np.array([batch, *sizes], np.int32))
-            scope.set_inputs(node, [node.input[0], shape.name])
-            added.append(shape.name)
-        elif logits := _logits_of_reshaped_softmax(scope, node):
-            _become(scope, node, "Softmax", logits)
-    for node in scope.nodes.values():
-        if node.op == "RealDiv" and (logits := _logits_of_spelled_out_softmax(scope, node)):
-            _become(scope, node, "Softmax", logits)
-    return added
+        if node.op == "Conv2DBackpropInput":
+            resolve_output_shape(scope, shapes, node)
+        elif node.op == "Reshape":
+            resolve_reshape(scope, shapes, node)
+        elif node.op in ops.RESIZES:
+            resolve_resize(scope, shapes, node)
 
 
-def _become(scope: Scope, node: NodeDef, op: str, source: str) -> None:
-    node.op = op
-    scope.set_inputs(node, [source])
-    node.ClearField("attr")
-
-
-def _flattens(scope: Scope, evaluator: ConstantEvaluator, reshape: NodeDef) -> bool:
-    """[known_shape[0], -1] as tf.layers writes it, or [-1, prod(shape[1:])] as Keras 2 does."""
-    pack = scope.origin(reshape, 1)
-    if pack is None or pack.op != "Pack" or len(data_inputs(pack)) != 2:
+def resolve_softmax(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """One along the last axis, spelled out, or between Reshapes as every Slim classifier ends."""
+    found = match(scope, node, SPELLED_OUT_SOFTMAX) or match(scope, node, RESHAPED_SOFTMAX)
+    if not found or not (shape := shapes.of(found["x"])):
         return False
-    first, second = scope.origin(pack, 0), scope.origin(pack, 1)
-    if first is not None and first.op == "StridedSlice" and evaluator.is_constant(first.name):
-        shape, rest = evaluator.value(first.input[0]), evaluator.value(pack.input[1])
-        batch = evaluator.value(first.name)
-        if shape is None or batch is None or rest is None or not shape.size:
-            return False
-        return bool(rest.tolist() == -1 and batch.tolist() == shape.flat[0])
-    batch = evaluator.value(pack.input[0])
-    return (
-        batch is not None
-        and batch.tolist() == -1
-        and second is not None
-        and second.op == "Prod"
-        and sliced_shape(scope, evaluator, second, 0, reshape) == (1, None)
-    )
+    if "flat" in found:
+        is_last = (shapes.of(found["flat"]) or ())[-1:] == shape[-1:]
+    else:
+        is_kept = attr(scope.nodes[found["sum"]], "keep_dims", "b")
+        is_last = is_kept and shapes.sizes(found["axes"]) in ([-1], [len(shape) - 1])
+    if is_last:
+        become(scope, node, "Softmax", found["x"])
+    return bool(is_last)
 
 
-def _logits_of_reshaped_softmax(scope: Scope, reshape: NodeDef) -> str | None:
-    """x, in Reshape(Softmax(Reshape(x, constant)), Shape(x)): the end of every Slim classifier."""
-    softmax, shape = scope.origin(reshape, 0), scope.origin(reshape, 1)
-    if softmax is None or shape is None or (softmax.op, shape.op) != ("Softmax", "Shape"):
-        return None
-    flat = scope.origin(softmax, 0)
-    if flat is None or flat.op != "Reshape" or not scope.constant(scope.origin(flat, 1)):
-        return None
-    return flat.input[0] if same_input(scope, flat, shape) else None
+def resolve_reshape(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    inputs, after = data_inputs(node), shapes.of(node.name)
+    if not after or not (before := shapes.of(inputs[0])) or scope.constant(scope.origin(node, 1)):
+        return False
+    keeps_batch = after[0] == before[0] or (shapes.sizes(inputs[1]) or [0])[0] == before[0]
+    if keeps_batch and len(after) == 2:
+        become(scope, node, "Flatten", inputs[0])
+    elif target := reshape_target(after):
+        become(scope, node, "Reshape", inputs[0], target)
+    elif keeps_batch and (rest := reshape_target(after[1:])):
+        become(scope, node, "Reshape", inputs[0], [_SAME_AS_INPUT, *rest])
+    else:
+        return False
+    return True
 
 
-def _logits_of_spelled_out_softmax(scope: Scope, division: NodeDef) -> str | None:
-    """x, in e / Sum(e) with e = Exp(x - Max(x)). OpenCV's own layers cannot broadcast it."""
-    exp, total = scope.origin(division, 0), scope.origin(division, 1)
-    if exp is None or total is None or (exp.op, total.op) != ("Exp", "Sum"):
-        return None
-    shifted = scope.origin(exp, 0)
-    if shifted is None or shifted.op != "Sub" or not same_input(scope, division, total):
-        return None
-    peak = scope.origin(shifted, 1)
-    is_match = peak is not None and peak.op == "Max" and same_input(scope, shifted, peak)
-    return shifted.input[0] if is_match else None
+def resolve_output_shape(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """OpenCV takes from a transposed convolution's shape only what is left after whole strides."""
+    if not (after := shapes.of(node.name)) or shapes.is_constant(node.input[0]):
+        return False
+    kernel, before = shapes.of(node.input[1]), shapes.of(node.input[2])
+    strides, is_same = int_list(node, "strides"), attr(node, "padding", "s") == b"SAME"
+    if not kernel or not before or ops.is_channels_first(node) or len(strides) != 4:
+        return False
+    sizes = [strides[axis] if is_same else kernel[axis - 1] for axis in (1, 2)]
+    if after[1:3] != tuple(before[n] * strides[n] + (sizes[n - 1] - strides[n]) for n in (1, 2)):
+        return False
+    shape = add_constant(scope, f"{node.name}/sizes", np.array([-1, *sizes, kernel[2]], "i4"), node)
+    scope.set_inputs(node, [shape.name, *node.input[1:]])
+    return True
+
+
+def resolve_resize(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """To a constant size, or by two constant factors."""
+    if not (after := shapes.of(node.name)) or shapes.is_constant(node.input[1]):
+        return False
+    before = shapes.shape(node.input[0])
+    operands = [after[1:3]] if is_fixed(*after[1:3]) else [after[n] // before[n] for n in (1, 2)]
+    if not is_fixed(*np.ravel(np.array(operands, object))):
+        return False
+    names = [
+        add_constant(scope, f"{node.name}/size", np.array(x, "i4"), node).name for x in operands
+    ]
+    scope.set_inputs(node, [node.input[0], *names])
+    return True

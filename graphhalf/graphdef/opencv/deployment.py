@@ -26,6 +26,8 @@ class Deployment:
     own_text_graph: OwnTextGraph | None = None
     outputs: frozenset[str] = frozenset()
     """Nodes whose values must not change, besides those that nothing reads."""
+    is_frozen_here: bool = False
+    """A user's own graph keeps the shape that it has."""
 
     def reads(self, name: str) -> bool:
         return bool(self.own_text_graph and self.own_text_graph.net.is_read(name))

@@ -9,11 +9,12 @@ from graphhalf.precision.codecs import FLOAT16, UINT8, Codec
 
 LAYERS = op_set("""
     Abs Add AddN AddV2 ArgMax ArgMin AvgPool AvgPool3D BatchMatMul BiasAdd BlockLSTM ClipByValue
-    Concat ConcatV2 Const Conv2D Conv2DBackpropInput Conv3D CropAndResize DepthwiseConv2dNative Elu
-    Exp ExpandDims Flatten FusedBatchNorm FusedBatchNormV3 FusedResizeAndPadConv2D L2Normalize LRN
-    LeakyRelu MatMul Max MaxPool MaxPool3D MaxPoolGrad Mean MirrorPad Mul PReLU Pack Pad Placeholder
-    PriorBox RealDiv Relu Relu6 Reshape ResizeBilinear ResizeNearestNeighbor Sigmoid Slice Softmax
-    SpaceToBatchND Split Square Squeeze StridedSlice Sub Sum Tanh Transpose
+    Concat ConcatV2 Const Conv2D Conv2DBackpropInput Conv3D CropAndResize DepthwiseConv2dNative
+    DetectionOutput Elu Exp ExpandDims Flatten FusedBatchNorm FusedBatchNormV3
+    FusedResizeAndPadConv2D L2Normalize LRN LeakyRelu MatMul Max MaxPool MaxPool3D MaxPoolGrad Mean
+    MirrorPad Mul PReLU Pack Pad Placeholder PriorBox RealDiv Relu Relu6 Reshape ResizeBilinear
+    ResizeNearestNeighbor Sigmoid Slice Softmax SpaceToBatchND Split Square Squeeze StridedSlice Sub
+    Sum Tanh Transpose
     Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Floor Log Reciprocal Round Selu Sign Sin Sinh
     Softplus Softsign Sqrt Tan
 """)
@@ -44,10 +45,11 @@ def _outside_training_branches(scope: Scope) -> set[str]:
     return found
 
 
-def barred_storage(scope: Scope, uses: Sequence[Use]) -> dict[Codec, str]:
+def barred_storage(scope: Scope, uses: Sequence[Use], loads_alone: bool) -> dict[Codec, str]:
     """Storage that would upset one of the patterns that OpenCV simplifies."""
     for node, position, _ in uses:
-        if node.op == "Conv2DBackpropInput" and not scope.constant(scope.origin(node, 0)):
+        is_pattern = loads_alone and node.op == "Conv2DBackpropInput"
+        if is_pattern and not scope.constant(scope.origin(node, 0)):
             return {UINT8: "OpenCV needs a Const here to work out the output's size"}
         if node.op == "Mul":
             relu = scope.origin(node, 1 - position) if position < 2 else None

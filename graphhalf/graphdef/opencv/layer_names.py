@@ -2,11 +2,14 @@
 
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.opencv import importer
+from graphhalf.graphdef.opencv.ordering import execution_order
 from graphhalf.graphdef.outputs import RESHAPES, SCORING, chain_back
-from graphhalf.graphdef.scopes import Scope
+from graphhalf.graphdef.scopes import Scope, data_inputs, node_name
+from graphhalf.graphdef.shapes import Shapes
 from graphhalf.graphdef.signature import likely_outputs
 
 _MERGED_BY_OPENCV = importer.STEPPED_OVER | ops.ADDITIONS | {"BatchToSpaceND", "Maximum"}
+_NOT_LAYERS = importer.STEPPED_OVER | {"Pad", "Placeholder", "SpaceToBatchND"}
 
 
 def layer_names(scope: Scope, name: str) -> list[str]:
@@ -24,3 +27,20 @@ def outputs_of_text_graph(net: Scope) -> list[str]:
         chains = (chain_back(net, source, RESHAPES | SCORING) for source in sources)
         outputs += [chain[-1].name for chain in chains if chain] or [name]
     return outputs
+
+
+def inner_layers(scope: Scope) -> list[str]:
+    """In order, the nodes whose values both TensorFlow and OpenCV can be asked for."""
+    shapes = Shapes(scope)
+    order = execution_order({n: [*map(node_name, node.input)] for n, node in scope.nodes.items()})
+
+    def is_merged(name: str) -> bool:
+        readers = [edge.node for edge in scope.readers(name)]
+        return scope.nodes[name].op in _NOT_LAYERS or any(
+            reader.op in ("BatchToSpaceND", "BiasAdd", "Maximum")
+            or (reader.op in ops.ADDITIONS and any(map(shapes.is_constant, data_inputs(reader))))
+            for reader in readers
+        )
+
+    computed = (name for name in order if not shapes.is_constant(name))
+    return [name for name in computed if len(shapes.of(name) or ()) > 1 and not is_merged(name)]

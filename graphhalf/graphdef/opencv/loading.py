@@ -1,86 +1,130 @@
 """Deciding how OpenCV will load a finished graph: alone, with a text graph, or not at all."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
-from graphhalf.core import releases
+from graphhalf.core.releases import RELEASES, WRONG, Finding, Support
 from graphhalf.core.running import FileKind, Loading
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.opencv import importer, standalone, text_file
+from graphhalf.graphdef.inference import scalar_input_remedy
+from graphhalf.graphdef.opencv import standalone
 from graphhalf.graphdef.opencv.deployment import Deployment
-from graphhalf.graphdef.opencv.layer_names import layer_names
+from graphhalf.graphdef.opencv.layer_names import inner_layers, layer_names
+from graphhalf.graphdef.opencv.layouts import restate_layouts
+from graphhalf.graphdef.opencv.support import shared_constants, support_of
 from graphhalf.graphdef.opencv.text_graph import CannotCarry, make_text_graph
 from graphhalf.graphdef.schema import DT_BFLOAT16
 from graphhalf.graphdef.scopes import Scope, attr
 from graphhalf.graphdef.signature import is_channels_last
-from graphhalf.support.text import listed
 
 GRAPH_FILE = FileKind(".pb", "tensorflow", "readNetFromTensorflow")
 _TENSORFLOW_ONLY = "bfloat16 is for TensorFlow only"
+_TRY_STANDALONE = "No text graph can hold this model. Try --standalone --verify, or ONNX."
+_WITH_IMPORTER = len(RELEASES) - 1
+
+
+class Route(NamedTuple):
+    support: Support
+    text_graph: Graph | None = None
+    """One that has to be written."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def reach(self) -> int:
+        return len(self.support.releases)
 
 
 def loading_of(main: Scope, deployment: Deployment, *, has_text_graph: bool) -> Loading:
-    obstacle = _TENSORFLOW_ONLY if _has_bfloat16(main) else None
+    obstacle = _TENSORFLOW_ONLY if _bfloat16_in(main) else None
     if not obstacle and not has_text_graph and _has_casts(main):
         obstacle = "the shrunk graph has Casts and no text graph; shrink it with --standalone"
     net = deployment.own_text_graph.graph.main if deployment.own_text_graph else main
-    return Loading(GRAPH_FILE, partial(is_channels_last, main), partial(layer_names, net), obstacle)
+    return Loading(
+        GRAPH_FILE,
+        partial(is_channels_last, main),
+        lambda file, scratch: (file, inner_layers(main)),
+        partial(layer_names, net),
+        obstacle,
+    )
 
 
-def prepare_for_opencv(
-    main: Scope, deployment: Deployment, edited_text_graph: Graph | None
-) -> tuple[bytes | None, list[str]]:
-    """May edit the graph. Gives the text graph to write, if any, and notes for the user."""
-    if _has_bfloat16(main):
-        return None, [f"{_TENSORFLOW_ONLY}: OpenCV cannot load it."]
+def choose_route(main: Scope, deployment: Deployment, edited_text_graph: Graph | None) -> Route:
+    """May edit the graph."""
+    if name := _bfloat16_in(main):
+        findings = dict.fromkeys(RELEASES, Finding(WRONG, name, "bfloat16"))
+        return Route(Support(findings, f"{_TENSORFLOW_ONLY}: use --dtype float16."))
     if deployment.standalone:
         standalone.hide_casts(main)
+    if deployment.own_text_graph and edited_text_graph:
+        return _with_own_text_graph(main, deployment.own_text_graph.graph, edited_text_graph)
 
-    if (own := deployment.own_text_graph) is None:
-        text, notes = _new_text_graph(main, deployment.standalone)
-    elif edited_text_graph and edited_text_graph.proto != own.graph.proto:
-        text = text_file.render(edited_text_graph.proto)
-        notes = [f"The 8-bit scales need extra nodes, so use the new text graph, not {own.path}."]
-    else:
-        text, notes = None, []
-    if (releases.installed_version() or (0, 0)) >= releases.FIRST_WITHOUT_IMPORTER:
+    has_casts = _has_casts(main)
+    if deployment.standalone:
+        if deployment.is_frozen_here or main.with_op("Dequantize"):  # 8-bit scales upset it too
+            restate_layouts(main, None)
+        route = Route(support_of(main, None))
+    elif has_casts or main.with_op("Dequantize"):
+        route = _with_new_text_graph(main) or Route(support_of(main, None))
+        if not has_casts and route.reach < _WITH_IMPORTER:
+            route = max(route, Route(support_of(main, None)), key=lambda each: each.reach)
+    else:  # it needs no text graph, unless that mends it
+        route = Route(support_of(main, None))
+        if route.reach < _WITH_IMPORTER:
+            route = max(route, _with_new_text_graph(main) or route, key=lambda each: each.reach)
+    return route if route.reach == _WITH_IMPORTER else _with_remedy(main, deployment, route)
+
+
+def _with_own_text_graph(main: Scope, own: Graph, edited: Graph) -> Route:
+    notes = []
+    if edited.proto != own.proto:
         notes.append(
-            f"The OpenCV installed here is 5.1 or newer and reads no .pb. {releases.USE_ONNX}"
+            f"The 8-bit scales need extra nodes, so use the new text graph, not {own.label}."
         )
-    return text, notes
+    if shared := shared_constants(main, edited.main):
+        edited.main.remove(shared)
+        notes.append(f"{own.label} repeats the model's Consts, so use the new text graph instead.")
+    return Route(support_of(main, edited.main), edited if notes else None, tuple(notes))
 
 
-def _has_bfloat16(main: Scope) -> bool:
-    constants = (node for node in main.nodes.values() if node.op == "Const")
-    return any(attr(node, "dtype", "type") == DT_BFLOAT16 for node in constants)
+def _with_new_text_graph(main: Scope) -> Route | None:
+    """The plain one keeps every layer and its name, so it is tried first."""
+    routes: list[Route] = []
+    for respell in (False, True):
+        with suppress(CannotCarry):
+            text = make_text_graph(main.graph, respell=respell)
+            note = (
+                "OpenCV orders this net's inputs or outputs differently now. Name them in "
+                "setInput() and forward(), or run again with --standalone."
+            )
+            notes = () if text.keeps_output_order else (note,)
+            routes.append(Route(support_of(main, text.graph.main), text.graph, notes))
+            if routes[-1].reach == _WITH_IMPORTER:
+                break
+    # Of two that fail alike, the respelled one fails at the node that nothing mends.
+    return max(reversed(routes), key=lambda route: route.reach, default=None)
+
+
+def _with_remedy(main: Scope, deployment: Deployment, route: Route) -> Route:
+    support, remedy = route.support, None
+    if deployment.standalone:
+        if (other := _with_new_text_graph(main)) and other.reach > route.reach:
+            remedy = "Leave out --standalone: a text graph mends it."
+    elif route.text_graph is not None or _has_casts(main):
+        standalone.hide_casts(alone := main.graph.copy().main)
+        if len((other_support := support_of(alone, None)).releases) > route.reach:
+            remedy = "Add --standalone: OpenCV's own clean-up mends it."
+        elif route.text_graph is None:  # then the Casts are not the cause
+            support = replace(support, findings={**support.findings, **other_support.findings})
+            remedy = scalar_input_remedy(main) or _TRY_STANDALONE
+    return route._replace(support=replace(support, remedy=remedy or scalar_input_remedy(main)))
+
+
+def _bfloat16_in(main: Scope) -> str | None:
+    constants = main.with_op("Const")
+    return next((n.name for n in constants if attr(n, "dtype", "type") == DT_BFLOAT16), None)
 
 
 def _has_casts(main: Scope) -> bool:
-    return any(standalone.is_weight_cast(main, node) for node in main.nodes.values())
-
-
-def _new_text_graph(main: Scope, is_standalone: bool) -> tuple[bytes | None, list[str]]:
-    has_casts = _has_casts(main)
-    is_narrow = has_casts or any(node.op == "Dequantize" for node in main.nodes.values())
-    notes = []
-    if is_narrow and not is_standalone:
-        try:
-            text = make_text_graph(main.graph)
-        except CannotCarry as obstacle:
-            if has_casts:
-                notes.append(
-                    f"No text graph was written, because {obstacle}. OpenCV cannot load this file "
-                    "alone: run again with --standalone, or with --config if you have a text graph."
-                )
-        else:
-            if not text.keeps_output_order:
-                notes.append(
-                    "OpenCV orders this net's inputs or outputs differently now. Name them in "
-                    "setInput() and forward(), or run again with --standalone."
-                )
-            return text_file.render(text.graph.proto), notes
-    if missing := importer.missing_ops(main):
-        notes.append(
-            f"OpenCV's TensorFlow importer lacks {listed(missing)}, so it needs custom layers or "
-            f"a text graph of yours, as for the original. {releases.USE_ONNX}"
-        )
-    return None, notes
+    return any(standalone.is_weight_cast(main, node) for node in main.with_op("Cast"))

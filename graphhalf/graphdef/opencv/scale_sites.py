@@ -1,7 +1,7 @@
 """Where a Mul by an 8-bit kernel's scales can follow its op without upsetting OpenCV."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from graphhalf.graphdef import ops
@@ -37,7 +37,9 @@ class MulAfterOps:
     sites: tuple[MulSite, ...]
 
 
-def find_mul_sites(scope: Scope, uses: Sequence[Use], channels: int) -> MulAfterOps | None:
+def find_mul_sites(
+    scope: Scope, uses: Sequence[Use], channels: int, outputs: Collection[str]
+) -> MulAfterOps | None:
     """Every use must be an op that a Mul can follow, in TensorFlow and in OpenCV."""
     if scope.function is not None:  # OpenCV reads none, so the kernel itself can be multiplied
         return None
@@ -52,6 +54,10 @@ def find_mul_sites(scope: Scope, uses: Sequence[Use], channels: int) -> MulAfter
             return None
         if (site := _mul_site(scope, use.node, channels)) is None:
             return None
+        # OpenCV fuses the Mul into the layer, and then gives no value under an inner node's name.
+        named = {site.op, site.after, site.addition or site.op}.intersection(outputs)
+        if any(_readers_past_identities(scope, name) for name in named):
+            return None
         sites.append(site)
     return MulAfterOps(tuple(dict.fromkeys(sites))) if sites else None
 
@@ -64,6 +70,8 @@ def reaches_opencv_as_stored(uses: Sequence[Use]) -> bool:
 
 def _mul_site(scope: Scope, op: NodeDef, channels: int) -> MulSite | None:
     end, ahead = end_of_layer(scope, op), _up_to_next_layers(scope, op)
+    if end is op and any(node.op == "BatchToSpaceND" for node in ahead):  # after a bias
+        return None
     # OpenCV gives the scales the layout of the ops ahead, and then cannot tell that of the Mul.
     if any(map(ops.is_channels_first, ahead)):
         return None

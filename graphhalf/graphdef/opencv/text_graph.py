@@ -5,6 +5,7 @@ binary file by name. So the text holds the layers, wired straight to the stored 
 Consts of its own whatever has to be computed from those.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +15,13 @@ from graphhalf.graphdef.editing import make_constant
 from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv import importer
-from graphhalf.graphdef.opencv.clean_up import resolve_patterns
+from graphhalf.graphdef.opencv.clean_up import resolve_patterns, resolve_softmax
+from graphhalf.graphdef.opencv.layouts import restate_layouts
 from graphhalf.graphdef.opencv.ordering import execution_order, file_order
 from graphhalf.graphdef.opencv.standalone import is_weight_cast
 from graphhalf.graphdef.schema import GraphDef, NodeDef
-from graphhalf.graphdef.scopes import Scope, data_inputs, node_name, port_of
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name, port_of
+from graphhalf.graphdef.shapes import Shapes
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.precision.layout import is_vector
 from graphhalf.support.text import listed
@@ -38,31 +41,31 @@ class TextGraph:
     keeps_output_order: bool
 
 
-def make_text_graph(graph: Graph) -> TextGraph:
-    return _Builder(graph.copy().main).build()
+def make_text_graph(graph: Graph, *, respell: bool = False) -> TextGraph:
+    """With `respell`, layers that OpenCV would misread are written in other ways."""
+    return _Builder(graph, respell).build()
 
 
 class _Builder:
-    def __init__(self, scope: Scope) -> None:
-        self._scope, self._evaluator = scope, ConstantEvaluator(scope)
+    def __init__(self, binary: Graph, respell: bool) -> None:
+        self._binary, self._respell = binary.main, respell
+        self._scope = binary.main
         self._text = Graph("").main
         self._computed: dict[str, str] = {}
         self._resolved: dict[str, str] = {}
-        self._new_shapes: set[str] = set()
 
     def build(self) -> TextGraph:
-        scope = self._scope
-        original = {
-            name: [node_name(self._resolve(source)) for source in data_inputs(node)]
-            for name, node in scope.nodes.items()
-            if not self._is_stepped_over(node) and node.op != "NoOp"
-        }
+        original = self._sources()
         read = {source for sources in original.values() for source in sources}
+        self._evaluator = ConstantEvaluator(self._scope)
         sinks = {n for n in original if n not in read and not self._evaluator.is_constant(n)}
+        names: Iterable[str] = original
+        if self._respell or self._scope.with_op("Exp", "Pack", "Shape"):
+            self._rewrite()
+            names = self._sources()
 
-        self._new_shapes = set(resolve_patterns(scope, self._evaluator))
-        needed = scope.ancestors(sinks, data_only=True)
-        layers = [scope.nodes[name] for name in original if name in needed]
+        needed = self._scope.ancestors(sinks, data_only=True)
+        layers = [self._scope.nodes[name] for name in names if name in needed]
         layers = [node for node in layers if not self._evaluator.is_constant(node.name)]
         if lacking := sorted({node.op for node in layers if not self._is_layer(node)}):
             raise CannotCarry(f"it uses {listed(lacking)}")
@@ -70,9 +73,30 @@ class _Builder:
             raise CannotCarry("it has no input")
         for node in layers:
             self._add_layer(node)
+        if self._respell:
+            restate_layouts(self._binary, self._text)
         text = self._ordered(original, sinks)
         self._merge_batch_norms(text.graph.main)
         return text
+
+    def _sources(self) -> dict[str, list[str]]:
+        return {
+            name: [node_name(self._resolve(source)) for source in data_inputs(node)]
+            for name, node in self._scope.nodes.items()
+            if not self._is_stepped_over(node) and node.op != "NoOp"
+        }
+
+    def _rewrite(self) -> None:
+        self._scope = self._binary.graph.copy().main
+        shapes = Shapes(self._scope)
+        if self._respell:
+            from graphhalf.graphdef.opencv.spelling import spell_text_graph  # seldom needed
+
+            for node in self._scope.with_op("RealDiv", "Reshape"):
+                resolve_softmax(self._scope, shapes, node)
+            spell_text_graph(self._scope.graph, shapes)
+        resolve_patterns(self._scope, shapes)
+        self._evaluator, self._resolved = ConstantEvaluator(self._scope), {}
 
     def _merge_batch_norms(self, net: Scope) -> None:
         """For x * a + b with b computed, OpenCV's clean-up gives one layer, named as the sum.
@@ -147,28 +171,38 @@ class _Builder:
 
     def _add_layer(self, node: NodeDef) -> None:
         inputs = [self._input(node, i, source) for i, source in enumerate(data_inputs(node))]
+        if self._respell and self._has_transposed_kernel(node):
+            # OpenCV ignores the attribute, but takes a kernel that comes first as transposed.
+            self._text.add(node.name, node.op, inputs[::-1]).attr["kernel_comes_first"].b = True
+            return
         layer = self._text.add(node.name, node.op, inputs)
         for key, value in node.attr.items():
-            is_needed = not key.startswith("_") or node.op == "Placeholder"
-            if is_needed and not value.HasField("tensor"):
+            if value.HasField("tensor") and self._scope.graph.payload_for(
+                value.tensor.tensor_content
+            ):
+                raise CannotCarry(f"{node.name} has a large attribute")
+            if not key.startswith("_") or node.op == "Placeholder":
                 layer.attr[key].CopyFrom(value)
-        if node.op in ("Add", "AddV2"):
+        if node.op in ("Add", "AddV2") and not self._respell:
             # OpenCV merges an Add, but not an AddV2, into the layer before it. Layers keep their
             # names if that happens where it did without a text graph: for a stored bias.
             is_bias = any(self._stored(node_name(source)) for source in inputs)
             layer.op = "Add" if is_bias else "AddV2"
 
+    def _has_transposed_kernel(self, node: NodeDef) -> bool:
+        flags = attr(node, "transpose_a", "b", False), attr(node, "transpose_b", "b", False)
+        is_product = node.op == "MatMul" and flags == (False, True)
+        return is_product and self._evaluator.is_constant(node.input[1])
+
     def _stored(self, name: str) -> NodeDef | None:
-        node = self._scope.nodes.get(name)
+        node = self._binary.nodes.get(name) and self._scope.nodes.get(name)
         is_stored = node is not None and node.op in ("Const", "Dequantize")
         return node if is_stored and self._evaluator.is_constant(name) else None
 
     def _input(self, reader: NodeDef, position: int, reference: str) -> str:
         reference = self._resolve(reference)
         name = node_name(reference)
-        if name in self._new_shapes:
-            self._text.add(name, "Const", []).CopyFrom(self._scope.nodes[name])
-        elif self._evaluator.is_constant(name):
+        if self._evaluator.is_constant(name):
             stored = self._stored(name)
             if stored is None or self._is_misread(stored, reader, position):
                 return self._computed_constant(name)
@@ -179,9 +213,10 @@ class _Builder:
         if stored.op != "Const":
             return False
         constant = Constant(self._scope.graph, stored)
-        if not constant.is_numeric or constant.stored_count == constant.count:
-            return False
         default = _BATCH_NORM_DEFAULTS.get(position) if reader.op in ops.BATCH_NORMS else None
+        is_ignored = default is not None and constant.is_list
+        if not constant.is_numeric or (constant.stored_count == constant.count and not is_ignored):
+            return False
         values = self._evaluator.value(stored.name)
         return default is None or values is None or not np.all(values == default)
 

@@ -6,7 +6,7 @@ x - c.
 
 import numpy as np
 
-from graphhalf.graphdef.editing import add_constant, add_float_op
+from graphhalf.graphdef.editing import add_constant
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, control_inputs
@@ -19,8 +19,8 @@ def negate_by_multiplying(graph: Graph) -> bool:
         if attr(node, "T", "type") != DT_FLOAT:
             continue
         if node.op == "Erfc":
-            erf = add_float_op(scope, f"{node.name}/Erf", "Erf", node.input[0])
-            _become_difference(scope, node, _scalar(scope, node, 1), erf.name)
+            erf = _add(scope, node, "Erf", node.input[0])
+            _become_difference(scope, node, _scalar(scope, node, 1), erf)
         elif node.op == "Sub" and scope.constant(scope.producer(node, 0)):
             _become_difference(scope, node, *node.input[:2])
         elif node.op == "Neg" and all(edge.node.op != "Relu" for edge in scope.readers(node.name)):
@@ -30,9 +30,15 @@ def negate_by_multiplying(graph: Graph) -> bool:
 
 
 def _become_difference(scope: Scope, node: NodeDef, constant: str, data: str) -> None:
-    negated = add_float_op(scope, f"{node.name}/Mul", "Mul", data, _scalar(scope, node, -1))
+    negated = _add(scope, node, "Mul", data, _scalar(scope, node, -1))
     node.op = "AddV2"
-    scope.set_inputs(node, [negated.name, constant, *control_inputs(node)])
+    scope.set_inputs(node, [negated, constant, *control_inputs(node)])
+
+
+def _add(scope: Scope, beside: NodeDef, op: str, *inputs: str) -> str:
+    node = scope.add(f"{beside.name}/{op}", op, inputs)
+    node.attr["T"].type = DT_FLOAT
+    return node.name
 
 
 def _scalar(scope: Scope, beside: NodeDef, value: float) -> str:

@@ -13,7 +13,7 @@ def prune(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) ->
     """Each of `inputs` becomes a Placeholder first, which cuts off what fed it."""
     scope = graph.main
     for tensor in inputs:
-        _make_placeholder(scope, tensor)
+        make_placeholder(scope, tensor)
     unused = scope.nodes.keys() - scope.ancestors(map(node_name, outputs))
     scope.remove(unused)
     return remove_unused_functions(graph) or bool(unused or inputs)
@@ -24,7 +24,7 @@ def pruned(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) -
     return twin
 
 
-def _make_placeholder(scope: Scope, tensor: Input) -> None:
+def make_placeholder(scope: Scope, tensor: Input) -> None:
     if ":" in tensor.name or any(edge.port for edge in scope.readers(tensor.name)):
         raise UsageError(f"--inputs {tensor.name}: that node has several outputs. Name another.")
     node = scope.nodes[tensor.name]

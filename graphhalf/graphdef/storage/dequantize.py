@@ -96,13 +96,13 @@ class DequantizeForm:
         # A function's caller could use the kernel in any way.
         if len(used.layouts) == 1 and not any(map(scope.returned_as, (name, *used.aliases))):
             fold = find_fold(scope, uses, channels, outputs)
-            muls = scale_sites.find_mul_sites(scope, uses, channels)
+            muls = scale_sites.find_mul_sites(scope, uses, channels, outputs)
 
         if (own := self._deployment.own_text_graph) and self._deployment.reads(used.name):
             net_uses = self._net_walker.uses(own.net, name)
             if fold and fold == find_fold(own.net, net_uses, channels, outputs):
                 return _Scales(fold)
-            net_muls = scale_sites.find_mul_sites(own.net, net_uses, channels)
+            net_muls = scale_sites.find_mul_sites(own.net, net_uses, channels, outputs)
             return _Scales(muls, net_muls) if muls and net_muls else _Scales()
         if fold or muls:
             return _Scales(fold or muls)

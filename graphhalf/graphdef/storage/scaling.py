@@ -1,8 +1,12 @@
 """Putting an 8-bit kernel's per-channel scales back, at the place that was found for them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from graphhalf.graphdef.editing import add_constant
+from graphhalf.graphdef.editing import add_constant, make_constant
+from graphhalf.graphdef.folding import ConstantEvaluator
+from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv.scale_sites import MulAfterOps, MulSite
 from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
 from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
@@ -10,7 +14,8 @@ from graphhalf.graphdef.storage.cast import cast_overhead, store_behind_cast
 from graphhalf.graphdef.storage.draft import node_bytes
 from graphhalf.graphdef.storage.placement import IntoBatchNorm, IntoFactor, Placement
 from graphhalf.graphdef.tensors import Constant, store
-from graphhalf.graphdef.weights import SCALES_SUFFIX
+from graphhalf.graphdef.walker import Walker
+from graphhalf.graphdef.weights import SCALES_SUFFIX, UsedConstant
 from graphhalf.precision.codecs import FLOAT16
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.precision.guard import in_chunks
@@ -113,3 +118,19 @@ def _narrow_scales(scope: Scope, node: NodeDef, scales: Floats) -> None:
     is_exact = np.array_equal(scales, FLOAT16.rounded(scales))
     if is_exact and 2 * scales.size > cast_overhead(scope, node):
         store_behind_cast(scope, node, in_chunks(scales), FLOAT16)
+
+
+def unscale_kernels(graph: Graph, is_wanted: Callable[[str], bool]) -> None:
+    """Gives widened kernels their own scales and names back, for a text graph that lacks the Muls.
+
+    The Muls stay, by ones.
+    """
+    scope, walker, evaluator = graph.main, Walker(graph), ConstantEvaluator(graph.main)
+    for node in (node for node in scope.with_op("Identity") if is_wanted(node.name)):
+        kernel = scope.constant(scope.nodes.get(node.name + NORMALIZED_SUFFIX))
+        scales = evaluator.value(node.name + SCALES_SUFFIX)
+        if kernel and kernel.dtype == "float32" and scales is not None:
+            layout = UsedConstant(scope, kernel, walker.uses(scope, node.name)).layouts[0]
+            make_constant(scope, node, kernel.values() * scales.reshape(layout.channel_shape))
+            make_constant(scope, scope.nodes[node.name + SCALES_SUFFIX], np.ones_like(scales))
+    scope.remove({n for n in scope.nodes if n.endswith(NORMALIZED_SUFFIX) and not scope.is_read(n)})

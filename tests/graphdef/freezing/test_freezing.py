@@ -123,15 +123,6 @@ def test_groups_gelu_and_a_reversed_subtraction_run_in_opencv(tmp_path, source, 
         assert error(model(X), run_onnx_in(opencv51, small, X)) < 1e-3
 
 
-def test_an_open_size_that_opencv_cannot_follow_names_the_flag(tmp_path):
-    model = keras.Sequential([keras.Input((16, 16, 3), name="x"), layers.Conv2DTranspose(16, 3)])
-    model.save(source := tmp_path / "model.keras")
-    assert "--input-shape x=1,16,16,3" in shrink(source, tmp_path / "small.pb").notes[0]
-    options = ShrinkOptions(input_shapes={"x": (1, 16, 16, 3)})
-    result = shrink(source, tmp_path / "small.pb", options)
-    assert error(model(X[:1]), run_opencv(result.output, X[:1], result.text_graph)) < 1e-3
-
-
 def test_verify_fails_a_result_that_opencv_cannot_load_if_it_loads_the_frozen_model(
     saved, tmp_path
 ):

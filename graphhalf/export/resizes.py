@@ -1,0 +1,41 @@
+"""Resizing an image of open size by factors. tf2onnx computes the sizes, which OpenCV 4 cannot."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+
+from graphhalf.export.gaps import Builder, Gap, add_input
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.editing import add_op, become
+from graphhalf.graphdef.scopes import Scope, attr
+from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.sizes import is_fixed
+from graphhalf.precision.floats import Array
+
+
+def cut_out_resizes(scope: Scope, shapes: Shapes) -> Iterator[Gap]:
+    for node in scope.with_op(*ops.RESIZES):
+        before, after = shapes.of(node.input[0]), shapes.of(node.name)
+        if not before or not after or is_fixed(*before[1:3]) or attr(node, "align_corners", "b"):
+            continue
+        if not is_fixed(*(factors := [after[axis] // before[axis] for axis in (1, 2)])):
+            continue
+        # With whole factors, both kinds of nearest neighbour repeat each pixel.
+        settings = {"mode": "nearest", "nearest_mode": "floor"}
+        is_centred = node.op == "ResizeBilinear" and attr(node, "half_pixel_centers", "b")
+        settings = {"mode": "linear"} if node.op == "ResizeBilinear" else settings
+        settings["coordinate_transformation_mode"] = "half_pixel" if is_centred else "asymmetric"
+        taken = add_op(scope, node, "Transpose", node.input[0], [0, 3, 1, 2])
+        given = add_input(scope, shapes, node, (after[0], after[3], *after[1:3]))
+        become(scope, node, "Transpose", given, [0, 2, 3, 1])
+        yield Gap(
+            node.name, [taken], [given], partial(_build, np.array([1, 1, *factors], "f4"), settings)
+        )
+
+
+def _build(
+    scales: Array, settings: dict[str, str], new: Builder, taken: Sequence[ir.Value]
+) -> list[ir.Value]:
+    return [new.op("Resize", taken[0], None, scales, **settings)]

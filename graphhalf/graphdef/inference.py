@@ -1,0 +1,87 @@
+"""Fixing inputs that only training varies, and dropping what only training needs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.rewrites.branches import take_constant_branches
+from graphhalf.graphdef.rewrites.copies import bypass_copies
+from graphhalf.graphdef.rewrites.dropout import remove_idle_dropout
+from graphhalf.graphdef.rewrites.fixed_inputs import fix_inputs
+from graphhalf.graphdef.rewrites.pruning import prune
+from graphhalf.graphdef.scopes import Scope, control_inputs, data_inputs, node_name
+from graphhalf.graphdef.signature import describe_input, plain_name
+from graphhalf.precision.floats import Array
+from graphhalf.support.text import listed, shape_text
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderWithDefault")
+_USES_OF_A_SETTING = {("Add", 0), ("AddV2", 0), ("GreaterEqual", 1), ("RealDiv", 1), ("Sub", 1)}
+
+
+def checked_values(scope: Scope, settings: Mapping[str, float]) -> dict[str, Array]:
+    """The values of `--set-input`, each in the type of its placeholder."""
+    known, values = [node.name for node in scope.with_op(*PLACEHOLDERS)], {}
+    for key, number in settings.items():
+        if (name := plain_name(key)) not in known:
+            hint = did_you_mean(name, known) or f" It has {listed(known)}."
+            raise UsageError(f"--set-input {name}: {scope.graph.label} has no such input.{hint}")
+        tensor = describe_input(scope, name)
+        if set(tensor.shape or ()) - {1} or not tensor.dtype.startswith(("bool", "float", "int")):
+            raise UsageError(
+                f"--set-input fixes one number, but {name} is {tensor.dtype} of the shape "
+                f"{shape_text(tensor.shape)}."
+            )
+        values[name] = np.full([1] * len(tensor.shape or ()), number).astype(tensor.dtype)
+        if values[name].dtype.kind != "f" and values[name].item() != number:
+            raise UsageError(f"--set-input {name}={number:g}: that input is {tensor.dtype}.")
+    return values
+
+
+def for_inference(graph: Graph, values: Mapping[str, Array], ends: Sequence[str]) -> Graph:
+    """A copy with those values built in, and with only what `ends` then need."""
+    graph, ends = graph.copy(), [node_name(name) for name in ends]
+    fix_inputs(graph, values)
+    while take_constant_branches(graph, ends):
+        if graph.main.with_op("StatefulPartitionedCall"):
+            from graphhalf.graphdef.freezing.in_tensorflow import inline_calls
+
+            bypass_copies(graph := inline_calls(graph, ends), ends)
+        _release_from_branches(graph.main)
+    remove_idle_dropout(graph)
+    prune(graph, ends)
+    return graph
+
+
+def _release_from_branches(scope: Scope) -> None:
+    """A Const in a branch waits for the condition, which is now a constant too."""
+    for node in (node for node in scope.node_list if control_inputs(node)):
+        needed = [
+            name
+            for name in control_inputs(node)
+            if any(
+                scope.nodes[n].op not in ("Const", "Identity") for n in scope.ancestors([name[1:]])
+            )
+        ]
+        scope.set_inputs(node, [*data_inputs(node), *needed])
+
+
+def scalar_input_remedy(scope: Scope, among: Sequence[str] = ()) -> str | None:
+    """The flag that sets each scalar input to the value with which it does nothing."""
+    settings = []
+    for name in (node.name for node in scope.with_op(*PLACEHOLDERS)):
+        if among and name not in among:
+            continue
+        tensor = describe_input(scope, name)
+        readers = {(edge.node.op, edge.position) for edge in scope.readers(tensor.name)}
+        is_operand = bool(readers) and readers <= _USES_OF_A_SETTING
+        if tensor.dtype == "bool" and not tensor.shape and readers:
+            settings.append(f"{tensor.name}=false")
+        elif (tensor.shape == () and readers) or (tensor.shape is None and is_operand):
+            # Dropout compares its rate with the noise, but not its keep_prob.
+            value = "0" if ("GreaterEqual", 1) in readers else "1"
+            settings.append(f"{tensor.name}={value if scope.with_op('RandomUniform') else 'VALUE'}")
+    if not settings:
+        return None
+    return f"Fix the inputs that only training varies: --set-input {' '.join(settings)}"

@@ -1,0 +1,54 @@
+"""Telling OpenCV a tensor's layout again, where it has lost track of it."""
+
+from graphhalf.graphdef.editing import add_op
+from graphhalf.graphdef.opencv.forms import LOST, MERGED_PAD, UNSETTLED_INPUT
+from graphhalf.graphdef.opencv.net import Layer
+from graphhalf.graphdef.opencv.support import named_layers
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, data_inputs
+from graphhalf.graphdef.sizes import reshape_target
+
+_MOST_ROUNDS = 4  # each new op changes what OpenCV assumes around it
+
+
+def restate_layouts(binary: Scope, text_graph: Scope | None) -> None:
+    """Edits the text graph if there is one. The ops that it adds change no value."""
+    net = text_graph or binary
+    for _ in range(_MOST_ROUNDS):
+        forms = list(named_layers(binary, text_graph))
+        places = [(layer, layer.inputs) for layer, form in forms if LOST in form]
+        for source, form in forms:
+            if MERGED_PAD in form or form == UNSETTLED_INPUT:
+                places += [(reader, [source]) for reader in source.readers]
+        if not places:
+            break
+        for layer, sources in places:
+            node = net.nodes[layer.node.name]
+            if len(node.input) == len(data_inputs(node)) == len(layer.inputs):
+                inputs = zip(node.input, layer.inputs, strict=True)
+                net.set_inputs(
+                    node, [_restated(net, node, *x) if x[1] in sources else x[0] for x in inputs]
+                )
+
+
+def _restated(net: Scope, reader: NodeDef, reference: str, source: Layer) -> str:
+    shape = source.shape or ()
+    if source.is_transposed:
+        window = [1] * 4
+        return add_op(
+            net,
+            reader,
+            "MaxPool",
+            reference,
+            ksize=window,
+            strides=window,
+            padding="VALID",
+            data_format="NHWC",
+        )
+    target = reshape_target(shape)
+    if source.stored or len(shape) not in (2, 3) or not target or target[-1] < 0:
+        return reference
+    # OpenCV forgets all about the result of a Transpose, and knows that a matrix is no image.
+    unknown = add_op(net, reader, "Transpose", reference, range(len(shape)))
+    rows = add_op(net, reader, "Reshape", unknown, [-1, target[-1]])
+    return add_op(net, reader, "Reshape", rows, target) if len(shape) == 3 else rows

@@ -1,0 +1,71 @@
+"""Which releases of OpenCV compute each form of a `.pb` rightly. Tests run every line.
+
+The verdicts are for 4.5, 4.10, 4.14, 5.0 and 5.1: `y` is right, `1` right on a batch of one only,
+`n` refused or wrong, and `?` unknown. `forms.py` names the forms.
+"""
+
+from graphhalf.core.releases import read_table
+
+FORMS = read_table("""
+yyyyn a .pb
+yyyyy an input that is a matrix | an input that is a sequence | an input that is an image
+nnnnn a scalar input | a Const in both files
+
+yyyyy Abs | ClipByValue | Cos | Elu | Erf | Exp | LeakyRelu | Log | Relu | Relu6 | Selu | Sigmoid
+yyyyy Sin | Softplus | Softsign | Sqrt | Square | Tanh | Maximum as a leaky ReLU
+nyyyy Reciprocal
+nnnnn Cast | Neg | Rsqrt | Maximum
+
+yyyyy Conv2D | Conv2D in groups | Conv2D with explicit padding | DepthwiseConv2dNative | a bias
+yyyyy a dilated Conv2D | a dilated DepthwiseConv2dNative | the end of a dilated convolution
+yyyyy Conv2DBackpropInput with SAME padding | Conv2DBackpropInput with VALID padding
+yyyyy Conv2DBackpropInput with SAME padding and gaps between its windows
+nnnnn Conv2D with dilations
+yyyyy MatMul | MatMul with a transposed kernel first
+nnnnn MatMul with transpose_b
+yyyyy a batch norm | LRN of an image
+yyyyy MaxPool with SAME padding | MaxPool with VALID padding
+yyyyy AvgPool with SAME padding | AvgPool with VALID padding
+
+yyyyy adding one value | subtracting one value | multiplying by one value | dividing by one value
+yyyyy adding a tensor | subtracting a tensor | multiplying by a tensor | dividing by a tensor
+yyyyy multiplying by a value for each channel | dividing by a value for each channel
+1111y adding a value for each channel | subtracting a value for each channel
+yyy1y adding a value for each channel after a convolution
+nnnnn adding a value for each channel, on several at once
+1111y multiplying by one pixel
+nnnnn Sub with the constant first | RealDiv with the constant first
+
+yyyyy Softmax of a matrix | Softmax of an image with axis 1 | Softmax of a sequence with axis 2
+nyyyy Softmax of a sequence
+ynnnn Softmax of an image
+yyyyy L2Normalize of a matrix | L2Normalize of an image
+yyyyy Mean of an image over (1, 2) | Mean of an image over (1, 2), keeping the axes
+yyyyy Sum of an image over (1, 2) | Sum of an image over (1, 2), keeping the axes
+yyyyy Max of an image over (1, 2) | Max of an image over (1, 2), keeping the axes
+yyyyy Mean of an image over (3,), keeping the axes | Sum of an image over (3,), keeping the axes
+yyyyy Max of an image over (3,), keeping the axes
+
+yyyyy Reshape of a matrix to a matrix | Reshape of a matrix to a sequence
+yyyyy Reshape of a sequence to a matrix | Reshape of a sequence to a sequence
+yyyyy Reshape of an image to a matrix | Reshape of an image to a sequence
+yyyyy Reshape of a matrix to one pixel | Reshape of a sequence to four axes
+yyyyy Flatten of a sequence | Flatten of an image | Squeeze of an image
+yyyyy Transpose (0, 2, 1) of a sequence | Transpose (0, 2, 3, 1) of NCHW planes
+yyyyy Transpose (0, 3, 1, 2) of an image | Transpose (0, 3, 2, 1) of an image
+yyyyy Transpose (0, 1) of a matrix | Transpose (0, 1, 2) of a sequence
+nnnnn Transpose (0, 2, 1, 3) of an image
+yyyyy ConcatV2 of a matrix | ConcatV2 of a sequence | ConcatV2 of an image
+yyyyy Split of a matrix | Split of a sequence | Split of an image
+yyyyy Slice of a matrix | Slice of a sequence | Slice of an image
+yyyyy Pad of a sequence | Pad of an image | MirrorPad of an image, REFLECT
+nnnnn MirrorPad of an image, SYMMETRIC
+
+yyyyy ResizeBilinear | ResizeBilinear with align_corners | ResizeBilinear with half_pixel_centers
+yyyyy ResizeNearestNeighbor with align_corners
+yyyyy ResizeNearestNeighbor | ResizeNearestNeighbor with half_pixel_centers
+yyyyy ResizeBilinear by factors | ResizeBilinear with half_pixel_centers by factors
+yyyyy ResizeNearestNeighbor by factors | ResizeNearestNeighbor with half_pixel_centers by factors
+
+yyyyy PriorBox | ConcatV2 of prior boxes | DetectionOutput
+""")

@@ -1,0 +1,78 @@
+"""Keeps only the branch that a constant condition takes.
+
+A Switch and its Merge become Identity nodes, and an If becomes a call.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from graphhalf.graphdef.folding import ConstantEvaluator
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import (
+    Scope,
+    control_inputs,
+    data_inputs,
+    node_name,
+    port_of,
+    remove_attrs,
+)
+
+
+def take_constant_branches(graph: Graph, ends: Collection[str]) -> bool:
+    """A condition can depend on another, so this is worth repeating while it changes anything."""
+    scope, evaluator = graph.main, ConstantEvaluator(graph.main)
+
+    def taken(condition: str) -> bool | None:
+        value = evaluator.value(condition)
+        return None if value is None or value.size != 1 else bool(value)
+
+    calls = {node.name: taken(node.input[0]) for node in scope.with_op("If", "StatelessIf")}
+    switches = {node.name: taken(node.input[1]) for node in scope.with_op("RefSwitch", "Switch")}
+    ports = {name: int(side) for name, side in switches.items() if side is not None}
+    for name in (name for name, side in calls.items() if side is not None):
+        _become_call(scope, scope.nodes[name], "then_branch" if calls[name] else "else_branch")
+
+    dead = _unreached(scope, ports)
+    for node in (node for name, node in scope.nodes.items() if name not in dead):
+        live = [
+            node_name(x) if node_name(x) in ports and x[0] != "^" else x
+            for x in node.input
+            if node_name(x) not in dead
+            and (x[0] == "^" or ports.get(node_name(x), port_of(x)) == port_of(x))
+        ]
+        if node.name in ports or (node.op == "Merge" and len(live) == 1 < len(node.input)):
+            node.op, live = "Identity", live[:1]
+            remove_attrs(node, "N", "_class", "_output_shapes")
+        if live != node.input:
+            scope.set_inputs(node, live)
+    scope.remove(dead - set(ends))
+    return bool(ports) or any(side is not None for side in calls.values())
+
+
+def _unreached(scope: Scope, ports: Mapping[str, int]) -> set[str]:
+    """A node is dead if any of its inputs is, but a Merge only if all are."""
+    waiting_on: dict[str, list[str]] = {}
+    for name, node in scope.nodes.items():
+        for source in control_inputs(node):
+            waiting_on.setdefault(node_name(source), []).append(name)
+    reached = [e.node.name for n, port in ports.items() for e in scope.readers(n) if e.port != port]
+    dead: set[str] = set()
+    blows: Counter[str] = Counter()
+    for name in reached:  # grows as it goes
+        node = scope.nodes[name]
+        blows[name] += 1
+        if name not in dead and (node.op != "Merge" or blows[name] >= len(data_inputs(node))):
+            dead.add(name)
+            reached += [
+                *(edge.node.name for edge in scope.readers(name)),
+                *waiting_on.get(name, []),
+            ]
+    return dead
+
+
+def _become_call(scope: Scope, node: NodeDef, branch: str) -> None:
+    node.op = "StatefulPartitionedCall"
+    node.attr["f"].CopyFrom(node.attr[branch])
+    remove_attrs(node, *(key for key in node.attr if key not in ("f", "Tin", "Tout")))
+    scope.set_inputs(node, node.input[1:])

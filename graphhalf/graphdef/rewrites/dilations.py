@@ -1,0 +1,31 @@
+"""Writes `dilations`, which OpenCV ignores, as SpaceToBatchND and BatchToSpaceND."""
+
+import numpy as np
+
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.editing import (
+    add_op,
+    become,
+)
+from graphhalf.graphdef.rewrites import each_node
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list
+from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.sizes import is_fixed
+
+
+@each_node(["Conv2D", "DepthwiseConv2dNative"])
+def dilate_through_the_batch(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    (x, kernel), rates = data_inputs(node), int_list(node, "dilations")[1:3]
+    padding, sizes = attr(node, "padding", "s"), shapes.shape(x)[1:3]
+    if set(rates) <= {1} or set(int_list(node, "strides")) != {1} or ops.is_channels_first(node):
+        return False
+    if padding == b"EXPLICIT" or not is_fixed(*sizes):
+        return False
+    reach = (np.array(shapes.shape(kernel)[:2]) - 1) * rates * (padding == b"SAME")
+    extra = -(np.array(sizes) + reach) % rates
+    pads = np.stack([reach // 2, reach - reach // 2 + extra], 1)
+    blocks = add_op(scope, node, "SpaceToBatchND", x, rates, pads)
+    result = add_op(scope, node, node.op, blocks, kernel, strides=[1] * 4, padding="VALID")
+    become(scope, node, "BatchToSpaceND", result, rates, np.stack([0 * extra, extra], 1))
+    return True

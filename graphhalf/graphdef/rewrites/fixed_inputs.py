@@ -1,0 +1,13 @@
+"""Replaces a placeholder, such as a training flag, with one value."""
+
+from collections.abc import Mapping
+
+from graphhalf.graphdef.editing import make_constant
+from graphhalf.graphdef.graph import Graph
+from graphhalf.precision.floats import Array
+
+
+def fix_inputs(graph: Graph, values: Mapping[str, Array]) -> bool:
+    for name, value in values.items():
+        make_constant(graph.main, graph.main.nodes[name], value)
+    return bool(values)

@@ -1,0 +1,34 @@
+"""Keeps OpenCV from taking an addition for the bias of the layer before it.
+
+It does so with any Add after a MatMul or a scale, and fails unless that adds a vector. It leaves
+AddN and Sub alone.
+"""
+
+from graphhalf.graphdef.editing import (
+    become,
+)
+from graphhalf.graphdef.rewrites import each_node
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, data_inputs
+from graphhalf.graphdef.shapes import Shapes
+
+
+@each_node(["Add", "AddV2"])
+def sum_with_add_n(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    x, other = sorted(data_inputs(node), key=shapes.is_constant)
+    sources = (scope.origin(node, position) for position in (0, 1))
+    if not any(source and _takes_a_bias(shapes, source) for source in sources):
+        return False
+    if (value := shapes.scalar(other)) is not None and shapes.of(x) == shapes.of(node.name):
+        become(scope, node, "Sub", x, -value)
+    elif not shapes.is_constant(other) and shapes.of(x) == shapes.of(other):
+        become(scope, node, "AddN", x, other, N=2)
+    else:
+        return False
+    return True
+
+
+def _takes_a_bias(shapes: Shapes, node: NodeDef) -> bool:
+    if node.op in ("Mul", "RealDiv"):
+        return any(shapes.is_constant(x) and shapes.scalar(x) is None for x in data_inputs(node))
+    return node.op == "MatMul"

@@ -1,0 +1,26 @@
+"""Multiplies a tensor by a kernel as it is, where Tensordot reshapes it to a matrix and back."""
+
+from graphhalf.graphdef.editing import (
+    become,
+)
+from graphhalf.graphdef.matching import match
+from graphhalf.graphdef.rewrites import each_node
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, attr
+from graphhalf.graphdef.shapes import Shapes
+
+_TENSORDOT = ("Reshape", ("MatMul product", ("Reshape", "x", "flat"), "#kernel"), "target")
+
+
+@each_node(["Reshape"])
+def multiply_without_reshaping(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    if not (found := match(scope, node, _TENSORDOT)):
+        return False
+    product, before = scope.nodes[found["product"]], shapes.of(found["x"]) or ()
+    inputs, outputs = shapes.shape(found["kernel"])
+    if any(attr(product, flag, "b") for flag in ("transpose_a", "transpose_b")) or len(before) < 3:
+        return False
+    if before[-1] != inputs or (*before[:-1], outputs) != shapes.of(node.name):
+        return False
+    become(scope, node, "BatchMatMulV2", found["x"], found["kernel"])
+    return True

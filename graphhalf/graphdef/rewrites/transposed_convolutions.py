@@ -1,0 +1,39 @@
+"""Computes a transposed convolution's output shape as Keras 2 does, which OpenCV recognises."""
+
+import numpy as np
+
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.editing import (
+    add_op,
+    size_op,
+    size_slice,
+)
+from graphhalf.graphdef.rewrites import each_node
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list
+from graphhalf.graphdef.shapes import Shapes
+
+
+@each_node(["Conv2DBackpropInput"])
+def compute_shape_as_keras_2(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    target, kernel, x = data_inputs(node)
+    if (
+        shapes.is_constant(target)
+        or ops.is_channels_first(node)
+        or target.startswith(f"{node.name}/Pack")
+    ):
+        return False
+    is_same, strides = attr(node, "padding", "s") == b"SAME", int_list(node, "strides")
+    margins = [0 if is_same else shapes.shape(kernel)[axis - 1] - strides[axis] for axis in (1, 2)]
+    wanted = [shapes.shape(x)[axis] * strides[axis] + margins[axis - 1] for axis in (1, 2)]
+    if shapes.shape(node.name)[1:3] != tuple(wanted):
+        return False
+    whole = add_op(scope, node, "Shape", x)
+    sizes = [size_slice(scope, node, whole, axis, None) for axis in range(3)]
+    for axis in (1, 2):
+        sizes[axis] = size_op(scope, node, "Mul", sizes[axis], strides[axis])
+        if not is_same:
+            sizes[axis] = size_op(scope, node, "Add", sizes[axis], np.array(margins[axis - 1]))
+    packed = size_op(scope, node, "Pack", *sizes, np.array(shapes.shape(kernel)[2]), N=4, axis=0)
+    scope.set_inputs(node, [packed, *node.input[1:]])
+    return True

@@ -1,0 +1,23 @@
+"""Stores a MatMul's kernel transposed in place of `transpose_b`, which OpenCV misreads."""
+
+from graphhalf.graphdef.editing import (
+    make_constant,
+)
+from graphhalf.graphdef.rewrites import each_node
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, attr
+from graphhalf.graphdef.shapes import Shapes
+
+
+@each_node(["MatMul"])
+def store_kernels_transposed(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    stored = scope.constant(scope.producer(node, 1))
+    if not attr(node, "transpose_b", "b") or stored is None:
+        return False
+    kernel = stored.node if scope.only_reader(stored.node.name) else None
+    kernel = kernel or scope.add(f"{stored.node.name}/transposed", "Const", [])
+    make_constant(scope, kernel, stored.values().T)
+    shapes.forget(kernel.name)
+    scope.set_inputs(node, [node.input[0], kernel.name, *node.input[2:]])
+    node.attr["transpose_b"].b = False
+    return True

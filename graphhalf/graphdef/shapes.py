@@ -1,0 +1,147 @@
+"""The shapes of a graph's tensors, and the sizes that it computes, without TensorFlow."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from graphhalf.graphdef import folding, ops
+from graphhalf.graphdef.folding import ConstantEvaluator
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, data_inputs, node_name
+from graphhalf.graphdef.shape_rules import RULES, Static
+from graphhalf.graphdef.signature import describe_input
+from graphhalf.graphdef.sizes import BATCH, Open, Shape, Size, is_fixed
+from graphhalf.graphdef.tensors import Constant
+from graphhalf.precision.floats import Array
+
+_MOST_SIZES = 16
+_UNFIT = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+_SIZE_RULES: dict[str, Callable[..., Any]] = {
+    **folding.RULES,
+    **dict.fromkeys(("Add", "AddV2"), lambda node, a, b: a + b),
+    "Cast": lambda node, x: x,
+    "FloorDiv": lambda node, a, b: a // b,
+    "GatherV2": lambda node, x, indices, axis: x[indices],
+    "Mul": lambda node, a, b: a * b,
+    "Slice": lambda node, x, begin, size: x[begin.item() :][: size.item() % (x.size + 1)],
+    "Sub": lambda node, a, b: a - b,
+}
+
+
+class Shapes:
+    """Answers are remembered, and stay true across edits that keep each node's value."""
+
+    def __init__(self, scope: Scope, stored: Scope | None = None) -> None:
+        """`stored` holds the constants that a text graph only names."""
+        self._scope, self._stored = scope, stored or scope
+        self._known: dict[str, Static] = {}
+
+    def of(self, reference: str) -> Shape | None:
+        shape: Shape | None = self.static(reference).shape
+        return shape
+
+    def shape(self, reference: str) -> Shape:
+        """For a tensor whose rank is known."""
+        shape = self.of(reference)
+        assert shape is not None
+        return shape
+
+    def sizes(self, reference: str) -> list[Size] | None:
+        """The values of a short vector of integers, or of one."""
+        value = self.static(reference).value
+        return None if value is None else value.reshape(-1).tolist()
+
+    def is_constant(self, reference: str) -> bool:
+        return self.static(reference).is_constant
+
+    def constant(self, reference: str) -> Array | None:
+        if stored := self._scope.constant(self._scope.nodes.get(node_name(reference))):
+            return stored.values() if stored.is_numeric else None
+        return self._evaluator.value(reference)
+
+    def scalar(self, reference: str) -> float | None:
+        is_one = self.is_constant(reference) and set(self.of(reference) or ()) <= {1}
+        values = self.constant(reference) if is_one else None
+        return None if values is None or values.size != 1 else float(values.item())
+
+    def assume(self, name: str, shape: Shape) -> None:
+        self._known[name] = Static(shape)
+
+    def forget(self, *names: str) -> None:
+        for name in names:
+            self._known.pop(name, None)
+
+    def static(self, reference: str) -> Static:
+        if (known := self._known.get(reference)) is not None:
+            return known
+        waiting, entered = [node_name(reference)], set()
+        while waiting:
+            if (name := waiting[-1]) in self._known:
+                waiting.pop()
+                continue
+            node = self._scope.nodes.get(name) or self._stored.nodes.get(name)
+            sources = [node_name(source) for source in data_inputs(node)] if node else []
+            if name not in entered:
+                entered.add(name)  # which also ends a cycle
+                waiting += (source for source in sources if source not in entered)
+            else:
+                operands = [self._known.get(source, Static()) for source in sources]
+                self._known[name] = self._infer(node, operands) if node else Static()
+        return self._known[node_name(reference)]
+
+    @cached_property
+    def _evaluator(self) -> ConstantEvaluator:
+        return ConstantEvaluator(self._scope)
+
+    def _infer(self, node: NodeDef, operands: list[Static]) -> Static:
+        op = node.op
+        if op == "Const" and "value" in node.attr:
+            constant = Constant(self._stored.graph, node)
+            has_sizes = constant.dtype in ("int32", "int64") and constant.count <= _MOST_SIZES
+            return Static(
+                constant.shape, constant.values().astype(int) if has_sizes else None, True
+            )
+        if op == "Placeholder":
+            return Static(self._shape_of_input(node.name))
+        is_constant = op in folding.RULES and all(x.is_constant for x in operands)
+        try:
+            if op == "Shape":
+                value = _as_array(list(operands[0].shape))
+            elif op in _SIZE_RULES and operands and all(x.value is not None for x in operands):
+                value = _as_array(_SIZE_RULES[op](node, *(x.value for x in operands)))
+            else:
+                shape = RULES[op](node, *operands)
+                is_valid = shape is not None and all(isinstance(n, Open) or n >= 0 for n in shape)
+                return Static(shape if is_valid else None, None, is_constant)
+        except _UNFIT:
+            return Static(None, None, is_constant)
+        return Static(value.shape, value, is_constant)
+
+    def _shape_of_input(self, name: str) -> Shape | None:
+        declared = describe_input(self._scope, name).shape
+        if declared is None and (rank := self._rank_by_use(name)):
+            declared = (None,) * rank
+        if declared is None:
+            return None
+        symbols = [BATCH, *(Open((f"{name}:{axis}",)) for axis in range(1, len(declared)))]
+        return tuple(open if n is None else n for n, open in zip(declared, symbols, strict=False))
+
+    def _rank_by_use(self, name: str) -> int | None:
+        """An old graph does not declare it, but the first layer takes only one."""
+        ranks: Mapping[str, int] = {"MatMul": 2, "Conv2D": 4, "DepthwiseConv2dNative": 4}
+        for _ in range(_MOST_SIZES):
+            if not (readers := [e.node for e in self._scope.readers(name) if e.node.op != "Shape"]):
+                break
+            name, op = readers[0].name, readers[0].op
+            if op not in ops.KEEP_THE_SHAPE | ops.BINARY | {"Pad", "MirrorPad"}:
+                return ranks.get(op)
+        return None
+
+
+def _as_array(value: Any) -> Array:
+    array = np.asarray(value, object)
+    if array.size > _MOST_SIZES:
+        raise ValueError("too many to be sizes")
+    return array.astype(int) if is_fixed(*array.flat) else array

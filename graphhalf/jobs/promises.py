@@ -1,0 +1,90 @@
+"""What to tell the user of OpenCV: where the result runs, where not and why, and how to feed it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from graphhalf.core import releases
+from graphhalf.core.releases import (
+    ONE_AT_A_TIME,
+    RELEASES,
+    UNKNOWN,
+    WRONG,
+    Feeding,
+    Finding,
+    Support,
+)
+from graphhalf.results import Verification
+from graphhalf.support.text import joined, shape_text
+
+_TRY_ONNX = "Try ONNX, which OpenCV reads more of: --output model.onnx"
+_CHECK = "--verify finds out; add --opencv-python for each release that you deploy on."
+_IN_THE_CHECK = "the check"
+
+
+def after_check(support: Support, result: Verification | None, has_own_text_graph: bool) -> Support:
+    """Running a release outweighs the table, unless it was only compared with itself."""
+    findings = dict(support.findings)
+    for check in result.runtimes if result else ():
+        release = releases.release_of(check.version or "")
+        if check.runtime != "opencv" or release not in RELEASES:
+            continue
+        if check.status != "passed":
+            if release not in findings or findings[release].verdict != WRONG:
+                findings[release] = Finding(WRONG, "", _IN_THE_CHECK)
+        elif release not in support.releases and (
+            has_own_text_graph or check.reference != "opencv"
+        ):
+            del findings[release]
+    return replace(support, findings=findings)
+
+
+def notes_on(support: Support, is_onnx: bool) -> Iterator[str]:
+    groups: defaultdict[Finding, list[str]] = defaultdict(list)
+    for release in (release for release in RELEASES if release in support.findings):
+        groups[support.findings[release]].append(release)
+    doubts = [
+        found for found in groups if found.verdict != ONE_AT_A_TIME and found.form not in _FILES
+    ]
+    for found in doubts:
+        yield _sentence(found, groups[found])
+    if doubts and support.remedy:
+        yield support.remedy
+    elif any(found.verdict == UNKNOWN for found in doubts):
+        yield _CHECK if is_onnx else f"{_CHECK} Or {_TRY_ONNX[0].lower()}{_TRY_ONNX[1:]}"
+    elif doubts and not is_onnx:
+        yield _TRY_ONNX
+    for found in (found for found in groups if found not in doubts):
+        yield _sentence(found, groups[found])
+    for tensor in support.inputs if support.releases else ():
+        yield _how_to_feed(tensor, support.releases)
+
+
+_FILES = {
+    "a .pb": f"reads no .pb. {releases.USE_ONNX}",
+    "an ONNX file": "is too old for these ONNX files. Write a .pb for it.",
+}
+
+
+def _sentence(found: Finding, names: Sequence[str]) -> str:
+    subject, place = f"OpenCV {joined(names)}", f"{found.node} ({found.form})"
+    if found.form in _FILES:
+        return f"{subject} {_FILES[found.form]}"
+    if found.form == _IN_THE_CHECK:
+        return f"{subject} did not run it rightly in the check."
+    if found.verdict == ONE_AT_A_TIME:
+        return f"Give {subject} a batch of one only, because of {place}."
+    if found.verdict == WRONG:
+        return f"{subject} would refuse or miscompute {place}."
+    return f"graphhalf cannot tell whether {subject} can compute {place}."
+
+
+def _how_to_feed(tensor: Feeding, promised: Sequence[str]) -> str:
+    shape = tensor.shape or ()
+    if tensor.is_transposed:
+        sizes = shape_text((shape[0], shape[-1], *shape[1:-1]))
+        return f"The input {tensor.name} takes NCHW, as blobFromImage gives it: {sizes}."
+    note = f"The input {tensor.name} takes {shape_text(tensor.shape)}, as the original does."
+    if len(shape) == 3 and (old := [name for name in promised if name in ("4.5", "4.10")]):
+        note += f" In OpenCV {joined(old)}, pass it as cv2.Mat(x, wrap_channels=False)."
+    return note

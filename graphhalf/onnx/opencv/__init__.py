@@ -1,0 +1,1 @@
+"""What OpenCV's ONNX importer computes rightly."""

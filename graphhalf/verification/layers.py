@@ -1,0 +1,37 @@
+"""Finding the first layer at which two ways of running a model part."""
+
+import tempfile
+from collections.abc import Callable, Container, Sequence
+from pathlib import Path
+
+from graphhalf.core.running import Feed, ModelFile, Run
+from graphhalf.errors import MissingExtraError, RunError
+from graphhalf.precision.metrics import relative_error
+from graphhalf.runtimes.base import Runtime
+from graphhalf.verification.comparison import in_layout_of
+
+_LASTING = 3  # 8-bit scales change a layer's value, and one of the next two puts them back
+
+
+def first_difference(
+    small: ModelFile,
+    feeds: Sequence[Feed],
+    tolerance: float,
+    runtime: Runtime,
+    expected: Callable[[ModelFile, Sequence[Feed], Sequence[str]], Run],
+    among: Container[str] | None = None,
+) -> str | None:
+    """None if the inner layers cannot be run, or all agree."""
+    with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
+        try:
+            file, names = small.loading.with_inner_layers(small, Path(scratch))
+            names = [name for name in names if among is None or name in among]
+            got = runtime.run(file._replace(is_inner=True), feeds[:1], names).outputs
+            wanted = expected(file, feeds[:1], list(got)).outputs
+        except (RunError, MissingExtraError):
+            return None
+    errors = [relative_error(wanted[name], in_layout_of(wanted[name], got[name])) for name in got]
+    # Rounding adds up slowly, so the fault is where a good part of the last error is there.
+    limit = max(tolerance, min([1.0, *errors[-1:]]) / 4)
+    lasting = 1 if among is None else _LASTING
+    return next((name for n, name in enumerate(got) if min(errors[n : n + lasting]) > limit), None)

@@ -1,0 +1,74 @@
+"""Ordinary Keras layers, alone and in random rows, in every form and release, against Keras."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tf_keras
+
+from graphhalf import ShrinkOptions, shrink
+from tests import keras_layers
+from tests.graphs import noise
+from tests.releases import PYTHONS, Case, verdicts
+
+FORMS = [
+    (".onnx", {"dtype": "float16"}),
+    (".pb", {"dtype": "uint8"}),
+    (".pb", {"dtype": "float16", "standalone": True}),
+    (".onnx", {"dtype": "uint8"}),
+    (".pb", {"dtype": "float16"}),
+    (".pb", {"dtype": "uint8", "standalone": True}),
+]
+EXPECTED = {".pb": ("4.5", "4.10", "4.14", "5.0"), ".onnx": ("4.10", "4.14", "5.0", "5.1")}
+
+
+def shrunk(model, source, forms, shape):
+    """Results and their cases."""
+    model.save(source)
+    y = np.array(model(x := noise(3, *shape)))
+    for number, (suffix, options) in enumerate(forms):
+        result = shrink(source, f"{source}.{number}{suffix}", ShrinkOptions(**options))
+        tolerance = 0.06 if options.get("dtype") == "uint8" else 0.01
+        yield result, Case(Path(result.output), result.text_graph, x, y, tolerance)
+
+
+def assert_promised_and_right(pairs):
+    faults = []
+    for (result, case), got in zip(pairs, verdicts([case for _, case in pairs]), strict=True):
+        is_limited = any("a batch of one only" in note for note in result.notes)
+        for release in PYTHONS.keys() & EXPECTED[case.model.suffix]:
+            is_right = got[release] == "y" or (got[release] == "1" and is_limited)
+            if not is_right or release not in result.opencv_releases:
+                faults.append((case.model.name, release, got[release], result.notes[0]))
+    assert faults == []
+
+
+@pytest.mark.parametrize(("library", "suffix", "seed"), [(keras, ".keras", 0), (tf_keras, "", 1)])
+def test_every_layer_is_promised_and_right(tmp_path, library, suffix, seed):
+    pairs = []
+    for number, (model, used) in enumerate(keras_layers.examples(library, seed, compositions=12)):
+        forms = FORMS[number % 2 * 3 :][: 1 if keras_layers.ONLY_AS_ONNX & {*used} else 3]
+        source = tmp_path / f"{number} {'+'.join(used)}{suffix}"
+        pairs += shrunk(model, source, forms, model.input_shape[1:])
+        library.backend.clear_session()
+    assert_promised_and_right(pairs)
+
+
+def u_net(x):
+    high = keras.layers.Conv2D(8, 1)(x)
+    low = keras.layers.Conv2D(8, 1)(keras.layers.MaxPool2D()(high))
+    joined = keras.layers.Concatenate()([high, keras.layers.UpSampling2D()(low)])
+    return keras.layers.Conv2D(3, 1, activation="softmax")(joined)
+
+
+def classifier(x):
+    return keras.layers.Dense(9)(
+        keras.layers.GlobalAveragePooling2D()(keras.layers.Conv2D(8, 3)(x))
+    )
+
+
+@pytest.mark.parametrize("function", [u_net, classifier])
+def test_a_net_for_images_of_any_size(tmp_path, function):
+    model = keras.Model(x := keras.Input((None, None, 3)), function(x))
+    assert_promised_and_right([*shrunk(model, tmp_path / "model.keras", FORMS, (12, 16, 3))])
