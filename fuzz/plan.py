@@ -31,7 +31,7 @@ def seeds() -> list[bytes]:
         replace(c, offsets=np.ones(c.weight.shape, np.int8)) if c.codec is UINT8 else c
         for c in plans[1]
     )
-    return [render_plan(plan).encode() for plan in (*plans, fitted)]
+    return [render_plan(plan, {}).encode() for plan in (*plans, fitted)]
 
 
 def read(data: bytes, folder: Path) -> bool:

@@ -1,8 +1,17 @@
 """Errors that the user can mend. Each message names the file, the cause and the remedy."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+_DUMPS = re.compile(
+    r"Graph execution error:|Detected at node .*?\nNode: [^\n]*"
+    r"|\[\[\{\{node .*?\]\]"
+    r"|(Original stack trace|Full object config|Arguments received by|Call arguments received).*"
+    r"|(with )?\w+=\{'.*",
+    re.DOTALL,
+)
 
 
 class GraphhalfError(Exception):
@@ -37,12 +46,15 @@ def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
 
 
 def gist(error: BaseException, length: int = 400) -> str:
-    """Another library's error on one line, without the stack dump that often follows it."""
-    text = str(getattr(error, "message", None) or error)
-    for start_of_dump in ("Original stack trace", "Full object config"):
-        text = text.partition(start_of_dump)[0]
-    text = " ".join(text.split()).rstrip(".") or type(error).__name__
-    return text if len(text) <= length else text[: length - 3] + "..."
+    """The first sentences of another library's error, on one line and without its dumps."""
+    text = _DUMPS.sub("", str(getattr(error, "message", None) or error))
+    text = " ".join(text.split()).rstrip(".:, ") or type(error).__name__
+    if len(text) <= length:
+        return text
+    for clause_end in (". ", "; ", ": ", ", ", " "):
+        if clause_end in text[:length]:
+            return text[:length].rpartition(clause_end)[0]
+    return type(error).__name__
 
 
 @contextmanager

@@ -2,11 +2,12 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.precision.codecs import CODECS
+from graphhalf.support.arguments import check_type
 from graphhalf.support.files import StrPath
 
 DEFAULT_TOLERANCE = 0.02
@@ -40,9 +41,13 @@ class VerifyOptions:
     """The one value that each of these inputs is fixed to."""
 
     def __post_init__(self) -> None:
-        for name in _LISTS:  # a lone string would otherwise be read letter by letter
-            if isinstance(value := getattr(self, name, ()), str | os.PathLike | int | float):
-                object.__setattr__(self, name, (value,))
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if each.name in _LISTS and isinstance(value, str | os.PathLike | int | float):
+                object.__setattr__(self, each.name, value := (value,))  # not letter by letter
+            elif each.name in _LISTS and (value is None or isinstance(value, Iterator)):
+                object.__setattr__(self, each.name, value := tuple(value or ()))
+            check_type(each.name, value, each.type)
         for runtime in self.runtimes:
             _check_choice("--runtime", runtime, RUNTIMES)
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
@@ -65,9 +70,9 @@ class VerifyOptions:
         given = self.opencv_python
         return [given] if isinstance(given, str | os.PathLike) else list(dict.fromkeys(given or ()))
 
-    def refuse(self, fields: Sequence[str], why: str) -> None:
-        """Raises a UsageError if any of the fields is set."""
-        for name in fields:
+    def refuse(self, names: Sequence[str], why: str) -> None:
+        """Raises a UsageError if any of these fields is set."""
+        for name in names:
             value = getattr(self, name)
             is_empty = isinstance(value, Sequence | Mapping) and not value
             if value is not None and value is not False and not is_empty:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphhalf.errors import GraphhalfError
+from graphhalf.version import __version__
 
 Reason = Literal[
     "selected",
@@ -19,6 +20,7 @@ Reason = Literal[
     "underflow",
     "non_finite",
     "unsupported",
+    "inexact",
 ]
 
 
@@ -57,6 +59,8 @@ class Verification:
     warnings: tuple[str, ...] = ()
     first_wrong_layer: str | None = None
     """After a failure that no weight causes: the first layer that differs from the original's."""
+    version: str = __version__
+    """Of graphhalf."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,8 @@ class ShrinkResult:
     verification: Verification | None
     opencv_releases: tuple[str, ...] = ()
     """Those in which the written files are known to run correctly."""
+    version: str = __version__
+    """Of graphhalf."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +164,8 @@ class Inspection:
     opencv_releases: tuple[str, ...] = ()
     """As the main command would promise them with no flags."""
     opencv_notes: tuple[str, ...] = ()
+    version: str = __version__
+    """Of graphhalf."""
 
 
 class CheckFailed(GraphhalfError):

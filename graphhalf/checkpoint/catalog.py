@@ -8,9 +8,15 @@ from graphhalf.checkpoint import int8
 from graphhalf.checkpoint.index import Entry, Index, explain_damage, read_index
 from graphhalf.checkpoint.locating import find_prefix
 from graphhalf.checkpoint.object_graph import saved_values
-from graphhalf.checkpoint.roles import Role, role_by_name, role_in_object_graph, short_name
+from graphhalf.checkpoint.roles import (
+    Role,
+    find_slots,
+    role_by_name,
+    role_in_object_graph,
+    short_name,
+)
 from graphhalf.errors import InputError, did_you_mean
-from graphhalf.support.files import StrPath
+from graphhalf.support.files import StrPath, as_path
 from graphhalf.support.text import listed
 
 
@@ -71,11 +77,12 @@ class Catalog:
 
 
 def read_catalog(path: StrPath) -> Catalog:
-    index = read_index(find_prefix(Path(path)))
+    index = read_index(find_prefix(as_path(path, "path")))
     with explain_damage(index.prefix):
         saved = {} if index.object_graph is None else saved_values(index.object_graph)
         scales = _find_scales(index)
     scale_keys = {entry.name for entry in scales.values()}
+    slots = find_slots(index.entries) if index.object_graph is None else ()
 
     def role_of(entry: Entry) -> Role:
         if entry.name in scales:
@@ -84,7 +91,7 @@ def read_catalog(path: StrPath) -> Catalog:
             return role_in_object_graph(entry, saved[entry.name])
         if entry.name in scale_keys or index.object_graph is not None:
             return "other"
-        return role_by_name(entry, index.entries)
+        return role_by_name(entry, index.entries, slots)
 
     variables = {
         name: Variable(

@@ -8,20 +8,22 @@ from typing import get_args
 
 from graphhalf.checkpoint.catalog import Catalog, read_catalog
 from graphhalf.checkpoint.locating import name_with_step
+from graphhalf.checkpoint.ownership import check_replaceable
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.checkpoint.results import CheckpointDtype, CheckpointResult, ConvertedVariable
-from graphhalf.checkpoint.roles import short_name
+from graphhalf.checkpoint.roles import find_shadows, short_name
 from graphhalf.checkpoint.storing import Converter, Rules
 from graphhalf.checkpoint.writing import write_checkpoint
 from graphhalf.errors import InputError, OutputError, UsageError, did_you_mean
-from graphhalf.support.files import StrPath, same_file
+from graphhalf.support.arguments import check_type
+from graphhalf.support.files import StrPath, as_path, explain_write_errors, same_file
 from graphhalf.support.globs import unmatched_warnings
 from graphhalf.support.progress import Progress, no_progress
 from graphhalf.support.text import counted, listed
 
 DTYPES: tuple[CheckpointDtype, ...] = get_args(CheckpointDtype)
 
-_LEFT_AS_IT_WAS = ("overflow", "underflow", "non_finite", "unsupported")
+_LEFT_AS_IT_WAS = ("overflow", "underflow", "non_finite", "unsupported", "inexact")
 
 
 def convert_checkpoint(
@@ -35,13 +37,18 @@ def convert_checkpoint(
     per_tensor: bool = False,
     dry_run: bool = False,
     progress: Progress = no_progress,
+    overwrite: bool = False,
 ) -> CheckpointResult:
     """Writes a checkpoint's weights as `dtype` to the folder `output`, and copies all the rest.
 
     `input` is a folder, a prefix or any of a checkpoint's files, and is never changed.
     `source_dtype` limits the conversion to weights of that type. Variables that match a glob in
-    `keep` are neither converted nor dropped.
+    `keep` are neither converted nor dropped. Only with `overwrite` is a checkpoint replaced that
+    graphhalf did not write.
     """
+    check_type("keep", keep, str | Sequence[str])
+    for name, flag in {"drop_optimizer": drop_optimizer, "overwrite": overwrite}.items():
+        check_type(name, flag, bool)
     globs = (keep,) if isinstance(keep, str) else tuple(keep)
     rules = Rules(dtype, source_dtype, globs, drop_optimizer, per_tensor)
     _check_rules(rules)
@@ -49,7 +56,10 @@ def convert_checkpoint(
         raise UsageError("Name a folder for the result with --output, or make a --dry-run.")
     catalog = read_catalog(input)
     _check_source(catalog, rules)
-    prefix = None if output is None else _output_prefix(catalog, Path(output))
+    prefix = None if output is None else _output_prefix(catalog, as_path(output, "output"))
+    if prefix and not overwrite:
+        with explain_write_errors(prefix):
+            check_replaceable(prefix, catalog)
 
     reader = Reader(catalog)
     scale_keys = {entry.name for entry in catalog.scales.values()}  # they follow their kernels
@@ -130,6 +140,13 @@ def _warnings(
         yield f"No weight was converted to {rules.dtype}."
     if rules.drop_optimizer and all(variable.role != "optimizer" for variable in converted):
         yield "--drop-optimizer found no optimizer state."
+    if rules.drop_optimizer and catalog.index.object_graph is None:
+        shadows = find_shadows(catalog.index.entries)
+        for is_kept, fate in ((True, "are kept"), (False, "are dropped unless --keep names them")):
+            if some := [
+                v.name for v in converted if v.name in shadows and bool(v.storage) == is_kept
+            ]:
+                yield f"These only look like optimizer state, and {fate}: {listed(some, 10)}."
     sliced = [short_name(name) for name in selected if catalog.variables[name].slices > 1]
     if sliced and rules.dtype == "float16":
         yield (

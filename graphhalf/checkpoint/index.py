@@ -50,6 +50,16 @@ class Entry:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def stored_size(self) -> int:
+        """Less than `size` where each worker saves its own slices."""
+        sizes = [math.prod(_lengths(extents, self.shape)) for extents in self.slices]
+        return sum(sizes) if sizes else self.size
+
+    @property
+    def is_partial(self) -> bool:
+        return self.stored_size < self.size
+
     def pieces(self) -> list[tuple[str, tuple[slice, ...]]]:
         """Each stored piece, as TensorFlow's ops spell it and as NumPy does."""
         return [(self._spell(extents), _region(extents)) for extents in self.slices] or [("", ())]
@@ -160,7 +170,7 @@ def _bundle_entry(name: str, record: Any, locations: Sequence[_Location]) -> Ent
     stored_bytes = sum(location.size for location in locations)
     entry = _entry(name, record.dtype, record.shape, record.slices, stored_bytes)
     width = VALUE_BYTES.get(entry.dtype)
-    if stored_bytes != entry.size * width if width else stored_bytes < entry.size:
+    if stored_bytes != entry.stored_size * width if width else stored_bytes < entry.stored_size:
         raise ValueError(f"the size of {name} does not fit its shape")
     if name == OBJECT_GRAPH_KEY and (entry.dtype != "string" or entry.shape):
         raise ValueError("its object graph is not a string")
@@ -175,8 +185,8 @@ def _entry(
     shape = _shape(name, shape_proto)
     slices = tuple(_extents(name, proto, shape) for proto in slice_protos)
     covered = sum(math.prod(_lengths(extents, shape)) for extents in slices)
-    if slices and covered != math.prod(shape):
-        raise ValueError(f"the slices of {name} do not add up to its shape")
+    if covered > math.prod(shape):
+        raise ValueError(f"the slices of {name} add up to more than its shape")
     is_whole = len(slices) == 1 and not any(slices[0])
     return Entry(name, dtype_name(data_type), shape, stored_bytes, () if is_whole else slices)
 

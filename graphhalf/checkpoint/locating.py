@@ -8,6 +8,7 @@ from typing import Any
 from graphhalf.checkpoint import limits
 from graphhalf.checkpoint.table import is_table
 from graphhalf.errors import InputError, did_you_mean, gist
+from graphhalf.support.files import decode_text
 from graphhalf.support.text import listed
 
 STATE_FILE = "checkpoint"
@@ -65,6 +66,17 @@ def bundle_files(prefix: Path) -> list[Path]:
     )
 
 
+def checkpoint_files(path: Path) -> list[Path]:
+    """All that belong to the checkpoint at `path`, with its graph and the `checkpoint` file."""
+    prefix = find_prefix(path)
+    states = [folder / STATE_FILE for folder in (path, path.parent, prefix.parent)]
+    return [*bundle_files(prefix), *old_format_files(prefix), meta_file(prefix), *states]
+
+
+def meta_file(prefix: Path) -> Path:
+    return prefix.with_name(f"{name_with_step(prefix)}.meta")
+
+
 def old_format_files(prefix: Path) -> list[Path]:
     """The files that an old-format checkpoint should have."""
     if sharded := _OLD_SHARD_SUFFIX.search(prefix.name):
@@ -90,7 +102,7 @@ def read_state(folder: Path) -> Any:
     try:
         if path.stat().st_size > limits.STATE_FILE_BYTES:
             raise ValueError("it is too large")
-        return text_format.Parse(path.read_text(encoding="utf-8"), state)
+        return text_format.Parse(decode_text(path.read_bytes()), state)
     except (ValueError, text_format.ParseError) as error:
         raise InputError(
             f"{path} does not name the latest checkpoint ({gist(error, 120)}). "
@@ -100,6 +112,11 @@ def read_state(folder: Path) -> Any:
 
 def _latest_in(folder: Path) -> Path:
     if is_saved_model(folder):
+        if not (folder / "variables").is_dir():
+            raise InputError(
+                f"{folder} has no `variables` folder, which holds a SavedModel's weights. "
+                "Copy the whole of the model's folder, not saved_model.pb alone."
+            )
         return _named_by(folder / "variables" / "variables")
     found = _prefixes_in(folder)
     if not found and (folder / ".index").is_file():

@@ -59,6 +59,11 @@ class Reader:
                 f"{self.catalog.prefix}: {name} is a {entry.dtype}, such as the state of an "
                 "iterator, which has no form as an array. Choose another variable."
             )
+        if entry.is_partial:
+            raise InputError(
+                f"{self.catalog.prefix} holds only some slices of {name}, so its whole value is "
+                "not known. Merge it with the checkpoints that hold the others."
+            )
         if entry.slices:
             return self._joined(entry)
         return self._as_array(self.pieces(name)[0])

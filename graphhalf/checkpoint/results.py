@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from graphhalf.checkpoint.roles import Role
+from graphhalf.version import __version__
 
 CheckpointDtype = Literal["float16", "bfloat16", "float32", "int8"]
 Reason = Literal[
@@ -19,6 +20,7 @@ Reason = Literal[
     "underflow",
     "non_finite",
     "unsupported",
+    "inexact",
 ]
 
 
@@ -51,3 +53,5 @@ class CheckpointResult:
     """Of the tensors, without the index."""
     variables: tuple[ConvertedVariable, ...]
     warnings: tuple[str, ...]
+    version: str = __version__
+    """Of graphhalf."""

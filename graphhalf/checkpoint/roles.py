@@ -1,7 +1,8 @@
 """Telling a model's weights from optimizer state and from everything else."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Container, Mapping
 from typing import Literal
 
 from graphhalf.checkpoint.index import Entry
@@ -42,21 +43,54 @@ def role_in_object_graph(entry: Entry, saved: SavedValue) -> Role:
     return _role_of_variable(entry)
 
 
-def role_by_name(entry: Entry, entries: Mapping[str, Entry]) -> Role:
-    *scopes, leaf = entry.name.split("/")
+def role_by_name(entry: Entry, entries: Mapping[str, Entry], slots: Container[str]) -> Role:
+    leaf = entry.name.rpartition("/")[2]
     if _COUNTER.fullmatch(leaf) and not entry.shape:
         return "other"
     if _AVERAGE.fullmatch(leaf):
         return _role_of_variable(entry)
-    if (
-        _SLOT.fullmatch(leaf)
-        or any(map(_OPTIMIZER.fullmatch, (*scopes, leaf)))
-        or any(map(_OPTIMIZER_SCOPE.fullmatch, scopes))
-        or _shadows_a_variable(entry, entries)
-    ):
+    if _is_named_as_state(entry.name) or entry.name in slots:
         return "optimizer"
     is_table = leaf.endswith("-values") and entry.name.removesuffix("values") + "keys" in entries
     return "other" if is_table else _role_of_variable(entry)
+
+
+def find_shadows(entries: Mapping[str, Entry]) -> set[str]:
+    """Those that could be the slots of an optimizer whose name is not known."""
+    return {
+        name
+        for name, entry in entries.items()
+        if not _is_named_as_state(name) and _shadows_a_variable(entry, entries)
+    }
+
+
+def find_slots(entries: Mapping[str, Entry]) -> set[str]:
+    """An optimizer shadows most weights under one name, or names its slots after its class."""
+    leaves = {name: re.sub(r".*/|_\d+$", "", name) for name in find_shadows(entries)}
+    others = (
+        x for name, x in entries.items() if name not in leaves and not _is_named_as_state(name)
+    )
+    weights = sum(1 for x in others if x.shape and x.dtype in _FLOATS and not _is_untrained(x))
+    counts = Counter(leaves.values())
+    return {
+        name
+        for name, leaf in leaves.items()
+        if counts[leaf] >= max(2, weights / 2) or leaf[:1].isupper() or "optim" in leaf
+    }
+
+
+def _is_untrained(entry: Entry) -> bool:
+    leaf = entry.name.rpartition("/")[2]
+    return leaf.startswith("moving_") or bool(_AVERAGE.fullmatch(leaf))
+
+
+def _is_named_as_state(name: str) -> bool:
+    *scopes, leaf = name.split("/")
+    return bool(
+        _SLOT.fullmatch(leaf)
+        or any(map(_OPTIMIZER.fullmatch, (*scopes, leaf)))
+        or any(map(_OPTIMIZER_SCOPE.fullmatch, scopes))
+    )
 
 
 def _role_of_variable(entry: Entry) -> Role:
@@ -71,7 +105,7 @@ def _role_of_variable(entry: Entry) -> Role:
 def _shadows_a_variable(entry: Entry, entries: Mapping[str, Entry]) -> bool:
     """Whatever an optimizer is called, its slots are `[scope/]<variable>/<name>`, of one shape."""
     owner, _, leaf = entry.name.rpartition("/")
-    if _USUAL_WEIGHT.fullmatch(leaf):
+    if _USUAL_WEIGHT.fullmatch(leaf) or _AVERAGE.fullmatch(leaf):
         return False
     while owner:
         if owner in entries and entries[owner].shape == entry.shape:

@@ -95,6 +95,8 @@ class Converter:
             return _Outcome("not_selected", f"is not {rules.source_dtype}")
         if variable.dtype not in (*FLOAT_TYPES, "int8"):
             return _Outcome("unsupported", f"{variable.dtype} weights are not converted")
+        if self._catalog.index.entries[name].is_partial:
+            return _Outcome("unsupported", "only some of its slices are in this checkpoint")
         if rules.dtype == "int8" and name not in self._scale_chooser.layouts:
             return _Outcome("not_kernel", "only kernels are stored as int8")
         return None

@@ -12,12 +12,14 @@ from google.protobuf import text_format
 
 from graphhalf.checkpoint.index import Entry
 from graphhalf.checkpoint.locating import STATE_FILE, bundle_files, index_file, read_state
+from graphhalf.checkpoint.ownership import mark_for, marks_in
 from graphhalf.checkpoint.schema import MESSAGES
 from graphhalf.errors import OutputError, gist
 from graphhalf.precision.floats import Array
 from graphhalf.support.files import explain_write_errors
 from graphhalf.support.optional import require
 from graphhalf.support.private_tensorflow import eagerly
+from graphhalf.support.staging import alone_in
 
 # Each SaveV2 call writes one data file from tensors in memory: this trades files for memory.
 _SHARD_BYTES = 48 * 2**20
@@ -75,8 +77,7 @@ def write_checkpoint(prefix: Path) -> Iterator[Writer]:
     """Drafts a checkpoint in a hidden folder, then makes it the latest one of `prefix.parent`."""
     tf = require("tensorflow")
     with explain_write_errors(prefix), _created(prefix.parent), _hidden_folder(prefix) as drafts:
-        (drafts / STATE_FILE).write_text(_state_with_latest(prefix), encoding="utf-8")
-        writer = Writer(drafts / prefix.name)
+        state, writer = _state_with_latest(prefix), Writer(drafts / prefix.name)
         try:
             yield writer
             writer.finish()
@@ -85,7 +86,10 @@ def write_checkpoint(prefix: Path) -> Iterator[Writer]:
                 f"{prefix}: cannot write it ({gist(error)}). Nothing was replaced. "
                 "Check the free space and the permissions, or choose another folder."
             ) from error
-        _replace(prefix, drafts)
+        marks = dict.fromkeys([*marks_in(prefix.parent), mark_for(drafts / prefix.name)])
+        (drafts / STATE_FILE).write_text(state + "\n".join([*marks, ""]), encoding="utf-8")
+        with alone_in(prefix.parent):
+            _replace(prefix, drafts)
 
 
 def _state_with_latest(prefix: Path) -> str:

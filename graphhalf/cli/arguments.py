@@ -5,6 +5,7 @@ A command is a module with `build_parser()` and `run(arguments, terminal) -> exi
 
 import argparse
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
@@ -31,12 +32,22 @@ class Parser(argparse.ArgumentParser):
             add_help=False,
             allow_abbrev=False,
         )
+        self.register("action", None, _StoreOnce)
         self.add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
 
     def error(self, message: str) -> NoReturn:
         unknown = message.partition("unrecognized arguments: ")[2].split()
         hint = did_you_mean(unknown[0], self._option_string_actions) if unknown else ""
         raise UsageError(f"{message}.{hint} See `{self.prog} --help`.")
+
+
+class _StoreOnce(argparse.Action):
+    """argparse would keep the last value, and drop the others without a word."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        if (earlier := getattr(namespace, self.dest)) not in (None, value):
+            parser.error(f"{flag} takes one value, but is given {earlier} and {value}")
+        setattr(namespace, self.dest, value)
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
@@ -87,9 +98,17 @@ def options_from(arguments: argparse.Namespace, kind: type[_Options]) -> _Option
     except argparse.ArgumentTypeError as error:
         raise UsageError(f"--mean: {error}.") from error
     values["runtimes"] = [word.lower() for word in split_words(values["runtimes"])]
-    values["input_shapes"] = dict(map(_shape, values["input_shapes"]))
-    values["set_inputs"] = dict(map(_setting, values["set_inputs"]))
+    values["input_shapes"] = _once_each("--input-shape", map(_shape, values["input_shapes"]))
+    values["set_inputs"] = _once_each("--set-input", map(_setting, values["set_inputs"]))
     return kind(**values)
+
+
+def _once_each(flag: str, pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+    values: dict[str, object] = {}
+    for name, value in pairs:
+        if values.setdefault(name, value) != value:
+            raise UsageError(f"{flag} gives {name or 'the input'} two values. Keep one of them.")
+    return values
 
 
 def _number(word: str) -> float:

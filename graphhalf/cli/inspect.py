@@ -17,6 +17,7 @@ from graphhalf.precision.floats import Array
 from graphhalf.report import wording
 from graphhalf.results import Inspection
 from graphhalf.support.text import byte_size, counted, listed, shape_text
+from graphhalf.version import __version__
 
 _EXAMPLES = """
   graphhalf inspect model.pb
@@ -67,7 +68,7 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
         data = inspect(path, **freezing)
         _show_model(data, terminal)
     if arguments.json:
-        terminal.json(data)
+        terminal.json({**data, "version": __version__} if isinstance(data, dict) else data)
     return EXIT_OK
 
 

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from typing import NoReturn, TextIO
 
@@ -13,8 +13,13 @@ from graphhalf.cli.arguments import EXIT_ERROR, EXIT_INTERRUPTED
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import GraphhalfError
 from graphhalf.support.optional import discard_writes_to
+from graphhalf.version import __version__
 
 _SUBCOMMANDS = ("checkpoint", "inspect", "verify")
+_IN_WORDS = {
+    MemoryError: "Out of memory. Nothing was replaced. Free some, or use fewer samples.",
+    KeyboardInterrupt: "Interrupted.",
+}
 
 
 def main(argv: Sequence[str], terminal: Terminal) -> int:
@@ -25,21 +30,20 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
             arguments = command.build_parser().parse_args(argv if name == "shrink" else argv[1:])
         terminal.quiet = arguments.quiet or arguments.json
         exit_code: int = command.run(arguments, terminal)
-    except GraphhalfError as error:
-        terminal.error(str(error))
-        return EXIT_ERROR
-    except MemoryError:
-        terminal.error("Out of memory. Nothing was replaced. Free some, or use fewer samples.")
-        return EXIT_ERROR
-    except KeyboardInterrupt:
-        terminal.error("Interrupted.")
-        return EXIT_INTERRUPTED
+    except (GraphhalfError, MemoryError, KeyboardInterrupt) as error:
+        ours = (text for kind, text in _IN_WORDS.items() if isinstance(error, kind))
+        terminal.error(message := next(ours, str(error)))
+        if "--json" in argv:
+            terminal.json({"error": message, "kind": type(error).__name__, "version": __version__})
+        return EXIT_INTERRUPTED if isinstance(error, KeyboardInterrupt) else EXIT_ERROR
     return exit_code
 
 
 def run() -> NoReturn:
     """The entry point. It keeps the terminal for graphhalf, away from the runtimes' logging."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    for number in (each for each in signal.Signals if each.name in ("SIGHUP", "SIGTERM")):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)  # so that drafts are removed
     out, err = _private_copy(sys.stdout), _private_copy(sys.stderr)
     faulthandler.enable(err)
     terminal = Terminal(out, err, colour=not os.environ.get("NO_COLOR"))
@@ -52,6 +56,10 @@ def run() -> NoReturn:
                     stream.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os._exit(128 + 13)
+    except OSError as error:
+        with suppress(OSError):
+            terminal.error(f"Cannot print the result ({error.strerror}). Free some space.")
+        os._exit(EXIT_ERROR)  # an orderly exit would try to print it again
     sys.exit(exit_code)
 
 

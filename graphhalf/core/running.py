@@ -1,6 +1,6 @@
 """What passes between a model and the runtime that runs it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -56,5 +56,5 @@ class Probe(Protocol):
     ) -> list[list[Array]]:
         """For each feed, the `tensors`, with `weights` in place of the model's own."""
 
-    def needed_by(self, outputs: Sequence[str]) -> set[str]:
+    def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:
         """The names of the weights that can affect those outputs."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphhalf.precision.codecs import FLOAT32, Codec, Rounding
 from graphhalf.precision.floats import Floats
-from graphhalf.precision.guard import ValueRange, value_range
+from graphhalf.precision.guard import Demand, ValueRange, value_range
 from graphhalf.precision.layout import KernelLayout
 
 Role = Literal["kernel", "computed_kernel", "unused", "other"]
@@ -50,6 +50,9 @@ class Weight(ABC):
 
     def rounding(self) -> Rounding:
         return Rounding(self.layout)
+
+    def demands(self) -> Iterable[Demand]:
+        return ()
 
     def layer_inputs(self) -> tuple[LayerInput, ...]:
         return ()

@@ -1,6 +1,7 @@
 """Making a conversion the same on every run.
 
-tf2onnx numbers its names from a global counter, and orders its nodes by chance.
+tf2onnx and TensorFlow number their names from global counters. Chance orders the nodes, and decides
+whose name is left of several equal constants.
 """
 
 import re
@@ -11,8 +12,10 @@ from onnx_ir.passes.common import LiftSubgraphInitializersToMainGraphPass, Remov
 
 from graphhalf.support.text import claim_name
 
+_COUNTERS = re.compile(r"__\d+|((?<=_frozen)|(?<=_cond)|(?<=_body)|(?<=_true)|(?<=_false))_\d+")
 
-def make_canonical(model: ir.Model, fixed_names: Mapping[str, str]) -> None:
+
+def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], rename_weights: bool) -> None:
     """Initializers of loops move to the main graph, where they are narrowed and fed like others."""
     LiftSubgraphInitializersToMainGraphPass()(model)
     for graph in reversed(list(model.graphs())):
@@ -31,6 +34,12 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str]) -> None:
     )
     stored = [value for value in values if value.is_initializer()]
     model.graph.initializers.clear()
+    for node in reversed(nodes):  # so that the first reader names it
+        for value, tensor in ((x, x.const_value) for x in node.inputs if x and x.const_value):
+            is_weight = tensor.dtype == ir.DataType.FLOAT and tensor.size > 1
+            is_merged = rename_weights and len(value.uses()) > 1
+            if (is_merged or not is_weight) and value.name not in fixed_names:
+                value.name = f"{node.name}/const"
     sizes: dict[object, str] = {}
     for value in values:
         name = fixed_names.get(value.name or "") if value.graph in (None, model.graph) else None
@@ -47,7 +56,7 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str]) -> None:
 
 
 def _without_counter(name: str | None) -> str:
-    return re.sub(r"__\d+", "", name or "").removesuffix(":0")
+    return _COUNTERS.sub("", name or "").removesuffix(":0")
 
 
 def _order_depth_first(graph: ir.Graph) -> None:

@@ -77,7 +77,7 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
             gap.fill(model.graph)
         if respell:
             spell_after_conversion(model)
-        make_canonical(model, {tensor_name(name): name for name in ends})
+        make_canonical(model, {tensor_name(name): name for name in ends}, rename_weights=respell)
         onnx.checker.check_model(serialized(model))
     model.producer_name, model.producer_version = "graphhalf", __version__
     model.metadata_props[CHANNELS_FIRST_KEY] = json.dumps(images)

@@ -80,7 +80,7 @@ class Graph:
             return self.payloads[int.from_bytes(content[len(_MARK) :], "little")]
         return None
 
-    def serialized(self) -> "Serialized":
+    def serialized(self, *, any_size: bool = False) -> "Serialized":
         if self.as_read and self.is_as_read:
             return Serialized(self.as_read.whole.size, b"", [self.as_read.whole])
         skeleton: bytes = self.proto.SerializeToString(deterministic=True)
@@ -96,7 +96,7 @@ class Graph:
 
         pieces = wire.Splicer(io.BytesIO(skeleton), holds_token, put_back).splice(len(skeleton))
         size = wire.size_of(pieces)
-        if size > limits.GRAPH_FILE_BYTES:
+        if size > limits.GRAPH_FILE_BYTES and not any_size:
             raise OutputError(
                 f"{self.label}: the result would be over protobuf's limit of 2 GB, and nothing "
                 "could load it. Leave some weights narrow with --keep."

@@ -1,6 +1,6 @@
 """Fixing inputs that only training varies, and dropping what only training needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 
@@ -37,6 +37,13 @@ def checked_values(scope: Scope, settings: Mapping[str, float]) -> dict[str, Arr
         if values[name].dtype.kind != "f" and values[name].item() != number:
             raise UsageError(f"--set-input {name}={number:g}: that input is {tensor.dtype}.")
     return values
+
+
+def default_flags(scope: Scope, but: Container[str]) -> dict[str, Array]:
+    """The value of each boolean input that has a default, as a learning phase has."""
+    flags = (node for node in scope.with_op("PlaceholderWithDefault") if node.name not in but)
+    defaults = ((node.name, scope.constant(scope.origin(node, 0))) for node in flags)
+    return {name: x.values() for name, x in defaults if x and (x.dtype, x.count) == ("bool", 1)}
 
 
 def for_inference(graph: Graph, values: Mapping[str, Array], ends: Sequence[str]) -> Graph:

@@ -11,6 +11,7 @@ from graphhalf.core.running import ModelFile, Probe
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import LayerInput, Weight
 from graphhalf.graphdef import ops
+from graphhalf.graphdef.demands import demands_on
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv import importer, standalone, text_file
 from graphhalf.graphdef.opencv.deployment import Deployment
@@ -21,9 +22,11 @@ from graphhalf.graphdef.storage.dequantize import DequantizeForm
 from graphhalf.graphdef.storage.draft import Draft, NodeForm
 from graphhalf.graphdef.storage.scaling import unscale_kernels
 from graphhalf.graphdef.storage.widening import NarrowWeight, find_narrow_weights, widen
+from graphhalf.graphdef.walker import Walker
 from graphhalf.graphdef.weights import UsedConstant, find_weights
 from graphhalf.precision.codecs import HALVES, UINT8, Codec, Rounding
 from graphhalf.precision.floats import Floats
+from graphhalf.precision.guard import Demand
 
 
 class GraphDefModel:
@@ -40,6 +43,7 @@ class GraphDefModel:
 
     @cached_property
     def weights(self) -> Sequence[Weight]:
+        walker = Walker(self.graph)
         return [
             _GraphWeight(
                 name=used.name,
@@ -52,6 +56,7 @@ class GraphDefModel:
                 used=used,
                 forms=self._forms,
                 levels=self._levels,
+                walker=walker,
             )
             for used in find_weights(self.graph)
         ]
@@ -70,7 +75,7 @@ class GraphDefModel:
         return TensorFlowProbe(self.graph, weights)
 
     def size_with(self, plan: Plan) -> int:
-        return self._carry_out(plan)[0].graph.serialized().size
+        return self._carry_out(plan)[0].graph.serialized(any_size=True).size
 
     def build(self, plan: Plan) -> Built:
         draft, plan, warnings = self._carry_out(plan)
@@ -116,6 +121,7 @@ class _GraphWeight(Weight):
     used: UsedConstant
     forms: Mapping[Codec, NodeForm]
     levels: DequantizeForm
+    walker: Walker
 
     def chunks(self) -> Iterable[Floats]:
         return self.used.constant.chunks()
@@ -125,6 +131,13 @@ class _GraphWeight(Weight):
 
     def rounding(self) -> Rounding:
         return self.levels.rounding(self.used)
+
+    def demands(self) -> Iterable[Demand]:
+        return self._demands
+
+    @cached_property
+    def _demands(self) -> list[Demand]:
+        return list(dict.fromkeys(demands_on(self.walker, self.used.uses)))
 
     def layer_inputs(self) -> tuple[LayerInput, ...]:
         return self.used.layer_inputs

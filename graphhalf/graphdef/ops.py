@@ -74,7 +74,7 @@ def takes_kernel(node: NodeDef, position: int) -> bool:
 
 
 def is_channels_first(node: NodeDef) -> bool:
-    return bool(attr(node, "data_format", "s", b"").startswith((b"NC", b"channels_first")))
+    return bool(attr(node, "data_format", "s", b"").upper().startswith((b"NC", b"CHANNELS_FIRST")))
 
 
 def kernel_layout(node: NodeDef, position: int, shape: tuple[int, ...]) -> KernelLayout:

@@ -1,6 +1,6 @@
 """A frozen graph in TensorFlow, with weights that can be swapped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -53,10 +53,12 @@ class TensorFlowProbe:
         swapped = {name: _aligned(values) for name, values in weights.items() if name in self._fed}
         return [self._session.run({**self._fed, **swapped, **feed}, tensors) for feed in feeds]
 
-    def needed_by(self, outputs: Sequence[str]) -> set[str]:
+    def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:
         functions = (scope for scope in self._graph.scopes.values() if scope.function is not None)
         inner = {scope.qualified(name) for scope in functions for name in scope.nodes}
-        return inner | self._graph.main.ancestors(map(node_name, outputs))
+        return inner | self._graph.main.ancestors(
+            map(node_name, outputs), stop_at={*map(node_name, fed)}
+        )
 
     def _load(self) -> Session:
         graph = self._graph.copy()

@@ -1,6 +1,5 @@
 """Setting a TensorFlow model up as the original in a check."""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -24,6 +23,7 @@ from graphhalf.graphdef.signature import (
 )
 from graphhalf.precision.floats import Array
 from graphhalf.runtimes import tensorflow
+from graphhalf.support.files import scratch_folder
 
 
 class Unfrozen(NamedTuple):
@@ -32,6 +32,8 @@ class Unfrozen(NamedTuple):
     outputs: tuple[str, ...]
     """Those that its format declares."""
     call: Callable[[Feed], Mapping[str, Array]]
+    fixed: tuple[str, ...] = ()
+    """The inputs of `--set-input` that had to be fixed before it could be frozen."""
 
 
 def with_inputs_set(graph: Graph, outputs: Sequence[str], values: Feed) -> Unfrozen:
@@ -73,8 +75,8 @@ def set_up_reference(
         return run_frozen(feeds, signature.outputs)
 
     def run_frozen(feeds: Sequence[Feed], tensors: Sequence[str]) -> Run:
-        with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
-            return tensorflow.TensorFlow().run(model.file(Path(scratch), None), feeds, tensors)
+        with scratch_folder() as scratch:
+            return tensorflow.TensorFlow().run(model.file(scratch, None), feeds, tensors)
 
     def file(scratch: Path) -> ModelFile:
         return model.file(scratch, own.path if own else None)

@@ -98,8 +98,10 @@ class Constant:
             listed = getattr(self.tensor, list_name)
             wide = "<i4" if list_name in ("int_val", "half_val") else element
             chunks = [np.fromiter(listed, wide, len(listed)).astype(element)]
+        left = self.count  # TensorFlow ignores the rest of a list that is too long
         for chunk in chunks:
-            yield HALVES[self.dtype].widen(chunk) if self.dtype in HALVES else chunk
+            values, left = chunk[:left], max(left - chunk.size, 0)
+            yield HALVES[self.dtype].widen(values) if self.dtype in HALVES else values
 
     def chunks(self) -> Iterator[Floats]:
         """Every value, flat. Of a compact tensor, only those that are spelled out."""

@@ -7,7 +7,7 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.scopes import Scope, attr, node_name
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.support import limits
-from graphhalf.support.text import counted, shape_text
+from graphhalf.support.text import shape_text
 
 
 def check_consistent(graph: Graph) -> None:
@@ -16,6 +16,22 @@ def check_consistent(graph: Graph) -> None:
             raise InputError(
                 f"{graph.label}: {problem}. The graph is damaged or incomplete; export it again."
             )
+
+
+def check_complete(graph: Graph, *, is_for_text_graph: bool) -> tuple[str, ...]:
+    """A file that was cut between two nodes still parses, but lacks the `versions` at its end."""
+    main, remedy = graph.main, "Download or copy it again."
+    if graph.proto.HasField("versions") or not main.node_list or is_for_text_graph:
+        return ()
+    last = main.node_list[-1]
+    if last.op != "Const" and not (last.op == "Identity" and main.constant(main.origin(last, 0))):
+        return ()
+    if {node.op for node in main.node_list} <= {"Const", "Identity", "Placeholder"}:
+        raise InputError(f"{graph.label} has Consts but no layer, so it seems cut short. {remedy}")
+    return (
+        f"{graph.label} may be cut short: it ends in {last.name}, a constant that nothing reads, "
+        f"and has no `versions`. {remedy}",
+    )
 
 
 def _problem_in(scope: Scope) -> str | None:
@@ -67,6 +83,4 @@ def _problem_with(constant: Constant) -> str | None:
             return f"has {constant.content_bytes:,} bytes of content, but {shape} needs {needed:,}"
     elif constant.content_bytes and (constant.dtype != "float32" or constant.content_bytes % 4):
         return f"has a float_val list that does not fit its type, {constant.dtype}"
-    elif constant.stored_count > constant.count:
-        return f"has {counted(constant.stored_count, 'value')}, too many for {shape}"
     return None

@@ -32,6 +32,7 @@ class Use(NamedTuple):
     node: NodeDef
     position: int
     route: Route
+    scope: Scope
 
     @property
     def is_kernel(self) -> bool:
@@ -81,7 +82,7 @@ class Walker:
             self._spend(1 + len(readers))
             for edge in readers:
                 if step.port in (None, edge.port):
-                    uses.append(Use(edge.node, edge.position, step.route))
+                    uses.append(Use(edge.node, edge.position, step.route, step.scope))
                     waiting += self._through(edge, step)
             if step.scope.function is not None:
                 waiting += self._back_to_callers(step)

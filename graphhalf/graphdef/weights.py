@@ -12,7 +12,7 @@ from graphhalf.graphdef.tensors import Constant
 from graphhalf.graphdef.walker import Route, Use, Walker
 from graphhalf.precision.layout import KernelLayout
 
-SCALES_SUFFIX = "/channel_scales"
+SCALES_SUFFIX, NORMALIZED_SUFFIX = "/channel_scales", "/normalized"
 
 
 class UsedConstant(NamedTuple):
@@ -50,7 +50,7 @@ class UsedConstant(NamedTuple):
         reshaped = KernelLayout(shape, (len(shape) - 1,) if len(shape) > 1 else ())
         layouts = (
             reshaped if route == Route.RESHAPED else ops.kernel_layout(node, position, shape)
-            for node, position, route in self.uses
+            for node, position, route, _ in self.uses
             if ops.takes_kernel(node, position)
         )
         return list(dict.fromkeys(layouts)) or [KernelLayout(shape)]
@@ -82,8 +82,15 @@ def find_weights(graph: Graph) -> Iterator[UsedConstant]:
     for scope in graph.scopes.values():
         for constant in scope.constants():
             name = constant.node.name
-            if constant.dtype == "float32" and constant.count > 1 and SCALES_SUFFIX not in name:
+            if constant.dtype == "float32" and constant.count > 1 and not are_scales(scope, name):
                 yield UsedConstant(scope, constant, walker.uses(scope, name))
+
+
+def are_scales(scope: Scope, name: str) -> bool:
+    """Whether the node gives the scales that graphhalf stored beside an 8-bit kernel."""
+    kernel, suffix, _ = name.rpartition(SCALES_SUFFIX)
+    levels = scope.nodes.get(kernel + NORMALIZED_SUFFIX) if suffix else None
+    return levels is not None and levels.op == "Dequantize"
 
 
 def check_frozen(graph: Graph) -> None:

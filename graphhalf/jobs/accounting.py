@@ -16,6 +16,9 @@ from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32, Codec
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import Budget, Saving, ShrinkResult, Verification, WeightResult
 from graphhalf.support.globs import unmatched_warnings
+from graphhalf.support.text import listed
+
+_LARGEST_FOLDED = 10 * 2**20
 
 
 class Outcome(NamedTuple):
@@ -34,7 +37,8 @@ def summarise(
     built, codec = outcome.built, CODECS[options.dtype] if options.dtype else FLOAT16
     text_graph, is_graph = destination.text_graph(built), destination.format != Format.ONNX
     names = [name for c in built.plan for name in (c.weight.name, *c.weight.aliases)]
-    warnings = [*selection.warnings, *built.warnings, *unmatched_warnings(selection.keep, names)]
+    warnings = [*original.warnings, *selection.warnings, *built.warnings]
+    warnings += unmatched_warnings(selection.keep, names)
     if codec is FLOAT32 and is_graph:
         warnings += undecodable_warnings(original.model.graph)
     if not any(choice.is_change for choice in built.plan):
@@ -57,12 +61,21 @@ def summarise(
         further_savings=() if options.plan else (*_further_savings(built.plan, selection, codec),),
         text_graph=str(text_graph) if text_graph else None,
         opencv_line=destination.opencv_line(built) if support.releases else None,
-        notes=(*built.notes, *promises.notes_on(support, not is_graph)),
+        notes=(*built.notes, *promises.notes_on(support, not is_graph), *_slowed(built, is_graph)),
         warnings=(*warnings, *destination.warnings(built)),
         budget=outcome.budget,
         verification=outcome.verification,
         opencv_releases=support.releases,
     )
+
+
+def _slowed(built: Built, is_graph: bool) -> Iterator[str]:
+    narrowed = (choice.weight for choice in built.plan if choice.codec is not FLOAT32 and is_graph)
+    if names := [w.name for w in narrowed if FLOAT32.size(w.count) > _LARGEST_FOLDED]:
+        yield (
+            f"TensorFlow widens a weight of over 10 MiB on every call, which slows it: "
+            f"{listed(names)}. OpenCV does so once. To serve with TensorFlow, --keep those."
+        )
 
 
 def _describe(choice: Choice, measure_rounding: bool) -> WeightResult:

@@ -14,6 +14,8 @@ from graphhalf.support.progress import Progress
 from graphhalf.verification.blame import explained
 from graphhalf.verification.trial import Trial, is_numeric_failure
 
+FEWEST_SAMPLES = 16
+
 
 def checked(
     model: Model, built: Built, trial: Trial, destination: Destination, progress: Progress

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,11 +14,13 @@ from graphhalf.graphdef.signature import describe_input, likely_inputs, likely_o
 from graphhalf.jobs import promises, usage
 from graphhalf.jobs.opening import Original, open_model
 from graphhalf.options import VerifyOptions
+from graphhalf.planning.guard import hazard_of
 from graphhalf.planning.selection import Selection, make_plan, plan_widening
 from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32, Codec
 from graphhalf.precision.floats import Array
 from graphhalf.results import Inspection, WeightInfo
-from graphhalf.support.files import StrPath
+from graphhalf.support.arguments import check_type
+from graphhalf.support.files import StrPath, as_path
 
 _PARTS: dict[Role, str] = {
     "computed_kernel": "inputs to computed kernels",
@@ -65,6 +66,7 @@ def load_tensor(
     model: StrPath, name: str, *, signature: str | None = None, outputs: Sequence[str] = ()
 ) -> Array:
     """The value of a Const, or of a node that only decodes one. 16-bit floats come as float32."""
+    check_type("name", name, str)
     opened, name = _open(model, signature, outputs), plain_name(name)
     known = []
     for scope in opened.model.graph.scopes.values():
@@ -91,14 +93,14 @@ def load_tensor(
 
 def _open(model: StrPath, signature: str | None, outputs: Sequence[str]) -> Original:
     options = VerifyOptions(signature=signature, outputs=outputs)
-    opened = open_model(Path(model), options)
+    opened = open_model(as_path(model, "model"), options)
     usage.check_inspecting(options, opened.format)
     return opened
 
 
 def _describe(weight: Weight) -> WeightInfo:
     extremes = weight.extremes
-    hazard = FLOAT16.find_hazard(weight.chunks, extremes)
+    hazard = hazard_of(weight, FLOAT16)
     risk = hazard.detail if hazard else None
     return WeightInfo(
         weight.name,

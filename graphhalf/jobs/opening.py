@@ -15,11 +15,12 @@ from graphhalf.graphdef.reference import Unfrozen, set_up_reference, with_inputs
 from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import node_name
 from graphhalf.graphdef.signature import checked_names, resolve_signature
-from graphhalf.graphdef.validation import check_consistent
+from graphhalf.graphdef.validation import check_complete, check_consistent
 from graphhalf.graphdef.weights import check_frozen
 from graphhalf.jobs import usage
 from graphhalf.jobs.formats import Format, identify
-from graphhalf.options import ShrinkOptions, VerifyOptions
+from graphhalf.jobs.replay import Recipe
+from graphhalf.options import VerifyOptions
 from graphhalf.support.optional import require
 from graphhalf.support.progress import Progress, no_progress
 
@@ -32,6 +33,7 @@ class Original:
     """Of a model that had to be frozen: that of its frozen graph."""
     ends: NamedEnds
     unfrozen: Unfrozen | None
+    warnings: tuple[str, ...] = ()
 
     def reference(self, known: Signature | None) -> Reference:
         return set_up_reference(self.model, self.unfrozen, self.ends, known)
@@ -54,7 +56,12 @@ class Original:
         return replace(self.ends, outputs=self.ends.outputs or declared)
 
 
-def open_model(path: Path, options: VerifyOptions, progress: Progress = no_progress) -> Original:
+def open_model(
+    path: Path,
+    options: VerifyOptions,
+    progress: Progress = no_progress,
+    prefers_keras_3: bool = False,
+) -> Original:
     format = identify(path)
     usage.check_input(options, path, format)
     if format == Format.ONNX:
@@ -63,18 +70,19 @@ def open_model(path: Path, options: VerifyOptions, progress: Progress = no_progr
         )
     if format.is_frozen_graph:
         graph = read_binary(path) if format == Format.BINARY_GRAPH else read_text(path)
-        return original_of(graph, options, format, path)
+        warnings = check_complete(graph, is_for_text_graph=bool(options.config))
+        return replace(original_of(graph, options, format, path), warnings=warnings)
 
-    from graphhalf.graphdef.freezing import sources, tidying
+    from graphhalf.graphdef.freezing import from_keras, from_session, tidying
 
     progress("Freezing", 0, 1)
     require("tensorflow", f"Freezing a {format.value}")
     if format == Format.KERAS:
-        source = sources.from_keras(path)
+        source = from_keras.freeze_keras(path, prefers_keras_3)
     elif format == Format.SAVED_MODEL:
-        source = sources.from_saved_model(path, options.signature)
+        source = from_session.freeze_saved_model(path, options.signature)
     else:
-        source = sources.from_checkpoint(path, options.inputs, options.outputs)
+        source = from_session.freeze_checkpoint(path, _ends(options))
     graph, unfrozen = tidying.finish_freezing(*source, _ends(options))
     return original_of(graph, options, format, unfrozen=unfrozen)
 
@@ -101,9 +109,10 @@ def original_of(
 
 
 def model_to_shrink(
-    original: Original, target: Format, options: ShrinkOptions, respell: bool, progress: Progress
+    original: Original, target: Format, recipe: Recipe, progress: Progress
 ) -> Model:
     """The original, pruned and converted as the options ask."""
+    options, respell = recipe.options, recipe.respell
     graph, ends, deployment = original.model.graph, original.ends, original.model.deployment
     if options.prune:
         signature = resolve_signature(graph.main, ends)
@@ -119,8 +128,10 @@ def model_to_shrink(
     own = deployment.own_text_graph
     nodes = {*graph.main.nodes, *(own.graph.main.nodes if own else ())}
     named = checked_names(graph.label, "--outputs", ends.outputs, nodes)
-    deployment = Deployment(options.standalone, own, frozenset(map(node_name, named)))
-    if respell and options.dtype != "bfloat16":
+    deployment = Deployment(
+        options.standalone, own, frozenset(map(node_name, named)), keep=recipe.keep
+    )
+    if respell:
         return original.for_opencv(deployment, graph)
     return GraphDefModel(graph, deployment)
 

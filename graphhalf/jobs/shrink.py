@@ -16,12 +16,14 @@ from graphhalf.jobs import accounting, usage
 from graphhalf.jobs.accounting import Outcome
 from graphhalf.jobs.destination import Destination
 from graphhalf.jobs.formats import Format, identify
+from graphhalf.jobs.ledger import Ledger
 from graphhalf.jobs.opening import Original, model_to_shrink, open_model, original_of
+from graphhalf.jobs.replay import Recipe, recipe_for
 from graphhalf.options import ShrinkOptions
 from graphhalf.planning.selection import Selection, make_plan, parse_selection, plan_widening
 from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32
 from graphhalf.results import CheckFailed, ShrinkResult
-from graphhalf.support.files import StrPath, write_text
+from graphhalf.support.files import StrPath, as_path
 from graphhalf.support.progress import Progress, no_progress
 
 
@@ -51,22 +53,32 @@ def shrink(
 
     If the result is checked and fails, this raises CheckFailed and leaves the output as it was.
     """
-    options, source = options or ShrinkOptions(), Path(input)
+    options, source = (
+        usage.checked_options(options, ShrinkOptions, progress),
+        as_path(input, "input"),
+    )
     if output is None and not options.dry_run:
         raise UsageError("--output is missing. Name the file to write, or add --dry-run.")
-    input_format = identify(source)
-    destination = Destination(source, None if output is None else Path(output), options)
+    ledger = Ledger(source, input_format := identify(source), options)
+    destination = Destination(
+        ledger, None if output is None else as_path(output, "output"), options
+    )
     usage.check_shrinking(options, input_format, destination.format)
-    return _run(open_model(source, options, progress), destination, options, progress)[0]
+    recipe = recipe_for(options, destination.format)
+    original = open_model(source, recipe.options, progress, recipe.is_of_version_1)
+    return _run(original, destination, recipe, progress)[0]
 
 
 def shrink_graph(
     graph_def: _GraphDef, options: ShrinkOptions | None = None, progress: Progress = no_progress
 ) -> ShrunkGraph[_GraphDef]:
     """`shrink` for a GraphDef in memory. That is left as it is; the result has the same class."""
-    usage.check_in_memory(options := options or ShrinkOptions())
-    original = original_of(from_bytes("The graph", graph_def.SerializeToString()), options)
-    result, built = _run(original, Destination(None, None, options), options, progress)
+    options = usage.checked_options(options, ShrinkOptions, progress)
+    usage.check_in_memory(graph_def, options)
+    destination = Destination(Ledger(None, Format.BINARY_GRAPH, options), None, options)
+    recipe = recipe_for(options, destination.format)
+    original = original_of(from_bytes("The graph", graph_def.SerializeToString()), recipe.options)
+    result, built = _run(original, destination, recipe, progress)
 
     stream, small = io.BytesIO(), type(graph_def)()
     built.write(stream, progress)
@@ -75,16 +87,17 @@ def shrink_graph(
 
 
 def _run(
-    original: Original, destination: Destination, options: ShrinkOptions, progress: Progress
+    original: Original, destination: Destination, recipe: Recipe, progress: Progress
 ) -> tuple[ShrinkResult, Built]:
-    model = model_to_shrink(original, destination.format, options, _respells(options), progress)
+    model, options = model_to_shrink(original, destination.format, recipe, progress), recipe.options
     selection = parse_selection(options.ops, options.keep, original.model.known_ops)
     with destination:
         if options.runs_the_model:
             from graphhalf.jobs import attempts, trials
 
             reference = original.reference(model.signature)
-            trial = trials.make_trial(reference, destination.format, options)
+            fewest = attempts.FEWEST_SAMPLES if options.max_error else 1
+            trial = trials.make_trial(reference, destination.format, options, fewest)
             if options.max_error:
                 outcome = attempts.within_budget(model, selection, trial, destination, progress)
             else:
@@ -93,30 +106,27 @@ def _run(
         else:
             outcome = Outcome(model.build(_plan(model, selection, destination, options, progress)))
         result = accounting.summarise(original, selection, outcome, destination, options)
-        if passed := outcome.verification is None or outcome.verification.passed:
-            result = replace(result, written=destination.commit(outcome.built, progress))
-
-    if passed and options.save_plan:
-        from graphhalf.planning.planfile import render_plan
-
-        write_text(Path(options.save_plan), render_plan(outcome.built.plan))
-    if options.report:
-        from graphhalf.report.html import render_report
-
-        write_text(Path(options.report), render_report(result))
+        passed = outcome.verification is None or outcome.verification.passed
+        result = replace(result, written=passed and destination.is_real)
+        texts = _texts(result, outcome.built.plan if passed else None, recipe)
+        destination.commit(outcome.built if result.written else None, texts, progress)
     if not passed:
         message = f"{result.input}: the shrunk model failed its check, so it was not written."
         raise CheckFailed(message, result)
     return result, outcome.built
 
 
-def _respells(options: ShrinkOptions) -> bool:
-    """A plan of version 1 was made for the model as TensorFlow and tf2onnx spell it."""
-    if not options.plan:
-        return True
-    from graphhalf.planning.planfile import version_of
+def _texts(result: ShrinkResult, plan: Plan | None, recipe: Recipe) -> dict[Path, str]:
+    texts, options = {}, recipe.options
+    if plan is not None and options.save_plan:
+        from graphhalf.planning.planfile import render_plan
 
-    return version_of(Path(options.plan)) > 1
+        texts[Path(options.save_plan)] = render_plan(plan, recipe.recorded())
+    if options.report:
+        from graphhalf.report.html import render_report
+
+        texts[Path(options.report)] = render_report(result)
+    return texts
 
 
 def _plan(

@@ -1,7 +1,6 @@
 """From the options to the trial that a shrunk model has to pass."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from graphhalf.core.model import Reference
 from graphhalf.jobs import usage
@@ -14,20 +13,27 @@ from graphhalf.verification import samples
 from graphhalf.verification.images import Preprocessing
 from graphhalf.verification.trial import Trial
 
+_RANDOM = "Random input is weak evidence, either way. Give real inputs with --samples."
 
-def make_trial(original: Reference, small: Format, options: VerifyOptions) -> Trial:
-    files = [file for path in options.samples for file in samples.sample_files(Path(path))]
+
+def make_trial(
+    original: Reference, small: Format, options: VerifyOptions, fewest: int = 1
+) -> Trial:
+    """`fewest` samples are needed for a result that can be trusted."""
+    files, warnings = samples.find_samples(options.samples)
     usage.check_trial(options, small, has_images=any(map(samples.is_image, files)))
     steps = Preprocessing(options.scale, options.mean, options.swap_rb)
     able = [name for name in RUNTIMES if name in ("opencv", small.runtime)]
     pythons: Sequence[StrPath | None] = options.opencv_pythons or [None]
+    if files:
+        feeds, weaknesses = samples.distinct(samples.read_feeds(files, original, steps), fewest)
+        warnings += weaknesses
+    else:
+        feeds, warnings = samples.random_feeds(original.signature.inputs), [_RANDOM]
     return Trial(
         original=original,
-        feeds=(
-            samples.read_feeds(files, original, steps)
-            if files
-            else samples.random_feeds(original.signature.inputs)
-        ),
+        feeds=feeds,
+        warnings=warnings,
         is_random=not files,
         tolerance=options.error_limit,
         runtimes=[

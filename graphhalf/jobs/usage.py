@@ -1,12 +1,23 @@
 """The checks on options that depend on what is read and what is written."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from graphhalf.errors import UsageError
 from graphhalf.jobs.formats import Format
 from graphhalf.options import ShrinkOptions, VerifyOptions
 from graphhalf.precision.codecs import CODECS
 from graphhalf.support import optional
+
+_Options = TypeVar("_Options", bound=VerifyOptions)
+
+
+def checked_options(options: object, kind: type[_Options], progress: object) -> _Options:
+    if not callable(progress):
+        raise UsageError("progress is a function of a stage's name, the work done and the total.")
+    if options is not None and not isinstance(options, kind):
+        raise UsageError(f"options is a graphhalf.{kind.__name__}, not a {type(options).__name__}.")
+    return options or kind()
 
 
 def check_input(options: VerifyOptions, path: Path, format: Format) -> None:
@@ -32,7 +43,11 @@ def check_shrinking(options: ShrinkOptions, source: Format, target: Format) -> N
             options.refuse(["outputs"], why)
 
 
-def check_in_memory(options: ShrinkOptions) -> None:
+def check_in_memory(graph_def: object, options: ShrinkOptions) -> None:
+    if type(graph_def).__name__ != "GraphDef":
+        raise UsageError(
+            f"graph_def is a GraphDef, not a {type(graph_def).__name__}. See shrink()."
+        )
     options.refuse(["signature"], "is for a SavedModel")
     options.refuse(["dry_run"], "is for files; shrink_graph writes no model anyway")
     check_shrinking(options, Format.BINARY_GRAPH, Format.BINARY_GRAPH)

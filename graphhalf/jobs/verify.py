@@ -1,6 +1,5 @@
 """The `verify` job: running an original and a shrunk file on the same inputs."""
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +20,7 @@ from graphhalf.jobs.trials import make_trial
 from graphhalf.options import VerifyOptions
 from graphhalf.results import Verification
 from graphhalf.support import optional
-from graphhalf.support.files import StrPath
+from graphhalf.support.files import StrPath, as_path, scratch_folder
 from graphhalf.support.progress import Progress, no_progress
 from graphhalf.verification.blame import changed_weights, explained
 from graphhalf.verification.trial import is_numeric_failure
@@ -44,17 +43,18 @@ def verify(
 
     A model that fails gives a result whose `passed` is False. It raises if no check can be run.
     """
-    options, small = options or VerifyOptions(), Path(small)
+    options = usage.checked_options(options, VerifyOptions, progress)
+    original, small = as_path(original, "original"), as_path(small, "small")
     small_format = identify(small)
     if small_format != Format.ONNX and not small_format.is_frozen_graph:
         raise InputError(
             f"{small} is a {small_format.value}. Name the original first, then the .pb or .onnx."
         )
     usage.check_verifying(options, small_format)
-    source = open_model(Path(original), options, progress)
-    with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
+    source = open_model(original, options, progress)
+    with scratch_folder() as scratch:
         is_onnx = small_format == Format.ONNX
-        shrunk = _open_onnx(small, source) if is_onnx else _open_graph(small, source, Path(scratch))
+        shrunk = _open_onnx(small, source) if is_onnx else _open_graph(small, source, scratch)
         trial = make_trial(source.reference(shrunk.signature), small_format, options)
         result = trial.judge(shrunk.file, progress)
         if is_numeric_failure(result) and (twin := shrunk.float32_twin()):
@@ -96,7 +96,8 @@ def _text_graph_of(small: Path, own: Path | None) -> Path | None:
     if text_file.is_ours(ours := text_file.path_beside(small)):
         return ours
     beside = small.with_suffix(".pbtxt")
-    return own or (beside if beside != small and beside.is_file() else None)
+    is_users = beside != small and beside.is_file() and not text_file.is_ours(beside)
+    return own or (beside if is_users else None)
 
 
 def _signature_if_pruned(original: Original, small: Scope) -> Signature | None:

@@ -1,6 +1,6 @@
 """An ONNX model in ONNX Runtime, with weights that can be swapped."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import onnx
 
@@ -28,7 +28,7 @@ class OnnxProbe:
         session = self._sessions[tuple(tensors)]
         return [session.run({**feed, **weights}, tensors) for feed in feeds]
 
-    def needed_by(self, outputs: Sequence[str]) -> set[str]:
+    def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:
         return set(self._weights)  # the conversion keeps only what the outputs need
 
     def _load(self, tensors: Sequence[str]) -> Session:

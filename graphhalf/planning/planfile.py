@@ -8,7 +8,7 @@ import base64
 import hashlib
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +38,7 @@ def fingerprint(weights: Sequence[Weight]) -> str:
     return digest.hexdigest()
 
 
-def render_plan(plan: Plan) -> str:
+def render_plan(plan: Plan, options: Mapping[str, Any]) -> str:
     """One weight to a line, so that a review shows what changed."""
     entries = [
         {
@@ -65,13 +65,17 @@ def render_plan(plan: Plan) -> str:
 
     return (
         f'{{\n  "format": "{FORMAT}",\n  "version": {VERSION},\n'
+        f'  "options": {json.dumps(options)},\n'
         f'  "weights_sha256": "{fingerprint([choice.weight for choice in plan])}",\n'
         f'  "weights": {lines(entries)},\n  "rounding": {lines(rounding)}\n}}\n'
     )
 
 
-def version_of(path: Path) -> int:
-    return int(_document(str(path), _read(path))["version"])
+def read_options(path: Path) -> dict[str, Any] | None:
+    """None for a plan of version 1, which has none."""
+    document = _document(str(path), _read(path))
+    with _explained(str(path)):
+        return dict(_field(document, "options", dict)) if document["version"] > 1 else None
 
 
 def read_plan(path: Path, weights: Sequence[Weight]) -> Plan:
@@ -82,10 +86,13 @@ def parse_plan(label: str, data: bytes, weights: Sequence[Weight]) -> Plan:
     """A plan may have been edited, so the range guard has its say again."""
     document = _document(label, data)
     with _explained(label):
+        if document["version"] == 1:  # which passed over any weight that was named like our scales
+            listed = {_field(entry, "name", str) for entry in _field(document, "weights", list)}
+            weights = [w for w in weights if w.name in listed or "/channel_scales" not in w.name]
         if _field(document, "weights_sha256", str) != fingerprint(weights):
             raise InputError(
                 f"{label} was made for a different graph: the weights differ. Use the same model, "
-                "output format and --prune as when it was saved, or make the plan again."
+                "output format and options as when it was saved, or make the plan again."
             )
         entries, rounding = (_by_name(document, key, weights) for key in ("weights", "rounding"))
         return tuple(_choice(weight, entries, rounding) for weight in weights)

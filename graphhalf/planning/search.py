@@ -39,8 +39,8 @@ class Split(NamedTuple):
 def split_feeds(feeds: Sequence[Feed]) -> Split:
     if len(feeds) < 2:
         raise UsageError(
-            "--max-error needs at least 2 --samples, since it confirms on some that it has not "
-            "used. With 16 or more the result can be trusted."
+            "--max-error needs at least 2 different --samples, since it confirms on some that it "
+            "has not used. With 16 or more the result can be trusted."
         )
     order = np.random.default_rng(0).permutation(len(feeds))  # folders are often sorted by class
     shuffled = [feeds[index] for index in order]
@@ -96,7 +96,7 @@ class Search:
         self._measured: dict[tuple[int, ...], Point] = {}
         self._target = budget * _MARGIN
 
-        needed = probe.needed_by(outputs)
+        needed = probe.needed_by(outputs, fed=split.tuning[0])
         ladders = [
             rungs if rungs[0].weight.name in needed else _unmeasured(rungs) for rungs in ladders
         ]

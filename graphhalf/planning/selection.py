@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from graphhalf.core.plan import Choice, Plan, bytes_saved
 from graphhalf.core.weight import Weight
 from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.planning.guard import hazard_of
 from graphhalf.precision.codecs import FLOAT16, FLOAT32, Codec
 from graphhalf.precision.layout import is_vector
 from graphhalf.support.globs import matches
@@ -91,7 +92,7 @@ def try_storage(weight: Weight, codec: Codec) -> Choice:
         return Choice(weight, FLOAT32, "unsupported", weight.barred[codec])
     if codec is not FLOAT32 and weight.bytes_as(codec) >= weight.stored_bytes:
         return _would_grow(weight)
-    if hazard := codec.find_hazard(weight.chunks, weight.extremes):
+    if hazard := hazard_of(weight, codec):
         return Choice(weight, FLOAT32, hazard.kind, hazard.detail)
     return Choice(weight, codec, "selected", "selected")
 

@@ -18,6 +18,7 @@ from graphhalf.precision.rounding import round_cancelling
 
 # Plain rounding costs at most 0.05% in float16 and 0.4% in bfloat16; more than this is underflow.
 _MOST_LOSS = 0.01
+_LARGEST_COUNT = 2**24  # beyond it, every float32 is a whole number
 
 
 class Rounding(NamedTuple):
@@ -81,6 +82,7 @@ class HalfCodec(Codec):
     widen: Callable[[Bits], Floats]
     overflows_from: float
     smallest: float
+    counts_up_to: int
 
     def encode(self, values: Floats, rounding: Rounding | None = None) -> Encoded:
         bits, filled = np.empty(values.size, "<u2"), 0
@@ -95,12 +97,28 @@ class HalfCodec(Codec):
     def rounded(self, values: Floats) -> Floats:
         return self.decode(self.encode(values))
 
+    def holds(self, chunks: Chunks) -> bool:
+        return all(np.array_equal(chunk, self.rounded(chunk)) for chunk in chunks())
+
+    def keeps_each(self, chunks: Chunks, offset: float) -> bool:
+        """Whether no value, with the offset added, moves by more than plain rounding can."""
+        return all(
+            np.all(np.abs(self.rounded(chunk) - chunk) <= _MOST_LOSS * np.abs(chunk + offset))
+            for chunk in chunks()
+        )
+
     def find_hazard(self, chunks: Chunks, extremes: ValueRange) -> Hazard | None:
         """Underflow is judged on the whole tensor: tiny values in a kernel do no harm as zeros."""
         if not extremes.is_finite:
             return guard.NON_FINITE
         if (peak := extremes.peak) >= self.overflows_from:
             return Hazard("overflow", f"its largest value, {peak:.6g}, overflows {self.name}")
+        if (
+            self.counts_up_to < peak <= _LARGEST_COUNT
+            and guard.is_whole(chunks)
+            and not self.holds(chunks)
+        ):
+            return Hazard("inexact", f"holds whole numbers that {self.name} would change")
         # The norm is at least the peak, which clears most tensors without reading them again.
         if self.smallest * math.sqrt(extremes.count) < _MOST_LOSS * peak:
             return None
@@ -139,9 +157,9 @@ class LevelCodec(Codec):
 
 
 FLOAT32 = _Float32("float32", 32)
-FLOAT16 = HalfCodec("float16", 16, floats.to_float16, floats.from_float16, 65520.0, 2.0**-24)
+FLOAT16 = HalfCodec("float16", 16, floats.to_float16, floats.from_float16, 65520.0, 2.0**-24, 2048)
 BFLOAT16 = HalfCodec(
-    "bfloat16", 16, floats.to_bfloat16, floats.from_bfloat16, 2.0**128 - 2.0**119, 2.0**-133
+    "bfloat16", 16, floats.to_bfloat16, floats.from_bfloat16, 2.0**128 - 2.0**119, 2.0**-133, 256
 )
 UINT8 = LevelCodec("uint8", 8)
 

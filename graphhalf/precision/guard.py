@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from graphhalf.precision.floats import Floats
 
@@ -34,11 +36,26 @@ class ValueRange:
 
 @dataclass(frozen=True)
 class Hazard:
-    kind: Literal["overflow", "underflow", "non_finite"]
+    kind: Literal["overflow", "underflow", "non_finite", "inexact"]
     detail: str
 
 
 NON_FINITE = Hazard("non_finite", "holds NaN or infinity")
+
+
+class Demand(NamedTuple):
+    """What a use asks of each single value, beyond the tensor's norm."""
+
+    use: str
+    """In words, as in "goes into a root"."""
+    offset: float | None
+    """It is added before the values have to be relatively near. None if they must be exact."""
+
+
+def is_whole(chunks: Chunks) -> bool:
+    """The first few values settle it for a trained kernel."""
+    parts = (part for chunk in chunks() for part in (chunk[:16], chunk))
+    return all(np.array_equal(part, np.rint(part)) for part in parts)
 
 
 def value_range(chunks: Chunks) -> ValueRange:

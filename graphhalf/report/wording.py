@@ -19,10 +19,11 @@ REASONS = {
     "underflow": "would underflow",
     "non_finite": "NaN or infinity",
     "unsupported": "OpenCV needs more precision",
+    "inexact": "has to stay exact",
 }
 """Each reason in a plan, as said of a group of weights."""
 
-FOR_SAFETY = ("overflow", "underflow", "non_finite", "unsupported")
+FOR_SAFETY = ("overflow", "underflow", "non_finite", "unsupported", "inexact")
 
 CHECK_HEADER = ("runtime", "output", "relative L2", "max abs", "top-1", "result")
 CHECK_FIGURES = (2, 3, 4)

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import RunError, UsageError, gist
 from graphhalf.precision.floats import Array
 from graphhalf.runtimes.base import ModelRefused, channels_first
-from graphhalf.support.files import StrPath
+from graphhalf.support.files import StrPath, scratch_folder
 
 _SECONDS_TO_LOAD, _SECONDS_PER_FEED = 600, 60
 
@@ -53,8 +52,8 @@ class OpenCV:
             for number, feed in enumerate(feeds)
             for index, name in enumerate(names)
         }
-        with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
-            folder = Path(scratch)
+        with scratch_folder() as scratch:
+            folder = scratch
             (folder / "request.json").write_text(json.dumps(request))
             np.savez(folder / "inputs.npz", **blobs)
             reply = self._ask_child(folder, len(feeds))

@@ -1,17 +1,24 @@
-"""Files: errors that name them, and writes that lose nothing to a failure or to Ctrl-C."""
+"""Paths, and errors that name them."""
 
 import io
 import json
 import os
-import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
-from graphhalf.errors import InputError, OutputError
+from graphhalf.errors import InputError, OutputError, UsageError
 
 StrPath = str | os.PathLike[str]
+
+
+def as_path(value: object, name: str) -> Path:
+    """For an argument of the Python API."""
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise UsageError(f"{name} is a path, as a str or a Path, and not {value!r:.60}.")
+    return Path(text)
 
 
 def same_file(first: Path, second: Path) -> bool:
@@ -62,51 +69,23 @@ def check_writable(path: Path) -> None:
             raise OutputError(f"{path}: the folder {path.parent} does not exist. Create it first.")
 
 
-class Staging:
-    """Files written under hidden names beside their targets, and renamed by `commit`."""
-
-    def __init__(self) -> None:
-        self._drafts: dict[Path, Path] = {}
-
-    def __enter__(self) -> "Staging":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.discard()
-
-    @contextmanager
-    def open(self, target: Path) -> Iterator[BinaryIO]:
-        """Opens the draft of `target`, replacing any earlier draft."""
-        # OpenCV picks its importer by suffix, and drafts are run before they are committed.
-        name = f".graphhalf-{os.urandom(6).hex()}{target.suffix}"
-        draft = self._drafts.setdefault(target, Path(os.path.realpath(target)).with_name(name))
-        with explain_write_errors(target), draft.open("wb") as stream:
-            yield stream
-            if target.exists():
-                # A power cut after the rename must not leave an empty file in place of a good one.
-                stream.flush()
-                os.fsync(stream.fileno())
-
-    def draft_of(self, target: Path) -> Path:
-        return self._drafts[target]
-
-    def commit(self) -> None:
-        for target, draft in self._drafts.items():
-            with explain_write_errors(target):
-                if target.exists():
-                    shutil.copymode(target, draft)
-                draft.replace(os.path.realpath(target))
-        self._drafts.clear()
-
-    def discard(self) -> None:
-        for draft in self._drafts.values():
-            if draft.exists():
-                draft.unlink()
-        self._drafts.clear()
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="graphhalf-") as name:
+            yield Path(name)
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write to the folder for temporary files ({error.strerror or error}). "
+            "Nothing was replaced. Free some space there, or set TMPDIR to another folder."
+        ) from error
 
 
-def write_text(path: Path, text: str) -> None:
-    with Staging() as staging:
-        with staging.open(path) as stream:
-            stream.write(text.encode(errors="backslashreplace"))
-        staging.commit()
+def files_under(folder: Path) -> Iterator[Path]:
+    """In order, through linked folders too, and without those that are hidden."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        is_new = (real := os.path.realpath(parent)) not in seen
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
+        yield from (Path(parent, n) for n in sorted(names) if is_new and not n.startswith("."))

@@ -12,6 +12,7 @@ from graphhalf.errors import MissingExtraError, gist
 
 _EXTRA_OF_PACKAGE = {
     "cv2": "opencv",
+    "h5py": "tensorflow",
     "keras": "tensorflow",
     "numkong": "fast",
     "onnx": "onnx",
@@ -19,6 +20,7 @@ _EXTRA_OF_PACKAGE = {
     "onnxruntime": "onnx",
     "tensorflow": "tensorflow",
     "tf2onnx": "onnx",
+    "tf_keras": "tf-keras",
 }
 
 

@@ -13,7 +13,10 @@ from graphhalf.support.files import explain_read_errors
 from graphhalf.support.optional import require
 from graphhalf.support.text import shape_text
 
-IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (
+    *(".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm"),
+    *(".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
+)
 
 
 class Preprocessing(NamedTuple):
@@ -37,13 +40,13 @@ def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocess
     with explain_read_errors(file):
         data = np.fromfile(file, np.uint8)
     mode = cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR
-    image = cv2.imdecode(data, mode) if data.size else None
+    image = cv2.imdecode(data, mode | cv2.IMREAD_ANYDEPTH) if data.size else None
     if image is None:
         raise InputError(f"{file} is not an image, .npy or .npz file. Remove it from --samples.")
 
     mean = tuple(steps.mean) * (3 if len(steps.mean) == 1 else 1) or (0, 0, 0)
     blob = cv2.dnn.blobFromImage(
-        image,
+        image if image.dtype == np.uint8 else image.astype(np.float32),
         1.0 if steps.scale is None else steps.scale,
         (width or image.shape[1], height or image.shape[0]),
         mean,

@@ -1,13 +1,12 @@
 """Finding the first layer at which two ways of running a model part."""
 
-import tempfile
 from collections.abc import Callable, Container, Sequence
-from pathlib import Path
 
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import MissingExtraError, RunError
 from graphhalf.precision.metrics import relative_error
 from graphhalf.runtimes.base import Runtime
+from graphhalf.support.files import scratch_folder
 from graphhalf.verification.comparison import in_layout_of
 
 _LASTING = 3  # 8-bit scales change a layer's value, and one of the next two puts them back
@@ -22,9 +21,9 @@ def first_difference(
     among: Container[str] | None = None,
 ) -> str | None:
     """None if the inner layers cannot be run, or all agree."""
-    with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
+    with scratch_folder() as scratch:
         try:
-            file, names = small.loading.with_inner_layers(small, Path(scratch))
+            file, names = small.loading.with_inner_layers(small, scratch)
             names = [name for name in names if among is None or name in among]
             got = runtime.run(file._replace(is_inner=True), feeds[:1], names).outputs
             wanted = expected(file, feeds[:1], list(got)).outputs

@@ -1,9 +1,12 @@
 """The inputs that both models are run on: the user's files, or seeded noise."""
 
+import hashlib
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from stat import S_ISDIR
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +17,8 @@ from graphhalf.errors import InputError, UsageError, did_you_mean, gist
 from graphhalf.precision.floats import Array
 from graphhalf.results import Input
 from graphhalf.support import limits
-from graphhalf.support.files import explain_read_errors
-from graphhalf.support.text import listed, shape_text
+from graphhalf.support.files import StrPath, explain_read_errors, files_under
+from graphhalf.support.text import counted, listed, shape_text
 from graphhalf.verification.images import IMAGE_SUFFIXES, Preprocessing, read_image
 
 _RANDOM_FEEDS = 4
@@ -36,7 +39,7 @@ def read_feeds(files: Sequence[Path], original: Reference, steps: Preprocessing)
     feeds: list[Feed] = []
     for file in files:
         if file.suffix.lower() == ".npz":
-            feeds.append(_named_feed(file, original))
+            feeds += _named_feeds(file, original)
             continue
         main, flags = _main_input(file, inputs)
         if file.suffix.lower() == ".npy":
@@ -49,22 +52,49 @@ def read_feeds(files: Sequence[Path], original: Reference, steps: Preprocessing)
     return feeds
 
 
-def sample_files(path: Path) -> list[Path]:
-    suffixes = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES)
-    with explain_read_errors(path):
-        if not path.is_dir():
-            path.stat()
-            files = [path]
-        else:
-            files = sorted(
-                file
-                for file in path.rglob("*")
-                if file.suffix.lower() in suffixes and file.is_file()
-                if not any(part.startswith(".") for part in file.relative_to(path).parts)
+class SampleFiles(NamedTuple):
+    files: list[Path]
+    warnings: list[str]
+
+
+def find_samples(paths: Iterable[StrPath]) -> SampleFiles:
+    suffixes, found = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES), SampleFiles([], [])
+    for path in map(Path, paths):
+        with explain_read_errors(path):
+            if not S_ISDIR(path.stat().st_mode):
+                found.files.append(path)
+                continue
+            held = sorted(files_under(path))
+            files = {file for file in held if file.suffix.lower() in suffixes and file.is_file()}
+        if not files:
+            raise InputError(
+                f"{path} holds no images, .npy or .npz files. Name a folder that does."
             )
-    if not files:
-        raise InputError(f"{path} holds no images, .npy or .npz files. Name a folder that does.")
-    return files
+        found.files.extend(sorted(files))
+        if skipped := [str(file.relative_to(path)) for file in held if file not in files]:
+            found.warnings.append(f"In {path}, these are skipped as no samples: {listed(skipped)}.")
+    return found
+
+
+def distinct(feeds: Sequence[Feed], fewest: int) -> tuple[list[Feed], list[str]]:
+    """Each sample once, and warnings for what makes them weak evidence."""
+    by_content = {}
+    for feed in feeds:
+        parts = [(name, x.shape, hashlib.sha256(x.tobytes()).digest()) for name, x in feed.items()]
+        by_content[frozenset(parts)] = feed
+    kept, warnings = list(by_content.values()), []
+    if copies := len(feeds) - len(kept):
+        warnings.append(f"{copies} of the {len(feeds)} samples repeat others, and count once.")
+    if len(kept) < fewest:
+        warnings.append(
+            f"{counted(len(kept), 'sample')} are too few to trust. Give {fewest} or more."
+        )
+    arrays = ([x for x in feed.values() if x.size > 1] for feed in kept)
+    if flat := sum(bool(each) and all((x == x.flat[0]).all() for x in each) for each in arrays):
+        warnings.append(
+            f"{flat} of the samples are constant, which tests little. Give real inputs."
+        )
+    return kept, warnings
 
 
 def _random(tensor: Input, rng: np.random.Generator) -> Array:
@@ -124,7 +154,7 @@ def _load(file: Path) -> dict[str, Array]:
     return arrays
 
 
-def _named_feed(file: Path, original: Reference) -> Feed:
+def _named_feeds(file: Path, original: Reference) -> list[Feed]:
     inputs = original.signature.inputs
     arrays, by_name = _load(file), {tensor.name: tensor for tensor in inputs}
     if len(arrays) == len(inputs) == 1 and arrays.keys() <= {"", "arr_0"}:
@@ -141,7 +171,25 @@ def _named_feed(file: Path, original: Reference) -> Feed:
         if not _is_flag(by_name[name]):
             raise InputError(f"{file} has no value for the input {name}. Add it, or see --inputs.")
         arrays[name] = np.array(False)
-    return {name: _fitted(file, arrays[name], tensor) for name, tensor in by_name.items()}
+    batches = {
+        name: _split_batch(file, arrays[name], tensor)
+        for name, tensor in by_name.items()
+        if _is_batch(arrays[name], tensor)
+    }
+    if len({len(batch) for batch in batches.values()}) != 1:
+        batches = {}
+    rows = [dict(zip(batches, row, strict=True)) for row in zip(*batches.values(), strict=True)]
+    return [
+        {name: _fitted(file, row.get(name, arrays[name]), x) for name, x in by_name.items()}
+        for row in rows or [{}]
+    ]
+
+
+def _is_batch(value: Array, tensor: Input) -> bool:
+    """A lone axis is more often a waveform than a batch."""
+    if tensor.shape is None:
+        return value.ndim in (2, 4) and bool(value.size)
+    return value.ndim >= max(2, len(tensor.shape)) and bool(value.size)
 
 
 def _split_batch(file: Path, batch: Array, tensor: Input) -> list[Array]:

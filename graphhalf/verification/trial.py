@@ -1,9 +1,7 @@
 """One original and one set of inputs, against which shrunk models are tried in each runtime."""
 
-import tempfile
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -16,12 +14,11 @@ from graphhalf.results import OutputCheck, RuntimeCheck, Verification
 from graphhalf.runtimes.base import ModelRefused, Runtime
 from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support import optional
+from graphhalf.support.files import scratch_folder
 from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.text import listed
 from graphhalf.verification import comparison
 from graphhalf.verification.layers import first_difference
-
-_RANDOM = "Random input is weak evidence, either way. Give real inputs with --samples."
 
 
 class _Skipped(Exception):
@@ -41,6 +38,8 @@ class Trial:
     original: Reference
     feeds: Sequence[Feed]
     is_random: bool
+    warnings: Sequence[str]
+    """About the feeds."""
     tolerance: float
     runtimes: Sequence[Runtime]
     """Those to try the shrunk model in."""
@@ -49,7 +48,7 @@ class Trial:
     _runs: dict[Runtime | None, Run | RunError] = field(default_factory=dict, init=False)
 
     def judge(self, small: ModelFile, progress: Progress) -> Verification:
-        checks, warnings = [], [*self.original.warnings, *[_RANDOM] * self.is_random]
+        checks, warnings = [], [*self.original.warnings, *self.warnings]
         for runtime in tracked(self.runtimes, "Verifying", progress):
             try:
                 if missing := _not_installed(runtime.name, runtime.package):
@@ -187,9 +186,9 @@ class Trial:
             if opencv is None:
                 run = original.run(self.feeds)
             else:
-                with tempfile.TemporaryDirectory(prefix="graphhalf-") as scratch:
+                with scratch_folder() as scratch:
                     outputs = original.opencv_outputs or original.signature.outputs
-                    run = opencv.run(original.file(Path(scratch)), self.feeds, outputs)
+                    run = opencv.run(original.file(scratch), self.feeds, outputs)
         except RunError as error:
             raise RunError(f"{name} cannot run the original: {error}") from error
         for output, values in run.outputs.items():

@@ -43,7 +43,7 @@ def test_a_dry_run_reports_the_same_and_writes_nothing(cli, source, tmp_path):
     assert dry == real | {"dry_run": True}
     assert list(real) == [
         *("input", "output", "dtype", "dry_run", "bytes_before", "bytes_after"),
-        *("variables", "warnings"),
+        *("variables", "warnings", "version"),
     ]
     assert real["variables"][-1] == {
         "name": "x",

@@ -117,7 +117,7 @@ DAMAGE = {
     "outside the data files": index_of(record(shard_id=1)),
     "ends before w does": index_of(record(offset=9)),
     "slice of w lies outside": index_of(*sliced((1, 2))),
-    "do not add up": index_of(*sliced((0, 1))),
+    "add up to more": index_of(*sliced((0, 2), (1, 1))),
     "not those that it lists": index_of(*sliced((0, 1), (1, 1))[1:]),
     "but not that tensor": index_of(record(b"\0w\0\1")),
     "not a string": index_of(record(b"_CHECKPOINTABLE_OBJECT_GRAPH")),

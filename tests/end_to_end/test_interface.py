@@ -15,7 +15,7 @@ from tests.conftest import DIGIT_IMAGES, DIGITS, ROOT, TESTDATA
 FUNCTIONS = {
     "as_data": "result",
     "convert_checkpoint": (
-        "input output dtype source_dtype keep drop_optimizer per_tensor dry_run progress"
+        "input output dtype source_dtype keep drop_optimizer per_tensor dry_run progress overwrite"
     ),
     "inspect": "model signature outputs",
     "list_variables": "path",
@@ -54,13 +54,13 @@ FLAGS = {
     "inspect": "tensor signature outputs json quiet help",
     "checkpoint": (
         "input output dtype keep drop-optimizer per-tensor model_dir checkpoint_path output_dir "
-        "target_dtype source_dtype dry-run json quiet help"
+        "target_dtype source_dtype overwrite dry-run json quiet help"
     ),
 }
 KEYS = {
     "shrink": (
         "input input_format output written dtype bytes_before bytes_after weights further_savings "
-        "text_graph opencv_line notes warnings budget verification opencv_releases"
+        "text_graph opencv_line notes warnings budget verification opencv_releases version"
     ),
     "shrink.weights": (
         "name shape ops storage reason detail bytes_before bytes_after min max rounding_error"
@@ -68,20 +68,22 @@ KEYS = {
     "shrink.further_savings": "ops bytes",
     "shrink.budget": "max_error chosen curve",
     "shrink.budget.curve": "bytes error",
-    "verify": "passed tolerance samples random_input runtimes blame warnings first_wrong_layer",
+    "verify": (
+        "passed tolerance samples random_input runtimes blame warnings first_wrong_layer version"
+    ),
     "verify.runtimes": "runtime status version reference outputs problem",
     "verify.runtimes.outputs": "name passed relative_error max_abs_error top1_agreement problem",
     "inspect": (
         "input input_format bytes nodes inputs outputs ops bytes_by_part weights sizes "
-        "sizes_with_ops_all opencv_missing_ops opencv_releases opencv_notes"
+        "sizes_with_ops_all opencv_missing_ops opencv_releases opencv_notes version"
     ),
     "inspect.inputs": "name dtype shape",
     "inspect.weights": "name shape bytes ops min max float16_risk",
     "inspect.sizes": "float32 float16 bfloat16 uint8",
-    "tensor": "name dtype shape values",
-    "listing": "input input_format variables",
+    "tensor": "name dtype shape values version",
+    "listing": "input input_format variables version",
     "listing.variables": "name dtype shape bytes role slices label",
-    "checkpoint": "input output dtype dry_run bytes_before bytes_after variables warnings",
+    "checkpoint": "input output dtype dry_run bytes_before bytes_after variables warnings version",
     "checkpoint.variables": (
         "name label shape role source_dtype storage reason detail bytes_before bytes_after"
     ),

@@ -29,3 +29,9 @@ def test_tensorflow_1_models_freeze_shrink_and_verify(real_models, tmp_path, pat
 def test_a_stateful_model_is_refused(real_models, tmp_path):
     with pytest.raises(InputError, match="keeps state"):
         shrink(real_models / "saved_models" / "dtln_lstm_tf2_2shards", tmp_path / "small.pb")
+
+
+def test_the_example_of_tensorflow_serving(real_models, tmp_path):
+    source = real_models / "saved_models" / "serving_half_plus_two"
+    options = ShrinkOptions(verify=True, input_shapes={"x": (2, 1)})
+    assert shrink(source, tmp_path / "small.pb", options).verification.passed

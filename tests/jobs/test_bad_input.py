@@ -130,7 +130,8 @@ def test_the_input_is_never_overwritten(cli, tmp_path, flag, link):
     source.write_bytes(MODEL)
     if link:
         link(source, target := tmp_path / "alias.pb")
-    outcome = cli("--input", source, "--output", tmp_path / "small.pb", flag, target)
+    written = {"--output": tmp_path / "small.pb", flag: target}
+    outcome = cli("--input", source, *(word for pair in written.items() for word in pair))
     assert outcome.code == 2 and "same file as --input" in outcome.err
     assert source.read_bytes() == MODEL
 

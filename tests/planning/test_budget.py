@@ -141,6 +141,14 @@ def test_a_plan_of_version_1_still_gives_the_same_weights(tmp_path):
     np.testing.assert_array_equal(got, expected)
 
 
+def test_a_plan_of_version_2_still_brings_its_options(tmp_path):
+    result = shrink(
+        DIGITS, tmp_path / "again.pb", ShrinkOptions(plan=TESTDATA / "released" / "plan_v2.json")
+    )
+    assert result.text_graph is None and "uint8" in {weight.storage for weight in result.weights}
+    assert error(run_opencv(DIGITS, IMAGES), run_opencv(result.output, IMAGES)) < 0.02
+
+
 def test_a_released_graph_still_widens(tmp_path):
     released = TESTDATA / "released" / "digits_v1.pb"
     shrink(released, tmp_path / "wide.pb", ShrinkOptions(dtype="float32"))

@@ -36,9 +36,10 @@ def test_bfloat16_rounds_as_tensorflow_does():
 @pytest.mark.parametrize(
     ("values", "dtype", "kind"),
     [
-        ([1, 65519], "float16", None),
+        ([1.5, 65519], "float16", None),
+        ([1, 2049], "float16", "inexact"),
         ([1, -65520], "float16", "overflow"),
-        ([1, 105288], "bfloat16", None),
+        ([1.5, 105288], "bfloat16", None),
         ([3.4e38], "bfloat16", "overflow"),
         ([1e-9] * 100, "float16", "underflow"),
         ([1e-9] * 100, "bfloat16", None),

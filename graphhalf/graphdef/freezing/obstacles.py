@@ -6,10 +6,15 @@ from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.support.optional import require
 
+_ASSIGNMENT = (
+    r".*Assign.*|(Resource)?(Scatter(Nd)?(Add|Sub|Mul|Div|Min|Max|Update)|CountUpTo)"
+    r"|(Resource)?(Sparse)?Apply[A-Z].*"
+)
 _OBSTACLES = {
-    r"(Assign|(Resource)?Scatter(Add|Sub|Update)|ResourceScatter|(Resource)?Apply[A-Z]).*": (
+    _ASSIGNMENT: (
         "keeps state: it assigns to its variables as it runs, and a frozen graph has none",
-        "Export it for inference, with any state as inputs and outputs.",
+        "If only training does so, fix its flag with --set-input. Else export it for inference, "
+        "with any state as inputs and outputs.",
     ),
     r".*(HashTable|LookupTable).*": (
         "uses a lookup table, which a frozen graph cannot fill",
@@ -20,6 +25,11 @@ _OBSTACLES = {
         "Rewrite that step with TensorFlow's ops.",
     ),
 }
+
+
+def keeps_state(graph: Graph) -> bool:
+    present = {node.op for scope in graph.scopes.values() for node in scope.node_list}
+    return any(re.fullmatch(_ASSIGNMENT, op) for op in present - graph.scopes.keys())
 
 
 def check_freezable(graph: Graph) -> None:

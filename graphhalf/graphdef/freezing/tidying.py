@@ -12,13 +12,16 @@ from graphhalf.graphdef.reference import Unfrozen
 from graphhalf.graphdef.rewrites.channel_vectors import flatten_channel_vectors
 from graphhalf.graphdef.rewrites.constants import fold_constants
 from graphhalf.graphdef.rewrites.copies import bypass_copies
+from graphhalf.graphdef.rewrites.grouped_biases import add_after_grouped_convolutions
 from graphhalf.graphdef.rewrites.known_shapes import fold_shapes
 from graphhalf.graphdef.rewrites.names import drop_call_prefixes, name_last_layers
 from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
 from graphhalf.graphdef.rewrites.pruning import prune, pruned
 from graphhalf.graphdef.rewrites.value_lists import spell_out_lists
 from graphhalf.graphdef.scopes import node_name, remove_attrs
-from graphhalf.graphdef.signature import resolve_signature
+from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.signature import plain_name, resolve_signature
+from graphhalf.graphdef.storage.widening import drop_mixed_precision
 
 _MOST_ROUNDS = 8
 
@@ -26,7 +29,10 @@ _MOST_ROUNDS = 8
 def finish_freezing(graph: Graph, unfrozen: Unfrozen, named: NamedEnds) -> tuple[Graph, Unfrozen]:
     ends = replace(named, outputs=named.outputs or unfrozen.outputs)
     signature = resolve_signature(graph.main, ends)
-    if values := checked_values(graph.main, named.values):
+    settings = {
+        name: x for name, x in named.values.items() if plain_name(name) not in unfrozen.fixed
+    }
+    if values := checked_values(graph.main, settings):
         graph = for_inference(graph, values, signature.outputs)
         signature = resolve_signature(graph.main, replace(ends, outputs=signature.outputs))
         call = unfrozen.call
@@ -38,6 +44,7 @@ def finish_freezing(graph: Graph, unfrozen: Unfrozen, named: NamedEnds) -> tuple
 def _tidy(graph: Graph, signature: Signature) -> Graph:
     ends = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
     graph = inline_calls(pruned(graph, ends, signature.inputs), ends)
+    drop_mixed_precision(graph)
     _simplify(graph, ends)
     # Grappler also reorders arithmetic into forms that OpenCV misreads, so it is a last resort.
     if {node.op for node in graph.proto.node} - importer.LAYERS - importer.STEPPED_OVER:
@@ -45,6 +52,7 @@ def _tidy(graph: Graph, signature: Signature) -> Graph:
         _simplify(graph, ends)
 
     flatten_channel_vectors(graph, static_shapes(graph))
+    add_after_grouped_convolutions(graph, Shapes(graph.main))
     spell_out_lists(graph)
     prune(graph, ends)
     name_last_layers(graph, ends)

@@ -1,5 +1,6 @@
 """What the user said of how the result will be loaded."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,8 @@ class Deployment:
     """Nodes whose values must not change, besides those that nothing reads."""
     is_frozen_here: bool = False
     """A user's own graph keeps the shape that it has."""
+    keep: Sequence[str] = ()
+    """Globs for the Consts that must not change, not even by taking a kernel's scales."""
 
     def reads(self, name: str) -> bool:
         return bool(self.own_text_graph and self.own_text_graph.net.is_read(name))

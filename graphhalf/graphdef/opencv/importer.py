@@ -47,7 +47,7 @@ def _outside_training_branches(scope: Scope) -> set[str]:
 
 def barred_storage(scope: Scope, uses: Sequence[Use], loads_alone: bool) -> dict[Codec, str]:
     """Storage that would upset one of the patterns that OpenCV simplifies."""
-    for node, position, _ in uses:
+    for node, position, _, _ in uses:
         is_pattern = loads_alone and node.op == "Conv2DBackpropInput"
         if is_pattern and not scope.constant(scope.origin(node, 0)):
             return {UINT8: "OpenCV needs a Const here to work out the output's size"}

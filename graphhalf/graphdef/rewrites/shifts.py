@@ -8,6 +8,7 @@ import numpy as np
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.editing import Operand, add_op, become
 from graphhalf.graphdef.rewrites import each_node
+from graphhalf.graphdef.rewrites.grouped_biases import is_grouped
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope
 from graphhalf.graphdef.shapes import Shapes
@@ -38,7 +39,7 @@ def add_vectors_as_biases(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     is_scale = source.op == "Mul" and any(
         shapes.is_constant(each) and shapes.of(each) == shape[-1:] for each in source.input[:2]
     )
-    op = "BiasAdd" if is_own and source.op in _LAYERS else "Add"
+    op = "BiasAdd" if is_own and source.op in _LAYERS and not is_grouped(shapes, source) else "Add"
     if op == "Add" and not (is_own and is_scale):
         x = add_op(scope, node, "Mul", x, np.ones(np.array(shape[-1:])))
     elif (node.op, node.input[0]) == (op, x):

@@ -26,6 +26,7 @@ from graphhalf.graphdef.wire import Payload
 from graphhalf.precision.codecs import UINT8, Rounding
 from graphhalf.precision.floats import Array
 from graphhalf.precision.grid import Grid
+from graphhalf.support.globs import matches
 
 
 class _Scales(NamedTuple):
@@ -97,6 +98,8 @@ class DequantizeForm:
         if len(used.layouts) == 1 and not any(map(scope.returned_as, (name, *used.aliases))):
             fold = find_fold(scope, uses, channels, outputs)
             muls = scale_sites.find_mul_sites(scope, uses, channels, outputs)
+        if any(self._is_kept(scope, vector) for vector in scaling.changed_vectors(fold)):
+            fold = None
 
         if (own := self._deployment.own_text_graph) and self._deployment.reads(used.name):
             net_uses = self._net_walker.uses(own.net, name)
@@ -108,6 +111,12 @@ class DequantizeForm:
             return _Scales(fold or muls)
         is_seen = scope.function is None and scale_sites.reaches_opencv_as_stored(uses)
         return _Scales(None if is_seen else MulOnKernel())
+
+    def _is_kept(self, scope: Scope, name: str) -> bool:
+        names = [scope.qualified(name)]
+        while (edge := scope.only_reader(name)) and edge.node.op == "Identity":
+            names.append(name := edge.node.name)
+        return any(matches(each, self._deployment.keep) for each in names)
 
     @cached_property
     def _evaluator(self) -> ConstantEvaluator:

@@ -56,7 +56,9 @@ def _levels_of(node: NodeDef, evaluator: ConstantEvaluator) -> tuple[np.float32,
     bits = attr(node, "num_bits", "i", 8)
     if not (2 <= bits <= 8 and 1e-30 < high - low < 1e30):
         return None
-    steps = 2**bits - 1 - attr(node, "narrow_range", "b", False)
-    step = np.float32(high - low) / np.float32(steps)
-    lowest = -math.floor(min(max(-low / float(step), 0), steps) + 0.5)
+    first, last = int(attr(node, "narrow_range", "b", False)), 2**bits - 1
+    # In float32, as TensorFlow does it: a range such as -6 to 6 is a tie.
+    step = (np.float32(high) - np.float32(low)) / np.float32(last - first)
+    zero = np.clip(np.float32(first) - np.float32(low) / step, first, last)
+    lowest = first - math.floor(float(zero) + 0.5)
     return step, lowest, lowest + 255

@@ -15,12 +15,10 @@ from graphhalf.graphdef.storage.draft import node_bytes
 from graphhalf.graphdef.storage.placement import IntoBatchNorm, IntoFactor, Placement
 from graphhalf.graphdef.tensors import Constant, store
 from graphhalf.graphdef.walker import Walker
-from graphhalf.graphdef.weights import SCALES_SUFFIX, UsedConstant
+from graphhalf.graphdef.weights import NORMALIZED_SUFFIX, SCALES_SUFFIX, UsedConstant
 from graphhalf.precision.codecs import FLOAT16
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.precision.guard import in_chunks
-
-NORMALIZED_SUFFIX = "/normalized"
 
 
 def changed_vectors(placement: Placement | None) -> tuple[str, ...]:

@@ -11,16 +11,16 @@ import numpy as np
 
 from graphhalf.core.weight import Weight
 from graphhalf.errors import InputError
+from graphhalf.graphdef import ops
 from graphhalf.graphdef.editing import make_constant
 from graphhalf.graphdef.folding import dequantized, is_plain_dequantize
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.rewrites.pruning import remove_unused_functions
 from graphhalf.graphdef.schema import DT_BFLOAT16, DT_FLOAT, DT_HALF, NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, control_inputs, node_name, remove_attrs
-from graphhalf.graphdef.storage.scaling import NORMALIZED_SUFFIX
 from graphhalf.graphdef.tensors import Constant, store
 from graphhalf.graphdef.walker import Walker
-from graphhalf.graphdef.weights import SCALES_SUFFIX
+from graphhalf.graphdef.weights import NORMALIZED_SUFFIX, are_scales
 from graphhalf.graphdef.wire import Payload
 from graphhalf.precision.codecs import HALVES, UINT8, Codec
 from graphhalf.precision.floats import Floats
@@ -62,6 +62,7 @@ def find_narrow_weights(graph: Graph) -> Iterator[NarrowWeight]:
             layout=KernelLayout(stored.shape),
             stored_bytes=stored.stored_bytes,
             stored_as=codec,
+            aliases=tuple(_copies_of(scope, name)),
             barred={codec: _THROUGHOUT} if throughout and not decoder else {},
             scope=scope,
             stored=stored,
@@ -77,6 +78,15 @@ def find_narrow_weights(graph: Graph) -> Iterator[NarrowWeight]:
                 whole = _with_scales(scope, node).name
                 if _is_decodable(scope, node):
                     yield weight(whole.removesuffix(NORMALIZED_SUFFIX), stored, UINT8, whole)
+
+
+def _copies_of(scope: Scope, name: str) -> list[str]:
+    """The nodes that were its Identity nodes before it was shrunk."""
+    names = [name]
+    for each in names:  # grows as it goes
+        readers = (edge.node for edge in scope.readers(each) if edge.node.name not in names)
+        names += [n.name for n in readers if n.op == "Identity" or _is_widening_cast(n)]
+    return names[1:]
 
 
 def undecodable_warnings(graph: Graph) -> list[str]:
@@ -115,6 +125,17 @@ def widen(graph: Graph, weights: Sequence[NarrowWeight]) -> list[str]:
 def widened(graph: Graph) -> Graph:
     widen(twin := graph.copy(), list(find_narrow_weights(graph)))
     return twin
+
+
+def drop_mixed_precision(graph: Graph) -> None:
+    """Such a model casts float32 weights and inputs down to compute, which OpenCV cannot do."""
+    nodes = [node for scope in graph.scopes.values() for node in scope.node_list]
+    in_16_bits = {node.op for node in nodes if _mentions_half(node)}
+    if in_16_bits & ops.KERNEL_POSITIONS.keys() and "Placeholder" not in in_16_bits:
+        for scope in graph.scopes.values():
+            for constant in [each for each in scope.constants() if each.dtype in HALVES]:
+                make_constant(scope, constant.node, constant.values())
+        _retype(graph)
 
 
 def _computes_in_16_bits(graph: Graph) -> bool:
@@ -173,7 +194,7 @@ def _make_identity(scope: Scope, node: NodeDef) -> None:
 def _with_scales(scope: Scope, dequantize: NodeDef) -> NodeDef:
     """The Mul that puts a kernel's per-channel scales back, if it has one."""
     edge = scope.only_reader(dequantize.name)
-    is_scaled = edge and edge.node.op == "Mul" and SCALES_SUFFIX in edge.node.input[-1]
+    is_scaled = edge and edge.node.op == "Mul" and are_scales(scope, node_name(edge.node.input[-1]))
     return edge.node if edge and is_scaled else dequantize
 
 

@@ -12,6 +12,7 @@ from tests.graphs import v1
 
 pick = random.choice
 _REDUCTIONS = [tf.reduce_mean, tf.reduce_sum, tf.reduce_max]
+_POOLINGS = [tf.nn.max_pool2d, tf.nn.avg_pool2d]
 _RESIZES = [v1.image.resize_bilinear, v1.image.resize_nearest_neighbor]
 
 
@@ -118,6 +119,10 @@ def padded(x, mode="CONSTANT"):
 
 def reduced(x, axes, keepdims, function=None):
     return (function or pick(_REDUCTIONS))(x, axes, keepdims)
+
+
+def pooled(x, function, mode):
+    return function(x, pick([2, 3]), pick([1, 2, 3]), mode)
 
 
 def with_a_constant(x, function, is_vector):
@@ -231,8 +236,7 @@ ON_RANK = {
         "transposed to known sizes": lambda x: transposed(x, computed=False),
         "batch norm": batch_norm,
         "conv and batch norm": lambda x: batch_norm(biased(conv(x))),
-        "max pool": lambda x: tf.nn.max_pool2d(x, pick([2, 3]), pick([1, 2, 3]), padding()),
-        "average pool": lambda x: tf.nn.avg_pool2d(x, pick([2, 3]), pick([1, 2, 3]), padding()),
+        **in_each_way(pooled, function=_POOLINGS, mode=["SAME", "VALID"]),
         **in_each_way(resized, function=_RESIZES, half_pixel_centers=[False, True]),
         "bilinear to any size": lambda x: resized(x, _RESIZES[0]),
         "nearest to any size": lambda x: resized(x, _RESIZES[1]),

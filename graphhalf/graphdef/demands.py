@@ -1,0 +1,70 @@
+"""The uses of a Const that a small error in one value can upset."""
+
+from collections.abc import Iterator, Sequence
+
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, attr
+from graphhalf.graphdef.walker import Use, Walker
+from graphhalf.precision.guard import Demand
+from graphhalf.support.tensorflow_types import dtype_name
+
+_DIVISIONS = ops.op_set("Div DivNoNan RealDiv TruncateDiv Xdivy")
+_RELATIVE = {
+    **{(op, 1): "is divided by" for op in _DIVISIONS},
+    **{(op, 0): "is divided by" for op in ("Inv", "Reciprocal")},
+    **{(op, 0): "goes into a root" for op in ("Pow", "Rsqrt", "Sqrt")},
+    **dict.fromkeys([("Log", 0), ("Xlogy", 1)], "goes into a logarithm"),
+    **{(op, 4): "is a variance" for op in ops.BATCH_NORMS},
+    ("BatchNormWithGlobalNormalization", 2): "is a variance",
+}
+_COMPARISONS = ops.op_set("""
+    ApproximateEqual Equal Greater GreaterEqual Less LessEqual LowerBound NotEqual UpperBound
+""")
+_ROUNDINGS = ops.op_set("Ceil Floor FloorDiv FloorMod Mod Rint Round")
+_PASSING_ON = ops.op_set("Abs Cast Neg Square")
+_WITH_A_SCALAR = ops.op_set("Add AddV2 Maximum Minimum Mul Sub")
+
+
+def demands_on(walker: Walker, uses: Sequence[Use]) -> Iterator[Demand]:
+    """A looked-up value is followed too, as it is through arithmetic with one number."""
+    waiting, seen = list(uses), set()
+    for node, position, _, scope in waiting:  # grows as it goes
+        if (key := (scope.name, node.name, position)) in seen:
+            continue
+        seen.add(key)
+        if node.op in _COMPARISONS:
+            yield Demand("is compared", None)
+        elif node.op in _ROUNDINGS or _makes_integers(node):
+            yield Demand("becomes integers", None)
+        elif use := _RELATIVE.get((node.op, position)):
+            source = scope.origin(node, position)
+            if source is None or source.op not in ("Rsqrt", "Sqrt"):  # which has had its say
+                yield Demand(use, _offset(scope, node, position))
+        elif (
+            (node.op in ops.LOOKUPS and position == 0)
+            or (node.op in ("Select", "SelectV2") and position > 0)
+            or node.op in _PASSING_ON
+            or (node.op in _WITH_A_SCALAR and _scalar(scope, node, 1 - position) is not None)
+        ):
+            waiting += walker.uses(scope, node.name)
+
+
+def _makes_integers(node: NodeDef) -> bool:
+    return node.op == "Cast" and "float" not in dtype_name(attr(node, "DstT", "type", 0))
+
+
+def _offset(scope: Scope, node: NodeDef, position: int) -> float:
+    """The epsilon that is added just before."""
+    if "epsilon" in node.attr:
+        return float(node.attr["epsilon"].f)
+    source = scope.origin(node, position)
+    if source is None or source.op not in ("Add", "AddV2"):
+        return 0.0
+    return _scalar(scope, source, 0) or _scalar(scope, source, 1) or 0.0
+
+
+def _scalar(scope: Scope, node: NodeDef, position: int) -> float | None:
+    constant = scope.constant(scope.origin(node, position)) if position >= 0 else None
+    is_scalar = constant is not None and constant.count == 1 and constant.dtype == "float32"
+    return float(constant.values().item()) if constant and is_scalar else None

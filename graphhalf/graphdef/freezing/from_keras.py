@@ -1,0 +1,66 @@
+"""Freezing a Keras model."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphhalf.core.running import Feed
+from graphhalf.errors import InputError, reraised_as
+from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, rename_nodes
+from graphhalf.graphdef.freezing.keras_files import REMEDY, load_model
+from graphhalf.graphdef.freezing.obstacles import check_freezable
+from graphhalf.graphdef.freezing.source import Source, valid_name
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.reference import Unfrozen
+from graphhalf.graphdef.rewrites.names import grant_free_names
+from graphhalf.precision.floats import Array
+from graphhalf.support import private_tensorflow
+from graphhalf.support.optional import require
+
+
+def freeze_keras(path: Path, prefers_keras_3: bool) -> Source:
+    tf, model = require("tensorflow"), load_model(path, prefers_keras_3)
+    if not getattr(model, "inputs", None):
+        raise InputError(f"{path} does not record the model's inputs. {REMEDY}")
+
+    inputs = [valid_name(tensor.name) for tensor in model.inputs]
+
+    def forward(*values: Any) -> Any:
+        nested = tf.nest.pack_sequence_as(model.input, values) if len(values) > 1 else values[0]
+        return model(nested, training=False)
+
+    with reraised_as(InputError, f"{path}: it cannot be frozen: {{}}. {REMEDY}"):
+        specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in model.inputs]
+        traced = tf.function(forward).get_concrete_function(*specs)
+        check_freezable(from_tensorflow(str(path), traced.graph.as_graph_def()))
+        frozen = private_tensorflow.variables_to_constants(traced)
+    structure = traced.structured_outputs
+    keys = sorted(structure) if isinstance(structure, dict) else getattr(model, "output_names", [])
+    if len(set(keys)) != len(frozen.outputs):
+        keys = [f"output_{index}" for index in range(len(frozen.outputs))]
+    outputs = [valid_name(key) for key in keys]
+
+    def call(feed: Feed) -> Mapping[str, Array]:
+        values = [tf.cast(feed[name], spec.dtype) for name, spec in zip(inputs, specs, strict=True)]
+        return dict(zip(outputs, map(np.asarray, tf.nest.flatten(forward(*values))), strict=True))
+
+    graph = from_tensorflow(str(path), frozen.graph.as_graph_def())
+    _name_after_variables(graph, traced, model.variables)
+    fed, fetched = ([tensor.name for tensor in ends] for ends in (frozen.inputs, frozen.outputs))
+    rename_nodes(
+        graph, dict(zip(inputs, fed, strict=True)), dict(zip(outputs, fetched, strict=True))
+    )
+    return graph, Unfrozen(tuple(outputs), call)
+
+
+def _name_after_variables(graph: Graph, traced: Any, variables: Sequence[Any]) -> None:
+    """A frozen variable has the name of the op that first read it, which tells a user little."""
+    paths = {id(each.handle): valid_name(getattr(each, "path", each.name)) for each in variables}
+    wishes = (
+        (placeholder.op.name, path)
+        for handle, placeholder in traced.graph.captures
+        if (path := paths.get(id(handle)))
+    )
+    grant_free_names(graph, wishes)

@@ -1,0 +1,232 @@
+"""Freezing a SavedModel or a checkpoint, in a session that holds only what the outputs need.
+
+That serves for TensorFlow 1 and 2, and revives no optimizer, which can fail. A check loads the
+model a second time, with TensorFlow's own loader, so that it shares no mistake with this one.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf import text_format
+
+from graphhalf.checkpoint.catalog import read_catalog
+from graphhalf.checkpoint.locating import find_prefix, meta_file
+from graphhalf.checkpoint.reading import Reader
+from graphhalf.core.running import Feed
+from graphhalf.core.signature import NamedEnds
+from graphhalf.errors import InputError, UsageError, did_you_mean, reraised_as
+from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, rename_nodes, to_tensorflow
+from graphhalf.graphdef.freezing.obstacles import check_freezable, keeps_state
+from graphhalf.graphdef.freezing.source import Source, valid_name
+from graphhalf.graphdef.inference import checked_values, default_flags, for_inference
+from graphhalf.graphdef.reference import Unfrozen
+from graphhalf.graphdef.rewrites.pruning import pruned
+from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
+from graphhalf.graphdef.signature import checked_names, resolve_signature
+from graphhalf.precision.floats import Array
+from graphhalf.runtimes.tensorflow import tensor_name
+from graphhalf.support import private_tensorflow
+from graphhalf.support.files import decode_text, scratch_folder
+from graphhalf.support.optional import require
+from graphhalf.support.text import listed
+
+_INIT_SIGNATURE, _INIT_COLLECTIONS = (
+    "__saved_model_init_op",
+    ("saved_model_main_op", "legacy_init_op"),
+)
+
+
+class _Step(NamedTuple):
+    """An op that loading runs, and the file names that it is fed."""
+
+    op: str
+    feed: Mapping[str, bytes | str]
+
+
+class _Saved(NamedTuple):
+    meta: Any
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+    """Both lead from the name that a user knows to the tensor."""
+    steps: Sequence[_Step]
+    load: Callable[[Any], object]
+    """TensorFlow's own way of loading it into a session."""
+
+
+def freeze_saved_model(path: Path, key: str | None) -> Source:
+    folder = path if path.is_dir() else path.parent
+    files = (path, folder / "saved_model.pb", folder / "saved_model.pbtxt")
+    file = next(filter(Path.is_file, files))
+    meta = _serving_graph(file, _parsed(file, private_tensorflow.new_saved_model()).meta_graphs)
+    inputs, outputs = _signature(path, meta, key)
+    reader = Reader(read_catalog(find_prefix(folder))) if meta.saver_def.restore_op_name else None
+    steps = [_restoring(meta, reader)] if reader else []
+
+    def load(session: Any) -> None:
+        tags, loader = meta.meta_info_def.tags, require("tensorflow").compat.v1.saved_model
+        with scratch_folder() as scratch:
+            plain = folder.absolute()
+            if reader and not reader.tensorflow_prefix.startswith(str(plain)):  # a path like run[1]
+                (plain := scratch / "model").symlink_to(folder.absolute())
+            loader.load(session, list(tags), str(plain), clear_devices=True)
+
+    saved = _Saved(meta, inputs, outputs, [*steps, *_initialising(meta, folder)], load)
+    source = _frozen(path, saved, {})
+    rename_nodes(source[0], inputs, outputs)
+    return source
+
+
+def freeze_checkpoint(path: Path, ends: NamedEnds) -> Source:
+    prefix = find_prefix(path)
+    file = path if path.suffix == ".meta" else meta_file(prefix)
+    if not file.is_file():
+        raise InputError(
+            f"{path} is a checkpoint with no graph: {file.name} is missing. Export a SavedModel, "
+            "or convert the checkpoint itself with `graphhalf checkpoint`."
+        )
+    if not ends.outputs:
+        raise UsageError(
+            f"{path} is a checkpoint, whose .meta graph does not say what its outputs are. "
+            "Name them with --outputs."
+        )
+    v1 = require("tensorflow").compat.v1
+    meta = _parsed(file, v1.MetaGraphDef())
+    nodes = {node.name for node in meta.graph_def.node}
+    fed, fetched = (
+        {name: name for name in checked_names(str(path), flag, names, nodes)}
+        for flag, names in (("--inputs", ends.inputs), ("--outputs", ends.outputs))
+    )
+    reader = Reader(read_catalog(prefix))
+
+    def load(session: Any) -> None:
+        v1.train.import_meta_graph(meta, clear_devices=True)
+        session.run(*_restoring(meta, reader))
+
+    return _frozen(path, _Saved(meta, fed, fetched, [_restoring(meta, reader)], load), ends.values)
+
+
+def _serving_graph(file: Path, graphs: Sequence[Any]) -> Any:
+    tags = [set(meta.meta_info_def.tags) for meta in graphs]
+    if not graphs:
+        raise InputError(f"{file} holds no graph. Export the model again.")
+    if {"serve"} in tags:
+        return graphs[tags.index({"serve"})]
+    serving = [meta for meta, own in zip(graphs, tags, strict=True) if "serve" in own] or graphs
+    if len(serving) > 1:
+        names = listed([f"{{{','.join(sorted(own))}}}" for own in tags])
+        raise InputError(f"{file} has graphs for {names}. Export one with the tag serve alone.")
+    return serving[0]
+
+
+def _signature(path: Path, meta: Any, key: str | None) -> tuple[dict[str, str], dict[str, str]]:
+    keys = sorted(name for name in meta.signature_def if not name.startswith("__"))
+    if not keys:
+        raise InputError(f"{path} has no signature. Save it with one, as model.export() does.")
+    key = key or (keys[0] if len(keys) == 1 else "serving_default")
+    if key not in keys:
+        raise UsageError(
+            f"{path} has no signature {key}.{did_you_mean(key, keys)} "
+            f"Choose one with --signature: {listed(keys, 10)}."
+        )
+    inputs, outputs = (
+        {valid_name(name): ends[name].name for name in sorted(ends)}
+        for ends in (meta.signature_def[key].inputs, meta.signature_def[key].outputs)
+    )
+    if not all((*inputs.values(), *outputs.values())):
+        raise InputError(f"{path}: {key} has sparse or ragged tensors. Export it with dense ones.")
+    return inputs, outputs
+
+
+def _restoring(meta: Any, reader: Reader) -> _Step:
+    """The reader's prefix is safe from TensorFlow's globbing, for as long as the reader lives."""
+    saver = meta.saver_def
+    return _Step(saver.restore_op_name, {saver.filename_tensor_name: reader.tensorflow_prefix})
+
+
+def _initialising(meta: Any, folder: Path) -> list[_Step]:
+    """The init op can change variables, as when it swaps in their moving averages."""
+    named = [meta.collection_def[key] for key in _INIT_COLLECTIONS if key in meta.collection_def]
+    names = [name for collection in named for name in collection.node_list.value]
+    if _INIT_SIGNATURE in meta.signature_def:
+        names = [meta.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name]
+    assets = list(meta.asset_file_def)
+    if not assets and "saved_model_assets" in meta.collection_def:
+        for packed in meta.collection_def["saved_model_assets"].any_list.value:
+            packed.Unpack(asset := type(meta)().asset_file_def.add())
+            assets.append(asset)
+    feed = {each.tensor_info.name: str(folder / "assets" / each.filename) for each in assets}
+    return [_Step(node_name(name), feed) for name in names[:1]]
+
+
+def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Source:
+    tf = require("tensorflow")
+    whole = from_tensorflow(str(path), saved.meta.graph_def)
+    for scope in whole.scopes.values():
+        for node in scope.nodes.values():
+            node.ClearField("device")
+            if scope.function is None:  # shapes inferred by an old release can be refused now
+                remove_attrs(node, "_output_shapes")
+    named = NamedEnds([*saved.inputs.values()], [*saved.outputs.values()])
+    signature, fixed = resolve_signature(whole.main, named), dict[str, Array]()
+    loading = [name for step in saved.steps for name in (step.op, *step.feed)]
+    if keeps_state(pruned(whole, signature.outputs, signature.inputs)):  # perhaps only to train
+        fixed = checked_values(whole.main, settings)
+        flags = default_flags(whole.main, but=[*map(node_name, named.inputs)]) | fixed
+        inputs = [name for name in signature.input_names if name not in fixed]
+        whole = for_inference(whole, flags, [*signature.outputs, *inputs, *loading])
+        signature = resolve_signature(whole.main, NamedEnds(inputs, signature.outputs))
+    check_freezable(pruned(whole, signature.outputs, signature.inputs))
+
+    ends = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
+    needed = pruned(whole, [*ends, *loading], signature.inputs)
+    _add_readers(needed.main)
+    remedy = "Check that its files are whole and belong together, and that it has no custom op."
+    explained = reraised_as(InputError, f"{path}: it cannot be frozen: {{}}. {remedy}")
+    with explained, tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        tf.import_graph_def(to_tensorflow(needed), name="")
+        for step in saved.steps:
+            session.run(*step)
+        frozen = tf.compat.v1.graph_util.convert_variables_to_constants(
+            session, graph.as_graph_def(), ends
+        )
+    frozen.versions.CopyFrom(graph.graph_def_versions)
+    return from_tensorflow(str(path), frozen), _as_tensorflow_loads_it(saved, fixed)
+
+
+def _as_tensorflow_loads_it(saved: _Saved, fixed: Feed) -> Unfrozen:
+    @cache
+    def session() -> Any:
+        tf = require("tensorflow")
+        with tf.Graph().as_default():
+            saved.load(loaded := tf.compat.v1.Session())
+        return loaded
+
+    def call(feed: Feed) -> Mapping[str, Array]:
+        fed = {
+            tensor_name(saved.inputs.get(name, name)): x for name, x in {**fixed, **feed}.items()
+        }
+        results = session().run({key: tensor_name(x) for key, x in saved.outputs.items()}, fed)
+        return {key: np.asarray(value) for key, value in results.items()}
+
+    return Unfrozen(tuple(saved.outputs), call, tuple(fixed))
+
+
+def _add_readers(scope: Scope) -> None:
+    """TensorFlow's converter fetches each variable from a node that may be absent."""
+    for node in [node for node in scope.nodes.values() if node.op == "VarHandleOp"]:
+        if (name := f"{node.name}/Read/ReadVariableOp") not in scope.nodes:
+            scope.add(name, "ReadVariableOp", [node.name]).attr["dtype"].CopyFrom(
+                node.attr["dtype"]
+            )
+
+
+def _parsed(file: Path, message: Any) -> Any:
+    with reraised_as(InputError, f"{file}: it is damaged: {{}}. Download or export it again."):
+        data = file.read_bytes()
+        if file.suffix == ".pbtxt":
+            return text_format.Parse(decode_text(data), message)
+        message.ParseFromString(data)
+    return message

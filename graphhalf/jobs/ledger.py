@@ -1,0 +1,49 @@
+"""Every file that a job reads and writes, so that it never writes one twice or over an input."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from graphhalf.checkpoint.locating import checkpoint_files
+from graphhalf.errors import UsageError
+from graphhalf.jobs.formats import Format
+from graphhalf.options import ShrinkOptions
+from graphhalf.support.files import check_writable, files_under, same_file
+
+_OF_A_SAVED_MODEL = ("saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "keras_metadata.pb")
+
+
+class Ledger:
+    def __init__(self, source: Path | None, format: Format, options: ShrinkOptions) -> None:
+        named = [("--config", options.config), ("--plan", options.plan)]
+        named += [("--opencv-python", python) for python in options.opencv_pythons]
+        self._users = {Path(path): flag for flag, path in named if path}
+        if source:
+            self._users |= dict.fromkeys(_model_files(source, format), "--input")
+        if options.samples:
+            from graphhalf.verification.samples import find_samples
+
+            self._users |= dict.fromkeys(find_samples(options.samples).files, "--samples")
+
+    def user_of(self, path: Path) -> str | None:
+        """The flag that the file is taken by, under any of its names."""
+        return next((flag for other, flag in self._users.items() if same_file(path, other)), None)
+
+    def claim(self, flag: str, path: Path) -> None:
+        if other := self.user_of(path):
+            raise UsageError(
+                f"{flag} {path} is the same file as {other}, which would be lost. "
+                "Choose another name."
+            )
+        check_writable(path)
+        self._users[path] = flag
+
+
+def _model_files(path: Path, format: Format) -> Iterator[Path]:
+    yield path
+    if format == Format.SAVED_MODEL:
+        folder = path if path.is_dir() else path.parent
+        yield from (folder / name for name in _OF_A_SAVED_MODEL)
+        for part in ("variables", "assets", "assets.extra"):
+            yield from files_under(folder / part)
+    elif format in (Format.CHECKPOINT, Format.META_GRAPH):
+        yield from checkpoint_files(path)

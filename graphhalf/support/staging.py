@@ -1,0 +1,82 @@
+"""Writing several files so that all are replaced or none, whatever fails and even on Ctrl-C."""
+
+import os
+import shutil
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from graphhalf.support.files import explain_write_errors
+
+
+class Staging:
+    """Files written under hidden names beside their targets, and renamed by `commit`."""
+
+    def __init__(self) -> None:
+        self._drafts: dict[Path, Path] = {}
+
+    @contextmanager
+    def open(self, target: Path) -> Iterator[BinaryIO]:
+        """Opens the draft of `target`, replacing any earlier draft."""
+        # OpenCV picks its importer by suffix, and drafts are run before they are committed.
+        draft = self._drafts.setdefault(target, _hidden_beside(_real(target), target.suffix))
+        with explain_write_errors(target), draft.open("wb") as stream:
+            yield stream
+            if target.exists():
+                # A power cut after the rename must not leave an empty file in place of a good one.
+                stream.flush()
+                os.fsync(stream.fileno())
+
+    def draft_of(self, target: Path) -> Path:
+        return self._drafts[target]
+
+    def commit(self, last: Path | None = None, removed: Collection[Path] = ()) -> None:
+        """`last` is replaced in one step, so it is never absent. Until then all can be undone."""
+        targets = sorted(self._drafts, key=lambda target: target == last)
+        retired = {path: _hidden_beside(_real(path)) for path in (*removed, *targets[:-1])}
+        moves = [(path, _real(path), to) for path, to in retired.items() if path.exists()]
+        moves += [(target, self._drafts[target], _real(target)) for target in targets]
+        for target in (target for target in targets if target.exists()):
+            with explain_write_errors(target):
+                shutil.copymode(target, self._drafts[target])
+        try:
+            for path, source, target in moves:
+                with explain_write_errors(path):
+                    source.replace(target)
+        finally:
+            if moves and moves[-1][1].exists():
+                for _, source, target in reversed(moves):
+                    if not source.exists():
+                        target.replace(source)
+            for path in retired.values():
+                path.unlink(missing_ok=True)
+        self._drafts.clear()
+
+    def discard(self) -> None:
+        for draft in self._drafts.values():
+            if draft.exists():
+                draft.unlink()
+        self._drafts.clear()
+
+
+@contextmanager
+def alone_in(folder: Path) -> Iterator[None]:
+    """Waits for any other run that commits to this folder. Windows cannot lock one."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):  # nor can every network file system
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _hidden_beside(path: Path, suffix: str = "") -> Path:
+    return path.with_name(f".graphhalf-{os.urandom(6).hex()}{suffix}")
