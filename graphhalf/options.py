@@ -96,6 +96,8 @@ class ShrinkOptions(VerifyOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.dtype == "int8":  # which is how ONNX stores the same levels
+            object.__setattr__(self, "dtype", "uint8")
         if self.dtype is not None:
             _check_choice("--dtype", self.dtype, DTYPES)
         if self.plan is not None:

@@ -141,7 +141,7 @@ def _show_model(model: Inspection, terminal: Terminal) -> None:
     ]
     terminal.table([["--dtype", "kernels", "--ops all"], *rows], right=[1, 2])
 
-    section("In OpenCV, as a float16 .pb")
+    section(f"In OpenCV, as a float16 {'.onnx' if model.input_format == Format.ONNX else '.pb'}")
     if model.opencv_missing_ops:
         missing = listed(model.opencv_missing_ops, _MOST_OPS)
         terminal.line(f"OpenCV's TensorFlow importer lacks {missing}.")

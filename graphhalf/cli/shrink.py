@@ -22,11 +22,11 @@ def build_parser() -> Parser:
         "graphhalf",
         "graphhalf --input MODEL --output FILE [options]\n"
         "       graphhalf {inspect,verify,checkpoint} --help",
-        "Shrinks a TensorFlow model's weights, and proves that the model still works.",
+        "Shrinks a model's weights, and proves that the model still works.",
         _EXAMPLES,
     )
     add = parser.add_argument_group("what to write").add_argument
-    add("--input", required=True, metavar="MODEL", help="frozen graph, SavedModel, Keras or .meta")
+    add("--input", required=True, metavar="MODEL", help=".pb, .onnx, SavedModel, Keras or .meta")
     add("--output", metavar="FILE", help=".pb for TensorFlow and OpenCV up to 5.0, .onnx for 5.1")
     add("--standalone", action="store_true", help="a .pb that OpenCV loads without a text graph")
     add(

@@ -22,7 +22,9 @@ def warn_about(verification: Verification, terminal: Terminal) -> None:
 def show_shrink(result: ShrinkResult, terminal: Terminal) -> None:
     failed = result.verification is not None and not result.verification.passed
     state = "" if result.written else " (not written)" if failed else " (dry run)"
-    frozen = "" if result.input_format in ("frozen graph", "text graph") else " frozen"
+    frozen = (
+        "" if result.input_format in ("frozen graph", "text graph", "ONNX model") else " frozen"
+    )
     terminal.line(f"{result.input} -> {result.output or 'no output'}{state}", bold=True)
     terminal.line(
         f"{byte_size(result.bytes_before)}{frozen} -> {byte_size(result.bytes_after)} "

@@ -49,6 +49,12 @@ class Model(Protocol):
     def fixed_overhead(self) -> int:
         """Bytes that the file gains once, however many weights are narrowed."""
 
+    @property
+    def known_ops(self) -> set[str]:
+        """What `--ops` may name."""
+
+    def size_with(self, plan: Plan) -> int: ...
+
     def build(self, plan: Plan) -> Built: ...
 
     def probe(self, weights: Sequence[Weight]) -> Probe:

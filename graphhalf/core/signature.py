@@ -41,7 +41,7 @@ def with_shapes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) ->
         if not fits(tuple(shape), tensor.shape):
             raise UsageError(
                 f"--input-shape {shape_text(shape)} does not fit {tensor.name}, which is "
-                f"{shape_text(tensor.shape)}. Give it in the order that TensorFlow uses."
+                f"{shape_text(tensor.shape)}. Give it in the model's own order."
             )
         by_name[tensor.name] = replace(tensor, shape=tuple(shape))
     return tuple(by_name.values())

@@ -18,14 +18,14 @@ from graphhalf.graphdef.rewrites.pruning import prune
 from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
 from graphhalf.graphdef.signature import is_channels_last
 from graphhalf.graphdef.storage.widening import widened
-from graphhalf.onnx.model import CHANNELS_FIRST_KEY
-from graphhalf.onnx.reading import serialized
+from graphhalf.onnx.writing import serialized
 from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support.optional import require
 from graphhalf.support.text import listed
 from graphhalf.version import __version__
 
 OPSET = 17
+CHANNELS_FIRST_KEY = "graphhalf.channels_first"
 
 
 def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:

@@ -1,14 +1,16 @@
 """A converted model, whose weights keep the names and ops that they had in TensorFlow."""
 
 import hashlib
+import json
 import re
 from dataclasses import replace
 
 import numpy as np
+import onnx_ir as ir
 
 from graphhalf.core.signature import Signature
 from graphhalf.errors import InputError
-from graphhalf.export.conversion import convert
+from graphhalf.export.conversion import CHANNELS_FIRST_KEY, convert
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import scalar_input_remedy
@@ -16,8 +18,8 @@ from graphhalf.graphdef.scopes import node_name
 from graphhalf.graphdef.signature import describe_input
 from graphhalf.graphdef.weights import UsedConstant, find_weights
 from graphhalf.onnx.model import OnnxModel
-from graphhalf.onnx.reading import value_names
-from graphhalf.onnx.weights import OnnxWeight, kernel_uses
+from graphhalf.onnx.values import value_names
+from graphhalf.onnx.weights import OnnxWeight
 from graphhalf.precision.floats import Floats
 from graphhalf.support.text import claim_name
 
@@ -32,11 +34,17 @@ _MERGED_INTO_LAYERS = ops.ADDITIONS | ops.BATCH_NORMS | {"BatchToSpaceND", "Iden
 
 def export(graph: Graph, signature: Signature, respell: bool = True) -> OnnxModel:
     """tf2onnx would widen narrow weights again, so the conversion comes before any plan."""
-    model, tracer = OnnxModel(convert(graph.main, signature, respell), signature), _Tracer(graph)
+    model, tracer = as_exported(convert(graph.main, signature, respell), signature), _Tracer(graph)
     taken = value_names(model.model)
     model.remedy = scalar_input_remedy(graph.main, among=signature.input_names)
     model.weights = [_as_before(weight, tracer.origin(weight), taken) for weight in model.weights]
     return model
+
+
+def as_exported(model: ir.Model, signature: Signature | None = None) -> OnnxModel:
+    return OnnxModel(
+        model, signature, json.loads(model.metadata_props.get(CHANNELS_FIRST_KEY, "[]"))
+    )
 
 
 def signature_in(original: Graph, exported: OnnxModel, label: str) -> Signature:
@@ -85,7 +93,7 @@ class _Tracer:
     def origin(self, weight: OnnxWeight) -> UsedConstant | None:
         if found := self._by_values.get(_digest(weight.values())):
             return found
-        for layer, _ in kernel_uses(weight.value):
+        for layer in (use.node for use in weight.uses if use.is_kernel):
             node = self._main.nodes.get(re.sub(r"_Gemm$", "", layer.name or ""))
             while node is not None and node.op in _MERGED_INTO_LAYERS:
                 node = self._main.producer(node, 0)

@@ -67,7 +67,6 @@ class GraphDefModel:
 
     @property
     def known_ops(self) -> set[str]:
-        """What `--ops` may name."""
         present = (node.op for scope in self.graph.scopes.values() for node in scope.node_list)
         return {*present, *ops.KERNEL_POSITIONS, *ops.CARRIERS, *ops.BATCH_NORMS, *importer.LAYERS}
 

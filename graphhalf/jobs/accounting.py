@@ -9,7 +9,7 @@ from graphhalf.graphdef.storage.widening import undecodable_warnings
 from graphhalf.jobs import promises
 from graphhalf.jobs.destination import Destination
 from graphhalf.jobs.formats import Format
-from graphhalf.jobs.opening import Original
+from graphhalf.jobs.opening import Opened, Original
 from graphhalf.options import ShrinkOptions
 from graphhalf.planning.selection import Selection, make_plan
 from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32, Codec
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 
 
 def summarise(
-    original: Original,
+    original: Opened,
     selection: Selection,
     outcome: Outcome,
     destination: Destination,
@@ -39,7 +39,7 @@ def summarise(
     names = [name for c in built.plan for name in (c.weight.name, *c.weight.aliases)]
     warnings = [*original.warnings, *selection.warnings, *built.warnings]
     warnings += unmatched_warnings(selection.keep, names)
-    if codec is FLOAT32 and is_graph:
+    if codec is FLOAT32 and is_graph and isinstance(original, Original):
         warnings += undecodable_warnings(original.model.graph)
     if not any(choice.is_change for choice in built.plan):
         is_copy = (
@@ -50,7 +50,7 @@ def summarise(
         warnings += _why_nothing_changed(original, codec, is_copy)
     support = promises.after_check(built.support, outcome.verification, bool(options.config))
     return ShrinkResult(
-        input=original.model.graph.label,
+        input=original.label,
         input_format=original.format.value,
         output=str(destination.output) if destination.output else None,
         written=False,
@@ -109,10 +109,10 @@ def _further_savings(plan: Plan, selection: Selection, codec: Codec) -> Iterator
         yield Saving(("all",), bytes_saved(gains))
 
 
-def _why_nothing_changed(original: Original, codec: Codec, is_copy: bool) -> list[str]:
+def _why_nothing_changed(original: Opened, codec: Codec, is_copy: bool) -> list[str]:
     copy = ", so the output is an unchanged copy" if is_copy else ""
     if codec is FLOAT32:
-        return [f"No weight is narrow{copy}."] if is_copy else []
+        return [f"No weight is narrow{copy}."] if is_copy or original.format == Format.ONNX else []
     if original.model.narrow_weights:
         why = "The graph is shrunk already; for other storage, start from the original."
     else:

@@ -22,7 +22,9 @@ _OTHER_FORMATS = (".pbtxt", ".tflite", ".keras", ".h5", ".meta")
 class Destination:
     def __init__(self, ledger: Ledger, output: Path | None, options: ShrinkOptions) -> None:
         self.output, self.is_real = output, output is not None and not options.dry_run
-        is_onnx = output is not None and output.suffix.lower() == ".onnx"
+        is_onnx = (
+            output.suffix.lower() == ".onnx" if output else ledger.source_format == Format.ONNX
+        )
         self.format = Format.ONNX if is_onnx else Format.BINARY_GRAPH
         self._config = Path(options.config) if options.config else None
 

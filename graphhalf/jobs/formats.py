@@ -74,6 +74,8 @@ def identify(path: Path) -> Format:
         return Format.SAVED_MODEL
     if re.match(rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head):  # an IR version
         return Format.ONNX
+    if path.suffix.lower() == ".onnx" and not head.startswith(b"\x0a"):  # a damaged one
+        return Format.ONNX
     if path.suffix == ".meta" or _starts_with_meta_info(head):
         return Format.META_GRAPH
     return Format.BINARY_GRAPH

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from graphhalf.core.model import Model
+from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Role, Weight
 from graphhalf.errors import InputError, did_you_mean
 from graphhalf.graphdef.folding import ConstantEvaluator
@@ -12,15 +15,19 @@ from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.signature import describe_input, likely_inputs, likely_outputs, plain_name
 from graphhalf.jobs import promises, usage
-from graphhalf.jobs.opening import Original, open_model
+from graphhalf.jobs.formats import Format, identify
+from graphhalf.jobs.opening import Original, open_model, open_onnx
 from graphhalf.options import VerifyOptions
 from graphhalf.planning.guard import hazard_of
 from graphhalf.planning.selection import Selection, make_plan, plan_widening
-from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32, Codec
+from graphhalf.precision.codecs import BFLOAT16, CODECS, FLOAT16, FLOAT32, Codec
 from graphhalf.precision.floats import Array
 from graphhalf.results import Inspection, WeightInfo
 from graphhalf.support.arguments import check_type
 from graphhalf.support.files import StrPath, as_path
+
+if TYPE_CHECKING:
+    from graphhalf.jobs.onnx_input import OnnxOriginal
 
 _PARTS: dict[Role, str] = {
     "computed_kernel": "inputs to computed kernels",
@@ -34,32 +41,66 @@ def inspect(
 ) -> Inspection:
     """Describes a model. For a frozen graph this needs no TensorFlow."""
     opened = _open(model, signature, outputs)
-    graph, weights = opened.model.graph, opened.model.weights
-    op_counts = Counter(node.op for scope in graph.scopes.values() for node in scope.node_list)
+    outline = (
+        _outline_of_graph(opened) if isinstance(opened, Original) else _outline_of_onnx(opened)
+    )
+    weights, default, is_onnx = opened.model.weights, outline.default, opened.format == Format.ONNX
+    codecs = [codec for codec in CODECS.values() if not (is_onnx and codec is BFLOAT16)]
 
     def size(selection: Selection, codec: Codec) -> int:
         if codec is FLOAT32:
             return opened.model.size_with(plan_widening(opened.model.narrow_weights, selection))
         return opened.model.size_with(make_plan(weights, selection, codec))
 
-    default = opened.model if opened.format.is_frozen_graph else opened.for_opencv(Deployment())
     support = default.build(make_plan(default.weights, Selection(), FLOAT16)).support
     return Inspection(
-        input=graph.label,
+        input=opened.label,
         input_format=opened.format.value,
         bytes=opened.size,
-        nodes=op_counts.total(),
-        inputs=tuple(describe_input(graph.main, name) for name in likely_inputs(graph.main)),
-        outputs=(opened.unfrozen and opened.unfrozen.outputs) or tuple(likely_outputs(graph.main)),
-        ops=dict(op_counts.most_common()),
-        bytes_by_part=_bytes_by_part(opened, weights),
+        nodes=outline.ops.total(),
+        inputs=outline.signature.inputs,
+        outputs=outline.signature.outputs,
+        ops=dict(outline.ops.most_common()),
+        bytes_by_part=_bytes_by_part(opened.size, weights, outline.other_constants),
         weights=tuple(map(_describe, sorted(weights, key=lambda w: -w.stored_bytes))),
-        sizes={name: size(Selection(), codec) for name, codec in CODECS.items()},
-        sizes_with_ops_all={n: size(Selection(everything=True), c) for n, c in CODECS.items()},
-        opencv_missing_ops=tuple(importer.missing_ops(default.graph.main)),
+        sizes={codec.name: size(Selection(), codec) for codec in codecs},
+        sizes_with_ops_all={c.name: size(Selection(everything=True), c) for c in codecs},
+        opencv_missing_ops=outline.missing_ops,
         opencv_releases=support.releases,
-        opencv_notes=tuple(promises.notes_on(support, is_onnx=False)),
+        opencv_notes=tuple(promises.notes_on(support, is_onnx)),
     )
+
+
+class _Outline(NamedTuple):
+    ops: Counter[str]
+    signature: Signature
+    other_constants: list[tuple[str, int]]
+    """The type and size of each that is not float32."""
+    default: Model
+    """As the main command would shrink it."""
+    missing_ops: tuple[str, ...] = ()
+
+
+def _outline_of_graph(opened: Original) -> _Outline:
+    main, scopes = opened.model.graph.main, opened.model.graph.scopes.values()
+    inputs = tuple(describe_input(main, name) for name in likely_inputs(main))
+    outputs = (opened.unfrozen and opened.unfrozen.outputs) or tuple(likely_outputs(main))
+    constants = (constant for scope in scopes for constant in scope.constants())
+    default = opened.model if opened.format.is_frozen_graph else opened.for_opencv(Deployment())
+    return _Outline(
+        Counter(node.op for scope in scopes for node in scope.node_list),
+        Signature(inputs, outputs),
+        [(each.dtype, each.stored_bytes) for each in constants if each.dtype != "float32"],
+        default,
+        tuple(importer.missing_ops(default.graph.main)),
+    )
+
+
+def _outline_of_onnx(opened: "OnnxOriginal") -> _Outline:
+    tensors = opened.constants().values()
+    typed = [(each.dtype.numpy().name, each.nbytes) for each in tensors]
+    others = [(dtype, size) for dtype, size in typed if dtype != "float32"]
+    return _Outline(opened.model.op_counts, opened.signature, others, opened.model)
 
 
 def load_tensor(
@@ -67,8 +108,9 @@ def load_tensor(
 ) -> Array:
     """The value of a Const, or of a node that only decodes one. 16-bit floats come as float32."""
     check_type("name", name, str)
-    opened, name = _open(model, signature, outputs), plain_name(name)
-    known = []
+    if not isinstance(opened := _open(model, signature, outputs), Original):
+        return opened.tensor(name)
+    name, known = plain_name(name), []
     for scope in opened.model.graph.scopes.values():
         evaluator = ConstantEvaluator(scope)
         for node_name, node in scope.nodes.items():
@@ -91,11 +133,16 @@ def load_tensor(
     )
 
 
-def _open(model: StrPath, signature: str | None, outputs: Sequence[str]) -> Original:
-    options = VerifyOptions(signature=signature, outputs=outputs)
-    opened = open_model(as_path(model, "model"), options)
-    usage.check_inspecting(options, opened.format)
-    return opened
+def _open(
+    model: StrPath, signature: str | None, outputs: Sequence[str]
+) -> "Original | OnnxOriginal":
+    options, path = VerifyOptions(signature=signature, outputs=outputs), as_path(model, "model")
+    usage.check_inspecting(options, format := identify(path))
+    return (
+        open_onnx(path, options, prune=False)
+        if format == Format.ONNX
+        else open_model(path, options)
+    )
 
 
 def _describe(weight: Weight) -> WeightInfo:
@@ -113,14 +160,14 @@ def _describe(weight: Weight) -> WeightInfo:
     )
 
 
-def _bytes_by_part(opened: Original, weights: Sequence[Weight]) -> dict[str, int]:
+def _bytes_by_part(
+    size: int, weights: Sequence[Weight], others: list[tuple[str, int]]
+) -> dict[str, int]:
     parts: Counter[str] = Counter()
     for weight in weights:
         part = f"{weight.ops[0]} kernels" if weight.role == "kernel" else _PARTS[weight.role]
         parts[part] += weight.stored_bytes
-    for scope in opened.model.graph.scopes.values():
-        for constant in scope.constants():
-            if constant.dtype != "float32":
-                parts[f"{constant.dtype} Consts"] += constant.stored_bytes
-    parts["graph structure"] = opened.size - parts.total()
+    for dtype, stored_bytes in others:
+        parts[f"{dtype} Consts"] += stored_bytes
+    parts["graph structure"] = size - parts.total()
     return {part: size for part, size in parts.most_common() if size > 0}

@@ -1,6 +1,7 @@
 """Every file that a job reads and writes, so that it never writes one twice or over an input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 
 from graphhalf.checkpoint.locating import checkpoint_files
@@ -14,6 +15,7 @@ _OF_A_SAVED_MODEL = ("saved_model.pb", "saved_model.pbtxt", "fingerprint.pb", "k
 
 class Ledger:
     def __init__(self, source: Path | None, format: Format, options: ShrinkOptions) -> None:
+        self.source_format, self._written = format, dict[Path, str]()
         named = [("--config", options.config), ("--plan", options.plan)]
         named += [("--opencv-python", python) for python in options.opencv_pythons]
         self._users = {Path(path): flag for flag, path in named if path}
@@ -30,12 +32,21 @@ class Ledger:
 
     def claim(self, flag: str, path: Path) -> None:
         if other := self.user_of(path):
-            raise UsageError(
-                f"{flag} {path} is the same file as {other}, which would be lost. "
-                "Choose another name."
-            )
+            raise _clash(flag, path, other)
         check_writable(path)
-        self._users[path] = flag
+        self._users[path] = self._written[path] = flag
+
+    def also_reads(self, files: Iterable[Path]) -> None:
+        """For those that only the model itself names."""
+        for file, (path, flag) in product(files, self._written.items()):
+            if same_file(file, path):
+                raise _clash(flag, path, "the data of --input")
+
+
+def _clash(flag: str, path: Path, other: str) -> UsageError:
+    return UsageError(
+        f"{flag} {path} is the same file as {other}, which would be lost. Choose another name."
+    )
 
 
 def _model_files(path: Path, format: Format) -> Iterator[Path]:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from graphhalf.core.model import Model, Reference
 from graphhalf.core.signature import NamedEnds, Signature
-from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import checked_values, for_inference
 from graphhalf.graphdef.model import GraphDefModel
@@ -24,9 +24,14 @@ from graphhalf.options import VerifyOptions
 from graphhalf.support.optional import require
 from graphhalf.support.progress import Progress, no_progress
 
+if TYPE_CHECKING:
+    from graphhalf.jobs.onnx_input import OnnxOriginal
+
 
 @dataclass(frozen=True)
 class Original:
+    """A TensorFlow model."""
+
     model: GraphDefModel
     format: Format
     size: int
@@ -34,6 +39,10 @@ class Original:
     ends: NamedEnds
     unfrozen: Unfrozen | None
     warnings: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return self.model.graph.label
 
     def reference(self, known: Signature | None) -> Reference:
         return set_up_reference(self.model, self.unfrozen, self.ends, known)
@@ -56,6 +65,29 @@ class Original:
         return replace(self.ends, outputs=self.ends.outputs or declared)
 
 
+class Opened(Protocol):
+    """An original of any format."""
+
+    @property
+    def label(self) -> str: ...
+    @property
+    def format(self) -> Format: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def model(self) -> Model: ...
+    @property
+    def warnings(self) -> tuple[str, ...]: ...
+    def reference(self, known: Signature | None) -> Reference: ...
+
+
+def open_onnx(path: Path, options: VerifyOptions, *, prune: bool) -> "OnnxOriginal":
+    usage.check_input(options, path, Format.ONNX)
+    from graphhalf.jobs import onnx_input
+
+    return onnx_input.open_onnx(path, _ends(options), prune=prune)
+
+
 def open_model(
     path: Path,
     options: VerifyOptions,
@@ -64,10 +96,6 @@ def open_model(
 ) -> Original:
     format = identify(path)
     usage.check_input(options, path, format)
-    if format == Format.ONNX:
-        raise InputError(
-            f"{path} is an ONNX model. Name the TensorFlow model that it was made from."
-        )
     if format.is_frozen_graph:
         graph = read_binary(path) if format == Format.BINARY_GRAPH else read_text(path)
         warnings = check_complete(graph, is_for_text_graph=bool(options.config))

@@ -17,7 +17,7 @@ from graphhalf.jobs.accounting import Outcome
 from graphhalf.jobs.destination import Destination
 from graphhalf.jobs.formats import Format, identify
 from graphhalf.jobs.ledger import Ledger
-from graphhalf.jobs.opening import Original, model_to_shrink, open_model, original_of
+from graphhalf.jobs.opening import Opened, model_to_shrink, open_model, open_onnx, original_of
 from graphhalf.jobs.replay import Recipe, recipe_for
 from graphhalf.options import ShrinkOptions
 from graphhalf.planning.selection import Selection, make_plan, parse_selection, plan_widening
@@ -49,7 +49,7 @@ def shrink(
     options: ShrinkOptions | None = None,
     progress: Progress = no_progress,
 ) -> ShrinkResult:
-    """Shrinks a TensorFlow model to a `.pb` or an `.onnx` file. Only a dry run needs no output.
+    """Shrinks a model to a `.pb` or an `.onnx` file. Only a dry run needs no output.
 
     If the result is checked and fails, this raises CheckFailed and leaves the output as it was.
     """
@@ -65,8 +65,13 @@ def shrink(
     )
     usage.check_shrinking(options, input_format, destination.format)
     recipe = recipe_for(options, destination.format)
+    if input_format == Format.ONNX:
+        opened = open_onnx(source, recipe.options, prune=recipe.options.prune)
+        ledger.also_reads(opened.data_files)
+        return _run(opened, opened.model, destination, recipe, progress)[0]
     original = open_model(source, recipe.options, progress, recipe.is_of_version_1)
-    return _run(original, destination, recipe, progress)[0]
+    model = model_to_shrink(original, destination.format, recipe, progress)
+    return _run(original, model, destination, recipe, progress)[0]
 
 
 def shrink_graph(
@@ -78,7 +83,8 @@ def shrink_graph(
     destination = Destination(Ledger(None, Format.BINARY_GRAPH, options), None, options)
     recipe = recipe_for(options, destination.format)
     original = original_of(from_bytes("The graph", graph_def.SerializeToString()), recipe.options)
-    result, built = _run(original, destination, recipe, progress)
+    model = model_to_shrink(original, destination.format, recipe, progress)
+    result, built = _run(original, model, destination, recipe, progress)
 
     stream, small = io.BytesIO(), type(graph_def)()
     built.write(stream, progress)
@@ -87,9 +93,9 @@ def shrink_graph(
 
 
 def _run(
-    original: Original, destination: Destination, recipe: Recipe, progress: Progress
+    original: Opened, model: Model, destination: Destination, recipe: Recipe, progress: Progress
 ) -> tuple[ShrinkResult, Built]:
-    model, options = model_to_shrink(original, destination.format, recipe, progress), recipe.options
+    options = recipe.options
     selection = parse_selection(options.ops, options.keep, original.model.known_ops)
     with destination:
         if options.runs_the_model:
@@ -101,10 +107,10 @@ def _run(
             if options.max_error:
                 outcome = attempts.within_budget(model, selection, trial, destination, progress)
             else:
-                built = model.build(_plan(model, selection, destination, options, progress))
+                built = model.build(_plan(model, selection, options, progress))
                 outcome = attempts.checked(model, built, trial, destination, progress)
         else:
-            outcome = Outcome(model.build(_plan(model, selection, destination, options, progress)))
+            outcome = Outcome(model.build(_plan(model, selection, options, progress)))
         result = accounting.summarise(original, selection, outcome, destination, options)
         passed = outcome.verification is None or outcome.verification.passed
         result = replace(result, written=passed and destination.is_real)
@@ -129,14 +135,12 @@ def _texts(result: ShrinkResult, plan: Plan | None, recipe: Recipe) -> dict[Path
     return texts
 
 
-def _plan(
-    model: Model, selection: Selection, to: Destination, options: ShrinkOptions, progress: Progress
-) -> Plan:
+def _plan(model: Model, selection: Selection, options: ShrinkOptions, progress: Progress) -> Plan:
     if options.plan:
         from graphhalf.planning.planfile import read_plan
 
         return read_plan(Path(options.plan), model.weights)
     codec = CODECS[options.dtype] if options.dtype else FLOAT16
-    if codec is FLOAT32 and to.format != Format.ONNX:  # a conversion has widened them already
+    if codec is FLOAT32 and model.signature is None:  # a conversion has widened them already
         return plan_widening(model.narrow_weights, selection)
     return make_plan(model.weights, selection, codec, model.fixed_overhead, progress)

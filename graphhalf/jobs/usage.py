@@ -21,16 +21,25 @@ def checked_options(options: object, kind: type[_Options], progress: object) -> 
 
 
 def check_input(options: VerifyOptions, path: Path, format: Format) -> None:
+    if format == Format.ONNX:
+        options.refuse(["config", "set_inputs"], f"is for TensorFlow's models, and {path} is ONNX")
+        optional.check_installed("onnx_ir", purpose="Reading an ONNX model")
     if format != Format.SAVED_MODEL:
         options.refuse(["signature"], f"is for a SavedModel, and {path} is a {format.value}")
 
 
 def check_shrinking(options: ShrinkOptions, source: Format, target: Format) -> None:
+    if source == Format.ONNX and target != Format.ONNX:
+        raise UsageError("An ONNX model stays ONNX, so give --output a name that ends in .onnx.")
+    if source == Format.ONNX and not (options.runs_the_model or options.prune):
+        why = "has an effect on an ONNX model only with --verify, --max-error or --prune"
+        options.refuse(["inputs", "outputs", "input_shapes"], why)
     if target == Format.ONNX:
         options.refuse(["standalone", "config"], "is for a .pb. An .onnx file always loads alone")
         if options.dtype == "bfloat16":
             options.refuse(["dtype"], "bfloat16 is for TensorFlow only. For ONNX, use float16")
-        packages = ["tensorflow", "tf2onnx", "onnx_ir"] + ["onnxruntime"] * bool(options.max_error)
+        packages = ["onnx_ir"] if source == Format.ONNX else ["tensorflow", "tf2onnx", "onnx_ir"]
+        packages += ["onnxruntime"] * bool(options.max_error)
         optional.check_installed(*packages, purpose="Writing ONNX")
         return
     if options.max_error:
@@ -55,12 +64,12 @@ def check_in_memory(graph_def: object, options: ShrinkOptions) -> None:
 
 def check_verifying(options: VerifyOptions, small: Format) -> None:
     if small == Format.ONNX:
-        options.refuse(["config"], "is for a .pb; an ONNX model is compared with TensorFlow")
+        options.refuse(["config"], "is for a .pb; an ONNX model loads alone")
         optional.check_installed("onnx_ir", purpose="Checking an ONNX model")
 
 
 def check_inspecting(options: VerifyOptions, source: Format) -> None:
-    if source.is_frozen_graph:
+    if source.is_frozen_graph or source == Format.ONNX:
         options.refuse(["outputs"], "is for freezing a checkpoint, and this graph is frozen")
 
 

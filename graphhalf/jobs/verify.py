@@ -1,6 +1,7 @@
 """The `verify` job: running an original and a shrunk file on the same inputs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from graphhalf.graphdef.scopes import Scope
 from graphhalf.graphdef.signature import likely_outputs, resolve_signature
 from graphhalf.jobs import usage
 from graphhalf.jobs.formats import Format, identify
-from graphhalf.jobs.opening import Original, open_model
+from graphhalf.jobs.opening import Opened, Original, open_model, open_onnx
 from graphhalf.jobs.trials import make_trial
 from graphhalf.options import VerifyOptions
 from graphhalf.results import Verification
@@ -51,16 +52,46 @@ def verify(
             f"{small} is a {small_format.value}. Name the original first, then the .pb or .onnx."
         )
     usage.check_verifying(options, small_format)
-    source = open_model(original, options, progress)
     with scratch_folder() as scratch:
-        is_onnx = small_format == Format.ONNX
-        shrunk = _open_onnx(small, source) if is_onnx else _open_graph(small, source, scratch)
+        source, shrunk = _open_both(original, small, options, scratch, progress)
         trial = make_trial(source.reference(shrunk.signature), small_format, options)
         result = trial.judge(shrunk.file, progress)
         if is_numeric_failure(result) and (twin := shrunk.float32_twin()):
             changed = changed_weights(twin, shrunk.model)
             return explained(result, trial, shrunk.file, twin, changed, progress)
     return result
+
+
+def _open_both(
+    original: Path, small: Path, options: VerifyOptions, scratch: Path, progress: Progress
+) -> tuple[Opened, _Shrunk]:
+    is_onnx = identify(small) == Format.ONNX
+    if identify(original) != Format.ONNX:
+        source = open_model(original, options, progress)
+        return source, _open_export(small, source) if is_onnx else _open_graph(
+            small, source, scratch
+        )
+    if not is_onnx:
+        raise InputError(f"{small} is not ONNX, as {original} is. Name the original first.")
+    return _open_onnx_pair(original, small, options)
+
+
+def _open_onnx_pair(original: Path, small: Path, options: VerifyOptions) -> tuple[Opened, _Shrunk]:
+    """If the small one was pruned, the original is cut in the same way."""
+    shrunk, opened = (
+        open_onnx(small, options, prune=False),
+        open_onnx(original, VerifyOptions(), prune=False),
+    )
+    ends = shrunk.signature
+    is_cut = (ends.input_names, ends.outputs) != (
+        opened.signature.input_names,
+        opened.signature.outputs,
+    )
+    if is_cut or options.input_shapes:
+        options = replace(options, inputs=ends.input_names, outputs=ends.outputs)
+        opened = open_onnx(original, options, prune=is_cut)
+    file = ModelFile(small, None, shrunk.model.loading)
+    return opened, _Shrunk(shrunk.model, file, None, lambda: opened.model)
 
 
 def _open_graph(path: Path, original: Original, scratch: Path) -> _Shrunk:
@@ -77,12 +108,11 @@ def _open_graph(path: Path, original: Original, scratch: Path) -> _Shrunk:
     )
 
 
-def _open_onnx(path: Path, original: Original) -> _Shrunk:
-    from graphhalf.export.model import export, signature_in
-    from graphhalf.onnx.model import OnnxModel
+def _open_export(path: Path, original: Original) -> _Shrunk:
+    from graphhalf.export.model import as_exported, export, signature_in
     from graphhalf.onnx.reading import read_onnx
 
-    model, graph = OnnxModel(read_onnx(path)), original.model.graph
+    model, graph = as_exported(read_onnx(path)), original.model.graph
     signature = signature_in(graph, model, str(path))
 
     def twin() -> Model | None:  # the conversion is repeatable

@@ -1,11 +1,11 @@
 """An ONNX file as a model."""
 
-import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import BinaryIO
 
+import onnx
 import onnx_ir as ir
 
 from graphhalf.core.model import Built
@@ -13,55 +13,65 @@ from graphhalf.core.plan import Plan
 from graphhalf.core.running import FileKind, Loading, Probe
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
+from graphhalf.onnx.ends import with_inner_layers
 from graphhalf.onnx.opencv.support import support_of
 from graphhalf.onnx.probe import OnnxProbe
-from graphhalf.onnx.reading import serialized, value_names, with_inner_layers
-from graphhalf.onnx.storage import FORMS
-from graphhalf.onnx.weights import OnnxWeight, find_narrow_weights, find_weights
-from graphhalf.support.progress import Progress
-from graphhalf.support.text import claim_name
+from graphhalf.onnx.storage import store
+from graphhalf.onnx.values import graphs_of, value_names, values_of
+from graphhalf.onnx.weights import OnnxWeight, find_weights
+from graphhalf.onnx.writing import Serialized
+from graphhalf.precision.codecs import FLOAT32
 
 ONNX_FILE = FileKind(".onnx", "onnxruntime", "readNetFromONNX")
-CHANNELS_FIRST_KEY = "graphhalf.channels_first"
 
 
 class OnnxModel:
     fixed_overhead = 0
 
-    def __init__(self, model: ir.Model, signature: Signature | None = None) -> None:
-        self.model, self.signature = model, signature
-        self.channels_first = json.loads(model.metadata_props.get(CHANNELS_FIRST_KEY, "[]"))
-        """The inputs that are NCHW here, and NHWC in the model that it was made from."""
+    def __init__(
+        self,
+        model: ir.Model,
+        signature: Signature | None = None,
+        channels_first: Collection[str] = (),
+    ) -> None:
+        """`channels_first` are the inputs that are NHWC in the model that it was made from."""
+        self.model, self.signature, self.channels_first = model, signature, channels_first
         self.remedy: str | None = None
         """What to change in the model that it was made from, if OpenCV cannot run it."""
-        self.loading = Loading(ONNX_FILE, self.channels_first.__contains__, with_inner_layers)
+        self.loading = Loading(ONNX_FILE, channels_first.__contains__, with_inner_layers)
 
     @cached_property
     def weights(self) -> Sequence[OnnxWeight]:
-        return list(find_weights(self.model.graph))
+        return [weight for weight in find_weights(self.model) if weight.stored_as is FLOAT32]
 
     @cached_property
     def narrow_weights(self) -> Sequence[Weight]:
-        return list(find_narrow_weights(self.model.graph))
+        return [weight for weight in find_weights(self.model) if weight.stored_as is not FLOAT32]
+
+    @property
+    def op_counts(self) -> Counter[str]:
+        return Counter(node.op_type for graph in graphs_of(self.model) for node in graph)
+
+    @property
+    def known_ops(self) -> set[str]:
+        return {*self.op_counts, *(schema.name for schema in onnx.defs.get_all_schemas())}
 
     def probe(self, weights: Sequence[Weight]) -> Probe:
-        return OnnxProbe(serialized(self.model), self.loading.takes_channels_first, weights)
+        own = [weight for weight in weights if isinstance(weight, OnnxWeight)]
+        return OnnxProbe(self.model, self.loading.takes_channels_first, own)
+
+    def size_with(self, plan: Plan) -> int:
+        return Serialized(self._carry_out(plan)).size
 
     def build(self, plan: Plan) -> Built:
-        model, taken = self.model.clone(), value_names(self.model)
-        graph, first = model.graph, model.graph[0]
-        for choice in (choice for choice in plan if choice.is_change):
-            name, decoder = choice.weight.name, FORMS[choice.codec].decoder(choice.encoded())
-            for part in filter(None, decoder.inputs):
-                part.name = claim_name(f"{name}/{part.name}", taken)
-                graph.register_initializer(part)
-            decoder.outputs[0].name = name
-            graph.initializers.pop(name).replace_all_uses_with(decoder.outputs[0], True)
-            graph.insert_before(first, decoder)
-        data = serialized(model)
-
-        def write(stream: BinaryIO, progress: Progress) -> None:
-            stream.write(data)
-
+        data = Serialized(model := self._carry_out(plan))
         support = replace(support_of(model, self.channels_first), remedy=self.remedy)
-        return Built(plan, len(data), write, self.loading, support)
+        return Built(plan, data.size, data.write, self.loading, support)
+
+    def _carry_out(self, plan: Plan) -> ir.Model:
+        model, taken = self.model.clone(), value_names(self.model)
+        twins = dict(zip(values_of(self.model), values_of(model), strict=True))
+        for choice in (choice for choice in reversed(plan) if choice.is_change):
+            assert isinstance(choice.weight, OnnxWeight)
+            store(model, twins[choice.weight.value], choice, taken)
+        return model

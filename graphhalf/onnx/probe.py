@@ -2,23 +2,43 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-import onnx
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
 
 from graphhalf.core.running import Feed
-from graphhalf.core.weight import Weight
+from graphhalf.onnx.ends import needed_for
+from graphhalf.onnx.values import remove_if_unread, stored_tensor, value_names, values_of
+from graphhalf.onnx.weights import OnnxWeight
+from graphhalf.onnx.writing import serialized
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.runtimes.onnxruntime import Session
+from graphhalf.support.text import claim_name
 
 
 class OnnxProbe:
-    """An initializer that is also listed as an input can be fed."""
+    """Each weight becomes an initializer that is also an input, and so can be fed."""
 
     def __init__(
-        self, model: bytes, is_transposed: Callable[[str], bool], weights: Sequence[Weight]
+        self, model: ir.Model, is_transposed: Callable[[str], bool], weights: Sequence[OnnxWeight]
     ) -> None:
+        InlinePass()(model := model.clone())
+        model.ir_version = max(model.ir_version, 4)
         self._model, self._is_transposed = model, is_transposed
-        self._weights = {weight.name: weight.shape for weight in weights}
         self._sessions: dict[tuple[str, ...], Session] = {}
+
+        self._inputs, taken = dict[str, ir.Value](), value_names(model)
+        places = [(id(stored_tensor(value)), value) for value in values_of(model)]
+        by_tensor = {}  # a clone shares the tensors, and so does an inlined call
+        for weight in weights:
+            fed = ir.val(claim_name("swapped", taken), ir.DataType.FLOAT, weight.shape)
+            fed.const_value = weight.stored.codes
+            model.graph.register_initializer(fed)
+            model.graph.inputs.append(fed)
+            self._inputs[weight.name] = by_tensor[id(weight.stored.codes)] = fed
+        for tensor, value in places:
+            if tensor in by_tensor and not value.is_graph_output():
+                value.replace_all_uses_with(by_tensor[tensor])
+                remove_if_unread(value)
 
     def run(
         self, feeds: Sequence[Feed], tensors: Sequence[str], weights: Mapping[str, Floats]
@@ -26,18 +46,15 @@ class OnnxProbe:
         if tuple(tensors) not in self._sessions:
             self._sessions = {tuple(tensors): self._load(tensors)}
         session = self._sessions[tuple(tensors)]
-        return [session.run({**feed, **weights}, tensors) for feed in feeds]
+        swapped = {self._inputs[name].name or "": values for name, values in weights.items()}
+        return [session.run({**feed, **swapped}, tensors) for feed in feeds]
 
     def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:
-        return set(self._weights)  # the conversion keeps only what the outputs need
+        needed = needed_for(self._model.graph, outputs)
+        return {name for name, value in self._inputs.items() if value in needed}
 
     def _load(self, tensors: Sequence[str]) -> Session:
-        model = onnx.ModelProto.FromString(self._model)
-        model.graph.input.extend(
-            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
-            for name, shape in self._weights.items()
-        )
-        declared = {output.name for output in model.graph.output}
-        for name in dict.fromkeys(tensors).keys() - declared:
-            model.graph.output.add(name=name)
-        return Session(model.SerializeToString(), self._is_transposed)
+        graph = (model := self._model.clone()).graph
+        values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
+        graph.outputs.extend([values[n] for n in tensors if not values[n].is_graph_output()])
+        return Session(serialized(model), self._is_transposed)

@@ -1,53 +1,83 @@
-"""Reading and serialising ONNX."""
+"""Reading an ONNX file, with any external data, and refusing one that is damaged."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
-from onnx_ir.passes.common import ShapeInferencePass
 
-from graphhalf.core.running import ModelFile
-from graphhalf.errors import InputError
+from graphhalf.errors import InputError, reraised_as
+from graphhalf.onnx.values import graphs_of
 from graphhalf.support.files import explain_read_errors
+
+_OLDEST_OPSET = 7
 
 
 def read_onnx(path: Path) -> ir.Model:
-    try:
+    return read_with_data_files(path)[0]
+
+
+def read_with_data_files(path: Path) -> tuple[ir.Model, set[Path]]:
+    damaged = f"{path} is a damaged ONNX model: {{}}. Download or export it again."
+    with reraised_as(InputError, damaged):
         with explain_read_errors(path):
-            return ir.serde.deserialize_model(onnx.ModelProto.FromString(path.read_bytes()))
-    except (DecodeError, ir.serde.SerdeError) as error:
-        raise InputError(f"{path} is a damaged ONNX model. Write it again.") from error
+            try:
+                proto = onnx.ModelProto.FromString(path.read_bytes())
+            except DecodeError as error:
+                raise ValueError("it does not parse, as when it is cut short") from error
+        if not proto.graph.output or not proto.opset_import:
+            raise ValueError("it has no graph or no opset, as when it is cut short")
+        model = ir.serde.deserialize_model(proto)
+        files = set(_take_in_external_data(model, path))
+        _check_values(model)
+    if (opset := model.opset_imports.get("", _OLDEST_OPSET)) < _OLDEST_OPSET:
+        raise InputError(
+            f"{path} has opset {opset}, and ONNX Runtime needs {_OLDEST_OPSET} or newer. "
+            "Convert it with onnx.version_converter."
+        )
+    return model, files
 
 
-def serialized(model: ir.Model) -> bytes:
-    proto = ir.serde.serialize_model(model)
-    # onnx-ir restates the type and shape of each initializer, which only costs bytes.
-    described = [
-        info for info in proto.graph.value_info if info.name not in model.graph.initializers
-    ]
-    del proto.graph.value_info[:]
-    proto.graph.value_info.extend(described)
-    return proto.SerializeToString(deterministic=True)
+def _take_in_external_data(model: ir.Model, path: Path) -> Iterator[Path]:
+    for graph in graphs_of(model):
+        for value in graph.initializers.values():
+            if isinstance(tensor := value.const_value, ir.ExternalTensor):
+                yield (file := _data_file(tensor, path))
+                value.const_value = _mapped(tensor, file)
+        for node in graph:
+            for name, attribute in list(node.attributes.items()):
+                if isinstance(tensor := attribute.value, ir.ExternalTensor):
+                    yield (file := _data_file(tensor, path))
+                    node.attributes[name] = ir.AttrTensor(name, _mapped(tensor, file))
 
 
-def value_names(model: ir.Model) -> set[str]:
-    return {
-        value.name or ""
-        for graph in model.graphs()
-        for values in (graph.inputs, graph.initializers.values(), *(n.outputs for n in graph))
-        for value in values
-    }
+def _data_file(tensor: ir.ExternalTensor, model: Path) -> Path:
+    file, folder = model.parent / tensor.location, os.path.realpath(model.parent)
+    subject = f"{model}: the external data of {tensor.name}, {tensor.location},"
+    if not Path(os.path.realpath(file)).is_relative_to(folder):
+        raise InputError(f"{subject} lies outside the model's folder. Copy it in, not as a link.")
+    if not file.is_file():
+        raise InputError(f"{subject} is missing. Put that file beside the model.")
+    if file.stat().st_size < (tensor.offset or 0) + tensor.nbytes:
+        raise InputError(f"{subject} is cut short. Download or copy it again.")
+    return file
 
 
-def with_inner_layers(file: ModelFile, scratch: Path) -> tuple[ModelFile, list[str]]:
-    """A copy in which each float tensor that the inputs reach is an output."""
-    model = read_onnx(file.path)
-    ShapeInferencePass(check_type=False, strict_mode=False)(model)
-    graph, reached, layers = model.graph, set(model.graph.inputs), []
-    for node in (node for node in graph if not reached.isdisjoint(node.inputs)):
-        reached.update(node.outputs)
-        layers += [x for x in node.outputs[:1] if x.dtype == ir.DataType.FLOAT and x.shape]
-    graph.outputs.extend([value for value in layers if not value.is_graph_output()])
-    (path := scratch / "layers.onnx").write_bytes(serialized(model))
-    return file._replace(path=path), [value.name or "" for value in layers]
+def _mapped(tensor: ir.ExternalTensor, file: Path) -> ir.TensorProtocol:
+    data = np.memmap(file, np.uint8, "r", tensor.offset or 0, tensor.nbytes) if tensor.size else b""
+    if tensor.dtype == ir.DataType.FLOAT:  # the bulk of a model, which stays on disk
+        values = np.frombuffer(data, "<f4").reshape(tensor.shape.numpy())
+        return ir.Tensor(values, name=tensor.name)
+    sizes, dtype = tensor.shape.numpy(), tensor.dtype.value
+    proto = onnx.TensorProto(name=tensor.name, data_type=dtype, dims=sizes, raw_data=bytes(data))
+    return ir.serde.TensorProtoTensor(proto)
+
+
+def _check_values(model: ir.Model) -> None:
+    for graph in graphs_of(model):
+        for value in (*graph.outputs, *(each for node in graph for each in node.inputs)):
+            if value and not (value.producer() or value.is_graph_input() or value.is_initializer()):
+                raise ValueError(f"nothing gives {value.name}")

@@ -2,98 +2,111 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import onnx_ir as ir
 
 from graphhalf.core.weight import LayerInput, Weight
-from graphhalf.onnx.storage import FORMS, decoded_tensor
+from graphhalf.errors import InputError, reraised_as
+from graphhalf.onnx.storage import STORABLE, Stored, overhead, stored_form
+from graphhalf.onnx.uses import Use, demands_on, uses_of
+from graphhalf.onnx.values import values_of
 from graphhalf.precision.codecs import CODECS, FLOAT32, Codec, Rounding
 from graphhalf.precision.floats import Floats
-from graphhalf.precision.guard import in_chunks
+from graphhalf.precision.guard import Demand, in_chunks
 from graphhalf.precision.layout import KernelLayout
+from graphhalf.support.text import claim_name
 
-KERNEL_POSITIONS = {
-    **dict.fromkeys(("Conv", "ConvTranspose"), (1,)),
-    **dict.fromkeys(("Einsum", "Gemm", "MatMul"), (0, 1)),
-    **dict.fromkeys(("GRU", "LSTM", "RNN"), (1, 2)),
-    "Gather": (0,),
-}
 _BARRED = {
     codec: f"{name} is for TensorFlow only"
     for name, codec in CODECS.items()
-    if codec not in (FLOAT32, *FORMS)
+    if codec not in STORABLE
 }
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OnnxWeight(Weight):
+    model: ir.Model
     value: ir.Value
+    stored: Stored
+    uses: list[Use]
 
     def chunks(self) -> Iterable[Floats]:
-        return in_chunks(decoded_tensor(self.value))()
+        return in_chunks(self.values())()
+
+    def values(self) -> Floats:
+        with reraised_as(InputError, f"{self.name} is damaged: {{}}. Export the model again."):
+            return self.stored.decoded()
 
     def overhead(self, codec: Codec) -> int:
-        return FORMS[codec].overhead(self)
+        return 0 if codec is FLOAT32 else overhead(self, codec)
 
     def rounding(self) -> Rounding:
         return Rounding(self.layout, per_channel=True)
 
+    def demands(self) -> Iterable[Demand]:
+        return self._demands
+
     def layer_inputs(self) -> tuple[LayerInput, ...]:
-        uses = kernel_uses(self.value)
-        is_plain = all(_is_plain_layer(*use, self.value.graph) for use in uses)
-        if not is_plain or len({_layout(*use, self.shape) for use in uses}) != 1:
+        uses = [use for use in self.uses if use.is_kernel]
+        is_plain = all(_is_plain_layer(use, self.model.graph) for use in uses)
+        if not is_plain or len({_layout(use, self.shape) for use in uses}) != 1:
             return ()
-        data = ((node.inputs[0], node.op_type == "Conv") for node, _ in uses)
+        data = ((node.inputs[0], node.op_type == "Conv") for node, _, _ in uses)
         return tuple(LayerInput(value.name, first) for value, first in data if value and value.name)
 
+    @cached_property
+    def _demands(self) -> list[Demand]:
+        return list(dict.fromkeys(demands_on(self.model, self.uses)))
 
-def find_weights(graph: ir.Graph) -> Iterator[OnnxWeight]:
-    for name, value in graph.initializers.items():
-        tensor = value.const_value
-        if tensor is not None and tensor.dtype == ir.DataType.FLOAT and tensor.size > 1:
-            shape, uses = tuple(tensor.shape.numpy()), kernel_uses(value)
+
+def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
+    """In any storage. Branches and functions can repeat a name, which then gets a number."""
+    forms = {value: form for value in values_of(model) if (form := stored_form(value))}
+    decoders = (node for value in forms if (node := value.producer()))
+    parts, names = {value for node in decoders for value in node.inputs}, set[str]()
+    for value, stored in forms.items():
+        if value not in parts and stored.codes.size > 1:
+            shape, uses = tuple(stored.codes.shape.numpy()), uses_of(model, value)
+            kernels = [use for use in uses if use.is_kernel]
+            ops = sorted({use.node.op_type for use in uses})
             yield OnnxWeight(
-                name=name,
-                layout=_layout(*uses[0], shape) if uses else KernelLayout(shape),
-                stored_bytes=tensor.nbytes,
-                role="kernel" if uses else "other",
-                ops=tuple(sorted({node.op_type for node in value.consumers()})),
+                name=claim_name(value.name or "", names),
+                layout=_layout(kernels[0], shape) if kernels else KernelLayout(shape),
+                stored_bytes=stored.codes.nbytes,
+                stored_as=stored.codec,
+                role="kernel"
+                if kernels
+                else "other"
+                if uses or value.is_graph_output()
+                else "unused",
+                ops=tuple(dict.fromkeys([*(use.node.op_type for use in kernels), *ops])),
                 barred=_BARRED,
+                model=model,
                 value=value,
+                stored=stored,
+                uses=uses,
             )
 
 
-def find_narrow_weights(graph: ir.Graph) -> Iterator[OnnxWeight]:
-    for node in graph:
-        for codec, form in FORMS.items():
-            if (codes := form.codes_of(node)) is not None:
-                yield OnnxWeight(
-                    name=node.outputs[0].name or "",
-                    layout=KernelLayout(tuple(codes.shape.numpy())),
-                    stored_bytes=codes.nbytes,
-                    stored_as=codec,
-                    value=node.outputs[0],
-                )
-
-
-def kernel_uses(value: ir.Value) -> list[tuple[ir.Node, int]]:
-    return [(n, place) for n, place in value.uses() if place in KERNEL_POSITIONS.get(n.op_type, ())]
-
-
-def _is_plain_layer(node: ir.Node, position: int, main: object) -> bool:
+def _is_plain_layer(use: Use, main: ir.Graph) -> bool:
+    node = use.node
     return (
         node.op_type in ("Conv", "Gemm", "MatMul")
-        and position == 1
+        and (use.position, use.is_moved) == (1, False)
         and node.graph is main
         and set(node.attributes.get_ints("dilations", ())) <= {1}
         and not node.attributes.get_int("transA", 0)
     )
 
 
-def _layout(node: ir.Node, position: int, shape: tuple[int, ...]) -> KernelLayout:
+def _layout(use: Use, shape: tuple[int, ...]) -> KernelLayout:
+    node, position, is_moved = use
     last, window = len(shape) - 1, tuple(range(2, len(shape)))
     if last < 1:
         return KernelLayout(shape)
+    if is_moved:  # then it is stored as PyTorch does, with the channels first
+        return KernelLayout(shape, (next((n for n, size in enumerate(shape) if size > 1), 0),))
     if node.op_type in ("Conv", "ConvTranspose"):
         return KernelLayout(shape, (0 if node.op_type == "Conv" else 1,), window)
     if node.op_type == "Gather":

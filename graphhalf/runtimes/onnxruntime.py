@@ -18,21 +18,20 @@ class OnnxRuntime:
     package: str | None = "onnxruntime"
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
-        session = Session(model.path.read_bytes(), model.loading.takes_channels_first)
+        session = Session(str(model.path), model.loading.takes_channels_first)
         runs = [session.run(feed, outputs) for feed in feeds]
         return Run(require("onnxruntime").__version__, by_output(outputs, runs))
 
 
 class Session:
-    def __init__(self, serialized: bytes, is_transposed: Callable[[str], bool]) -> None:
+    def __init__(self, model: bytes | str, is_transposed: Callable[[str], bool]) -> None:
+        """With the default optimisations, as a user would make it."""
         runtime = require("onnxruntime", "Running an ONNX model")
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
-        # Higher levels may run an 8-bit MatMul with 8-bit activations, which is another model.
-        options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         self._is_transposed = is_transposed
         with reraised_as(RunError):
-            self._session = runtime.InferenceSession(serialized, options, ["CPUExecutionProvider"])
+            self._session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def run(self, feed: Feed, tensors: Sequence[str]) -> list[Array]:
         values = {

@@ -212,7 +212,7 @@ def _fitted(file: Path, value: Array, tensor: Input) -> Array:
     if not fits(value.shape, tensor.shape):
         raise InputError(
             f"{file} gives {tensor.name} the shape {shape_text(value.shape)}, but it takes "
-            f"{shape_text(tensor.shape)}. Save samples in the layout that TensorFlow uses."
+            f"{shape_text(tensor.shape)}. Save samples in the model's own layout."
         )
     if tensor.dtype == "string" and value.dtype.kind in "SU":
         return value

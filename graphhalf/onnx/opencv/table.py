@@ -9,7 +9,7 @@ from graphhalf.core.releases import read_table
 FORMS = read_table("""
 nyyyy an ONNX file
 yyyyy an input
-yyyyy Cast of constants | DequantizeLinear of constants
+yyyyy Constant of constants | Cast of constants | Mul of constants
 ?11yy Shape of sizes | Slice of sizes | Gather of sizes | Concat of sizes | Cast of sizes
 ?11yy Mul of sizes | Expand of sizes | Reshape of sizes | Identity of sizes
 nnnyy Shape of sizes with open sizes

@@ -1,0 +1,92 @@
+"""The inputs and outputs of an ONNX model, and cutting it at others."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+from onnx_ir.passes.common import ShapeInferencePass
+
+from graphhalf.core.running import ModelFile
+from graphhalf.core.signature import NamedEnds, Signature, with_shapes
+from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.onnx.reading import read_onnx
+from graphhalf.onnx.shapes import fed_inputs, sizes_of
+from graphhalf.onnx.values import remove_if_unread
+from graphhalf.onnx.writing import serialized
+from graphhalf.results import Input
+from graphhalf.support.text import listed
+
+
+def signature_of(graph: ir.Graph, ends: NamedEnds) -> Signature:
+    inputs = [
+        Input(x.name or "", _type_name(x), None if x.shape is None else sizes_of(x))
+        for x in fed_inputs(graph)
+    ]
+    outputs = ends.outputs or [value.name or "" for value in graph.outputs]
+    return Signature(with_shapes(inputs, ends.shapes), tuple(outputs))
+
+
+def _type_name(value: ir.Value) -> str:
+    if value.dtype == ir.DataType.STRING:
+        return "string"
+    return str(value.dtype.numpy().name) if value.dtype else "unknown"
+
+
+def needed_for(graph: ir.Graph, outputs: Iterable[str]) -> set[ir.Value]:
+    values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
+    waiting, needed = [values[name] for name in outputs], set()
+    while waiting:
+        if (value := waiting.pop()) not in needed:
+            needed.add(value)
+            if node := value.producer():
+                inner = (x.as_graph() for x in node.attributes.values() if x.type == x.type.GRAPH)
+                readers = [node, *(child for each in inner for child in each.all_nodes())]
+                waiting += (source for each in readers for source in each.inputs if source)
+    return needed
+
+
+def cut(model: ir.Model, label: str, inputs: Sequence[str], outputs: Sequence[str]) -> ir.Model:
+    """A copy with only what those outputs need, from those inputs on."""
+    ShapeInferencePass(check_type=False, strict_mode=False)(typed := model.clone())
+    graph = (model := model.clone()).graph
+    values, inferred = (
+        ir.convenience.create_value_mapping(each, include_subgraphs=False)
+        for each in (graph, typed.graph)
+    )
+    for flag, name in [*(("--inputs", x) for x in inputs), *(("--outputs", x) for x in outputs)]:
+        if name not in values:
+            raise UsageError(
+                f"{flag} {name}: {label} has no such value.{did_you_mean(name, values)}"
+            )
+        if (value := values[name]).type is None:
+            value.type, value.shape = inferred[name].type, inferred[name].shape
+        if value.type is None:
+            raise UsageError(f"{flag} {name}: its type cannot be inferred. Choose another value.")
+    for old in (values[name] for name in inputs if values[name].producer()):
+        graph.inputs.append(new := ir.Value(name=old.name, type=old.type, shape=old.shape))
+        old.replace_all_uses_with(new)
+        old.name = f"{new.name}/replaced"
+    graph.outputs[:] = [values[name] for name in outputs]
+    needed = needed_for(graph, outputs)
+    graph.remove([node for node in graph if needed.isdisjoint(node.outputs)], safe=True)
+    for value in list(graph.initializers.values()):
+        remove_if_unread(value)
+    fed = [value.name or "" for value in fed_inputs(graph) if value in needed]
+    if inputs and (lacking := [name for name in fed if name not in inputs]):
+        raise UsageError(f"--inputs: the outputs also need {listed(lacking)}. Name those too.")
+    for value in (value for value in fed_inputs(graph) if value not in needed):
+        graph.inputs.remove(value)
+    return model
+
+
+def with_inner_layers(file: ModelFile, scratch: Path) -> tuple[ModelFile, list[str]]:
+    """A copy in which each float tensor that the inputs reach is an output."""
+    model = read_onnx(file.path)
+    ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    graph, reached, layers = model.graph, set(fed_inputs(model.graph)), []
+    for node in (node for node in graph if not reached.isdisjoint(node.inputs)):
+        reached.update(node.outputs)
+        layers += [x for x in node.outputs[:1] if x.dtype == ir.DataType.FLOAT and x.shape]
+    graph.outputs.extend([value for value in layers if not value.is_graph_output()])
+    (path := scratch / "layers.onnx").write_bytes(serialized(model))
+    return file._replace(path=path), [value.name or "" for value in layers]

@@ -1,0 +1,66 @@
+"""Setting an ONNX model up as the original in a check."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+
+from graphhalf.core.model import Reference
+from graphhalf.core.running import Feed, ModelFile, Run
+from graphhalf.core.signature import Signature
+from graphhalf.onnx.ends import with_inner_layers
+from graphhalf.onnx.model import OnnxModel
+from graphhalf.onnx.values import value_names
+from graphhalf.onnx.writing import serialized
+from graphhalf.runtimes.onnxruntime import OnnxRuntime
+from graphhalf.support.files import scratch_folder
+
+
+def set_up_reference(original: OnnxModel, path: Path | None, signature: Signature) -> Reference:
+    """`path` is the model's own file, unless it was cut or has external data."""
+    model, shapes = original.model, {x.name: x.shape or () for x in signature.inputs}
+
+    def file(scratch: Path) -> ModelFile:
+        if path is None:
+            (scratch / "original.onnx").write_bytes(serialized(model))
+        return ModelFile(path or scratch / "original.onnx", None, original.loading)
+
+    def run(feeds: Sequence[Feed]) -> Run:
+        with scratch_folder() as scratch:
+            return OnnxRuntime().run(file(scratch), feeds, signature.outputs)
+
+    def run_inner(feeds: Sequence[Feed], names: Sequence[str]) -> Run:
+        with scratch_folder() as scratch:
+            return OnnxRuntime().run(with_inner_layers(file(scratch), scratch)[0], feeds, names)
+
+    def is_channels_last(name: str) -> bool:
+        return shapes[name][-1:] in ((1,), (3,)) and shapes[name][-3:-2] not in ((1,), (3,))
+
+    return Reference(
+        signature=signature,
+        runtime="onnxruntime",
+        run=run,
+        run_inner=run_inner,
+        file=file,
+        is_own_file=True,
+        is_cut=False,
+        opencv_outputs=None,
+        is_channels_last=is_channels_last,
+        optional_inputs={},
+        inner_names=value_names(model),
+        class_scores={value.name or "" for value in model.graph.outputs if _is_class_scores(value)},
+        unordered=(),
+        steadier_outputs=(),
+        warnings=(),
+    )
+
+
+def _is_class_scores(value: ir.Value | None) -> bool:
+    if value and re.search("logit|softmax|prob", value.name or "", re.IGNORECASE):
+        return True
+    while value and (node := value.producer()):
+        if node.op_type not in ("Add", "Flatten", "Identity", "Reshape", "Squeeze"):
+            return node.op_type in ("Gemm", "LogSoftmax", "MatMul", "Softmax")
+        value = node.inputs[0]
+    return False

@@ -1,0 +1,94 @@
+"""Following a constant of an ONNX model to the ops that use its values."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import onnx_ir as ir
+
+from graphhalf.onnx.values import stored_tensor
+from graphhalf.precision.guard import Demand
+
+KERNEL_POSITIONS = {
+    **dict.fromkeys(("Conv", "ConvTranspose"), (1,)),
+    **dict.fromkeys(("Einsum", "Gemm", "MatMul"), (0, 1)),
+    **dict.fromkeys(("GRU", "LSTM", "RNN"), (1, 2)),
+    "Gather": (0,),
+}
+_CARRIERS = (
+    *("Expand", "Flatten", "Identity", "Reshape", "Slice"),
+    *("Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
+)
+_RELATIVE = {
+    **dict.fromkeys([("Div", 1), ("Reciprocal", 0)], "is divided by"),
+    **dict.fromkeys([("Pow", 0), ("Sqrt", 0)], "goes into a root"),
+    ("Log", 0): "goes into a logarithm",
+    ("BatchNormalization", 4): "is a variance",
+}
+_COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+
+
+class Use(NamedTuple):
+    node: ir.Node
+    position: int
+    is_moved: bool
+    """Whether the values were reshaped or cut on their way."""
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.position in KERNEL_POSITIONS.get(self.node.op_type, ())
+
+
+def uses_of(model: ir.Model, value: ir.Value) -> list[Use]:
+    """Every op that it reaches, in functions too, with those that only carry it."""
+    uses, waiting, seen = [], [(value, False)], {value}
+    for each, is_moved in waiting:  # grows as it goes
+        for node, position in each.uses():
+            uses.append(Use(node, position, is_moved))
+            if function := model.functions.get(node.op_identifier()):
+                onward = [(x, is_moved) for x in function.inputs[position : position + 1]]
+            elif _carries(node, position):
+                onward = [(x, is_moved or node.op_type != "Identity") for x in node.outputs]
+            else:
+                continue
+            waiting += [pair for pair in onward if pair[0] not in seen]
+            seen.update(x for x, _ in onward)
+    return uses
+
+
+def _carries(node: ir.Node, position: int) -> bool:
+    if node.op_type == "Concat":
+        return all(map(_is_constant, node.inputs))
+    return position == 0 and node.op_type in _CARRIERS
+
+
+def _is_constant(value: ir.Value | None) -> bool:
+    while value and (node := value.producer()) and node.op_type in (*_CARRIERS, "Concat"):
+        value = node.inputs[0]
+    return stored_tensor(value) is not None
+
+
+def demands_on(model: ir.Model, uses: list[Use]) -> Iterator[Demand]:
+    """A looked-up value is followed too, as it is through arithmetic with one number."""
+    waiting, seen = [(use, 0.0) for use in uses], set()
+    for (node, position, _), offset in waiting:  # grows as it goes
+        op, scalars = (
+            node.op_type,
+            [x for x in map(stored_tensor, node.inputs) if x and x.size == 1],
+        )
+        is_rounded = op in ("Ceil", "Floor", "Mod", "Round") or (op == "Cast" and _is_whole(node))
+        if op in _COMPARISONS or is_rounded:
+            yield Demand("becomes integers" if is_rounded else "is compared", None)
+        elif use := _RELATIVE.get((op, position)):
+            usual = 1e-5 if op == "BatchNormalization" else offset
+            yield Demand(use, node.attributes.get_float("epsilon") or usual)
+        elif node not in seen and (
+            (op in ("Abs", "Cast", "Gather", "Neg") and position == 0)
+            or (op in ("Add", "Max", "Min", "Mul", "Sub") and scalars)
+        ):
+            seen.add(node)
+            added = float(scalars[0].numpy().item()) if op == "Add" else 0.0
+            waiting += [(each, added) for each in uses_of(model, node.outputs[0])]
+
+
+def _is_whole(cast: ir.Node) -> bool:
+    return not ir.DataType(cast.attributes.get_int("to") or 1).is_floating_point()

@@ -1,0 +1,70 @@
+"""Finding and replacing the constants of an ONNX model, wherever they are stored."""
+
+from collections.abc import Iterator
+
+import onnx_ir as ir
+
+_FIRST_WITH_PLAIN_INITIALIZERS = 4
+
+
+def graphs_of(model: ir.Model) -> Iterator[ir.Graph]:
+    """With those of loops, branches and functions."""
+    for root in (model.graph, *(function.graph for function in model.functions.values())):
+        yield root
+        yield from root.subgraphs()
+
+
+def values_of(model: ir.Model) -> list[ir.Value]:
+    """In an order that a clone shares."""
+    return [
+        value
+        for graph in graphs_of(model)
+        for values in (graph.inputs, graph.initializers.values(), *(n.outputs for n in graph))
+        for value in values
+    ]
+
+
+def value_names(model: ir.Model) -> set[str]:
+    return {value.name or "" for value in values_of(model)}
+
+
+def stored_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """Of an initializer or a Constant node."""
+    if value is None or (node := value.producer()) is None:
+        return value.const_value if value else None
+    attribute = node.attributes.get("value") if node.op_type == "Constant" else None
+    return attribute.as_tensor() if attribute and not attribute.is_ref() else None
+
+
+def add_constant(
+    model: ir.Model, graph: ir.Graph, value: ir.Value, nodes: list[ir.Node]
+) -> ir.Value:
+    """As an initializer, which in an old file is an input too, or else as one more of `nodes`."""
+    is_old = model.ir_version < _FIRST_WITH_PLAIN_INITIALIZERS
+    tensor = value.const_value
+    assert tensor is not None
+    in_function = any(graph is function.graph for function in model.functions.values())
+    if in_function or (is_old and graph is not model.graph):
+        nodes.append(node := ir.node("Constant", [], {"value": tensor}, name=""))
+        node.outputs[0].name = value.name
+        return node.outputs[0]
+    graph.register_initializer(value)
+    if is_old:
+        value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
+        graph.inputs.append(value)
+    return value
+
+
+def remove_if_unread(value: ir.Value) -> None:
+    """With the constants that only it was computed from."""
+    if value.uses() or value.is_graph_output() or (graph := value.graph) is None:
+        return
+    if node := value.producer():
+        sources = list(filter(None, node.inputs))
+        graph.remove(node, safe=True)
+        for source in sources:
+            remove_if_unread(source)
+    elif value.is_initializer():
+        if value.is_graph_input():
+            graph.inputs.remove(value)
+        del graph.initializers[value.name or ""]

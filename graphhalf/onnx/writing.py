@@ -1,0 +1,76 @@
+"""Serialising ONNX without holding a second copy of the weights."""
+
+import io
+from collections.abc import Container
+from typing import Any, BinaryIO
+
+import onnx
+import onnx_ir as ir
+
+from graphhalf.errors import OutputError
+from graphhalf.support import limits
+from graphhalf.support.progress import Progress, no_progress, tracked
+from graphhalf.support.protos import encode_varint
+
+_GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9
+_LARGE_BYTES = 2**20
+
+
+class Serialized:
+    """Large initializers are left out of the message, and streamed at the end of its graph."""
+
+    def __init__(self, model: ir.Model) -> None:
+        twin, self._pieces = model.clone(), list[bytes | ir.TensorProtocol]()
+        stand_in, large = ir.tensor([], ir.DataType.FLOAT), {}
+        for name, value in twin.graph.initializers.items():
+            tensor = value.const_value
+            if tensor is not None and not tensor.dtype.is_string() and tensor.nbytes > _LARGE_BYTES:
+                large[name], value.const_value = tensor, stand_in
+        proto = ir.serde.serialize_model(twin)
+        _forget_shapes_of_initializers(proto.graph)
+        _remove_named(proto.graph.initializer, large)
+        for name, tensor in large.items():
+            head = onnx.TensorProto(name=name, data_type=tensor.dtype, dims=tensor.shape.numpy())
+            data = head.SerializeToString() + _header(_RAW_DATA, tensor.nbytes)
+            self._pieces += [_header(_INITIALIZER, len(data) + tensor.nbytes) + data, tensor]
+        if large:
+            self._pieces.insert(0, proto.graph.SerializeToString(deterministic=True))
+            self._pieces.insert(0, _header(_GRAPH, self.size))
+            proto.ClearField("graph")
+        self._pieces.insert(0, proto.SerializeToString(deterministic=True))
+
+    @property
+    def size(self) -> int:
+        return sum(len(each) if isinstance(each, bytes) else each.nbytes for each in self._pieces)
+
+    def write(self, stream: BinaryIO, progress: Progress = no_progress) -> None:
+        if self.size > limits.GRAPH_FILE_BYTES:
+            raise OutputError(
+                "The result would be over protobuf's limit of 2 GB, and graphhalf writes no "
+                "external data. Try --dtype uint8 --ops all."
+            )
+        for piece in tracked(self._pieces, "Writing", progress):
+            stream.write(piece if isinstance(piece, bytes) else piece.tobytes())
+
+
+def serialized(model: ir.Model) -> bytes:
+    Serialized(model).write(stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def _header(field: int, length: int) -> bytes:
+    return bytes([field << 3 | 2]) + encode_varint(length)
+
+
+def _forget_shapes_of_initializers(graph: onnx.GraphProto) -> None:
+    """onnx-ir restates them, which only costs bytes."""
+    _remove_named(graph.value_info, {tensor.name for tensor in graph.initializer})
+    for attribute in (each for node in graph.node for each in node.attribute):
+        if attribute.HasField("g"):
+            _forget_shapes_of_initializers(attribute.g)
+
+
+def _remove_named(messages: Any, names: Container[str]) -> None:
+    for index in reversed(range(len(messages))):
+        if messages[index].name in names:
+            del messages[index]
