@@ -1,26 +1,33 @@
 """Making a conversion the same on every run.
 
-tf2onnx and TensorFlow number their names from global counters. Chance orders the nodes, and decides
-whose name is left of several equal constants.
+tf2onnx and TensorFlow number their names from global counters. Chance orders the nodes.
 """
 
 import re
 from collections.abc import Mapping
 
 import onnx_ir as ir
-from onnx_ir.passes.common import LiftSubgraphInitializersToMainGraphPass, RemoveUnusedOpsetsPass
+from onnx_ir.passes.common import (
+    CommonSubexpressionEliminationPass,
+    DeduplicateHashedInitializersPass,
+    LiftSubgraphInitializersToMainGraphPass,
+    RemoveUnusedOpsetsPass,
+)
 
+from graphhalf.onnx.values import remove_if_unread
 from graphhalf.support.text import claim_name
 
 _COUNTERS = re.compile(r"__\d+|((?<=_frozen)|(?<=_cond)|(?<=_body)|(?<=_true)|(?<=_false))_\d+")
 
 
-def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], rename_weights: bool) -> None:
+def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool) -> None:
     """Initializers of loops move to the main graph, where they are narrowed and fed like others."""
     LiftSubgraphInitializersToMainGraphPass()(model)
     for graph in reversed(list(model.graphs())):
         _order_depth_first(graph)
         graph.name, graph.doc_string = _without_counter(graph.name), None
+    if merge:
+        _merge_equals(model)
     RemoveUnusedOpsetsPass()(model)
 
     nodes, node_names = [node for graph in model.graphs() for node in graph], set[str]()
@@ -37,8 +44,7 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], rename_weigh
     for node in reversed(nodes):  # so that the first reader names it
         for value, tensor in ((x, x.const_value) for x in node.inputs if x and x.const_value):
             is_weight = tensor.dtype == ir.DataType.FLOAT and tensor.size > 1
-            is_merged = rename_weights and len(value.uses()) > 1
-            if (is_merged or not is_weight) and value.name not in fixed_names:
+            if not is_weight and value.name not in fixed_names:
                 value.name = f"{node.name}/const"
     sizes: dict[object, str] = {}
     for value in values:
@@ -53,6 +59,17 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], rename_weigh
             )
     for value in stored:
         model.graph.register_initializer(value)
+
+
+def _merge_equals(model: ir.Model) -> None:
+    """Each pass keeps the first that it meets, so initializers go in the order of their readers."""
+    read = (x for node in model.graph.all_nodes() for x in node.inputs if x and x.is_initializer())
+    for value in dict.fromkeys(read):
+        model.graph.register_initializer(model.graph.initializers.pop(value.name or ""))
+    for value in list(model.graph.initializers.values()):
+        remove_if_unread(value)
+    DeduplicateHashedInitializersPass()(model)
+    CommonSubexpressionEliminationPass()(model)
 
 
 def _without_counter(name: str | None) -> str:

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import onnx
 import onnx_ir as ir
@@ -13,6 +13,7 @@ from graphhalf.errors import InputError, UsageError, reraised_as
 from graphhalf.export.canonical import make_canonical
 from graphhalf.export.spelling import spell_after_conversion, spell_before_conversion
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
+from graphhalf.graphdef.inference import scalar_input_remedy
 from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
 from graphhalf.graphdef.rewrites.pruning import prune
 from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
@@ -34,7 +35,7 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
         if tensor.shape is None:
             raise UsageError(
                 f"{label}: ONNX needs the shape of the input {tensor.name}. Give it, as in "
-                f"{shape_flag(tensor)}."
+                f"{shape_flag(tensor)}. {scalar_input_remedy(main, [tensor.name]) or ''}".strip()
             )
     images = [
         tensor.name
@@ -60,6 +61,7 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
     remedy = "Cut that part off with --inputs and --outputs, or write a .pb."
     with (
         _silenced(),
+        _without_merging() if respell else nullcontext(),
         reraised_as(InputError, f"{label}: tf2onnx cannot convert it: {{}}. {remedy}"),
     ):
         proto, _ = tf2onnx.convert.from_graph_def(
@@ -77,11 +79,23 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
             gap.fill(model.graph)
         if respell:
             spell_after_conversion(model)
-        make_canonical(model, {tensor_name(name): name for name in ends}, rename_weights=respell)
+        make_canonical(model, {tensor_name(name): name for name in ends}, merge=respell)
         onnx.checker.check_model(serialized(model))
     model.producer_name, model.producer_version = "graphhalf", __version__
     model.metadata_props[CHANNELS_FIRST_KEY] = json.dumps(images)
     return model
+
+
+@contextmanager
+def _without_merging() -> Iterator[None]:
+    """tf2onnx merges equal nodes into one that it picks by chance, and has no option for that."""
+    module = require("tf2onnx.optimizer")
+    usual = module._optimizers
+    module._optimizers = {name: each for name, each in usual.items() if name != "merge_duplication"}
+    try:
+        yield
+    finally:
+        module._optimizers = usual
 
 
 @contextmanager

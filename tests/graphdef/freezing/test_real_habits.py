@@ -98,6 +98,24 @@ def run_onnx(path, x):
     return session.run(None, {session.get_inputs()[0].name: x})[0]
 
 
+def same_with_any_hash_seed(source, output):
+    files = set()
+    for seed in "123":
+        words = [sys.executable, "-m", "graphhalf", "--input", source, "--output", output]
+        subprocess.run(words, env={**os.environ, "PYTHONHASHSEED": seed}, check=True)
+        files.add(output.read_bytes())
+    return len(files) == 1
+
+
+def test_a_recurrent_saved_model_of_keras_2_gives_the_same_onnx_each_time(tmp_path):
+    layers = tf_keras.layers
+    both_ways = layers.Bidirectional(layers.GRU(8, return_sequences=True))
+    model = tf_keras.Sequential([layers.Input((8, 4)), both_ways, layers.LSTM(8)])
+    model.save(tmp_path / "saved")
+    assert same_with_any_hash_seed(tmp_path / "saved", tmp_path / "o.onnx")
+    assert error(model(IMAGES[0]), run_onnx(tmp_path / "o.onnx", IMAGES[0])) < 2e-3
+
+
 def test_two_loops_keep_their_own_constants_and_give_the_same_bytes_each_time(tmp_path):
     module = tf.train.Checkpoint(
         kernels=[tf.Variable(each[:, :40] / 6) for each in (RAW, AVERAGED)]
@@ -114,20 +132,8 @@ def test_two_loops_keep_their_own_constants_and_give_the_same_bytes_each_time(tm
             )(x)
         return x
 
-    source, files = exported(tmp_path / "saved", module, loops), set()
-    for seed in "123":
-        words = [
-            sys.executable,
-            "-m",
-            "graphhalf",
-            "--input",
-            source,
-            "--output",
-            tmp_path / "o.onnx",
-        ]
-        subprocess.run(words, env={**os.environ, "PYTHONHASHSEED": seed}, check=True)
-        files.add((tmp_path / "o.onnx").read_bytes())
-    assert len(files) == 1 and error(loops(X), run_onnx(tmp_path / "o.onnx", X)) < 2e-3
+    assert same_with_any_hash_seed(exported(tmp_path / "saved", module, loops), tmp_path / "o.onnx")
+    assert error(loops(X), run_onnx(tmp_path / "o.onnx", X)) < 2e-3
 
 
 @pytest.fixture
