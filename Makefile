@@ -25,6 +25,7 @@ lint: .venv/ready
 bench: .venv/ready
 	$(BIN)/python -m compileall -q graphhalf  # as installing it would
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.onnx_input
 	$(BIN)/python -m benchmarks.budget
 	$(BIN)/python -m benchmarks.checkpoint
 

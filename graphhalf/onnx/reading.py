@@ -1,5 +1,6 @@
 """Reading an ONNX file, with any external data, and refusing one that is damaged."""
 
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,10 +11,14 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from graphhalf.errors import InputError, reraised_as
-from graphhalf.onnx.values import graphs_of
+from graphhalf.onnx.values import graphs_of, stored_tensor, values_of
+from graphhalf.onnx.writing import Serialized
 from graphhalf.support.files import explain_read_errors
 
 _OLDEST_OPSET = 7
+
+# Without a handler, Python prints each traceback that onnx-ir logs.
+logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
 
 
 def read_onnx(path: Path) -> ir.Model:
@@ -81,3 +86,9 @@ def _check_values(model: ir.Model) -> None:
         for value in (*graph.outputs, *(each for node in graph for each in node.inputs)):
             if value and not (value.producer() or value.is_graph_input() or value.is_initializer()):
                 raise ValueError(f"nothing gives {value.name}")
+        if any(isinstance(name, bytes) for node in graph for name in (node.op_type, node.name)):
+            raise ValueError("a node's name or op is not UTF-8")
+    for value in values_of(model):
+        if (tensor := stored_tensor(value)) and tensor.dtype == ir.DataType.UNDEFINED:
+            raise ValueError(f"{value.name} has no type")
+    Serialized(model)  # onnx-ir reads some things that it cannot write

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from graphhalf import ShrinkOptions, shrink
 from tests.conftest import DIGIT_IMAGES, DIGITS, ROOT, TESTDATA
 from tests.graphs import build, conv, placeholder, save, v1
 
@@ -34,6 +35,7 @@ def users_folder(tmp_path, monkeypatch):
     config = v1.GraphDef(node=[node for node in detector.node if node.op != "Const"])
     save(detector, tmp_path / "detector.pb")
     (tmp_path / "detector.pbtxt").write_text(str(config))
+    shrink("model.pb", "detector.onnx", ShrinkOptions(dtype="float32"))
 
 
 def test_every_command_and_snippet_runs(users_folder, cli):

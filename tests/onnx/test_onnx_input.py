@@ -1,5 +1,7 @@
 """ONNX files as the original, against ONNX Runtime in a default session."""
 
+import random
+
 import cv2
 import numpy as np
 import onnx
@@ -7,7 +9,17 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
-from graphhalf import InputError, ShrinkOptions, UsageError, inspect, load_tensor, shrink, verify
+from graphhalf import (
+    GraphhalfError,
+    InputError,
+    ShrinkOptions,
+    UsageError,
+    inspect,
+    load_tensor,
+    shrink,
+    verify,
+)
+from tests.end_to_end.test_hardening import with_bytes_changed
 from tests.end_to_end.test_interface import run_without
 from tests.graphs import error, noise
 
@@ -191,3 +203,17 @@ def test_no_command_needs_tensorflow(tmp_path, small):
     shrinking = ["--input", model, "--output", small, "--verify", "--report", tmp_path / "r.html"]
     for words in shrinking, ["inspect", small], ["verify", model, small]:
         assert run_without(["tensorflow", "keras", "tf2onnx"], *words).returncode == 0
+
+
+@pytest.mark.parametrize("place", ["shared", "branch", "in a function"])
+def test_seeded_mutations_are_accepted_or_refused_cleanly(tmp_path, small, place):
+    rng, outcomes = random.Random(0), set()
+    data = write(model := tmp_path / "model.onnx", PLACES[place], values=noise(16, 16)).read_bytes()
+    for _ in range(300):
+        model.write_bytes(with_bytes_changed(data, rng))
+        try:
+            inspect(model)
+            outcomes.add(shrink(model, small).written)
+        except GraphhalfError:
+            outcomes.add(False)
+    assert outcomes == {False, True}

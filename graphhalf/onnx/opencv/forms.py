@@ -115,6 +115,7 @@ def _window(node: ir.Node, facts: Facts) -> str:
         ),
         "dilations": max(rates) > 1 and (is_automatic or not is_convolution),
         "groups": (attributes.get_int("group") or 1) > 1 and not is_convolution,
+        "no kernel_shape": "kernel_shape" not in attributes,
         "ceil_mode": attributes.get_int("ceil_mode"),
         "count_include_pad": attributes.get_int("count_include_pad"),
         "output_shape": "output_shape" in attributes,

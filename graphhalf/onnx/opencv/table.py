@@ -12,7 +12,7 @@ yyyyy an input
 yyyyy Constant of constants | Cast of constants | Mul of constants
 ?11yy Shape of sizes | Slice of sizes | Gather of sizes | Concat of sizes | Cast of sizes
 ?11yy Mul of sizes | Expand of sizes | Reshape of sizes | Identity of sizes
-nnnyy Shape of sizes with open sizes
+???yy Shape of sizes with open sizes
 ???yy Slice of sizes with open sizes | Gather of sizes with open sizes
 ???yy Concat of sizes with open sizes | Cast of sizes with open sizes
 
@@ -20,7 +20,8 @@ yyyyy Abs | Clip | Cos | Elu | Erf | Exp | LeakyRelu | Log | Neg | Reciprocal | 
 yyyyy Sigmoid | Sin | Softplus | Softsign | Sqrt | Tanh | Identity
 
 yyyyy Conv on rank 4 | ConvTranspose on rank 4
-?nyyy ConvTranspose on rank 4 with output_padding
+yyyyy ConvTranspose on rank 4 with output_padding
+?nyyy Conv on rank 4 with no kernel_shape
 yyyyy BatchNormalization on rank 4 | LRN on rank 4
 yyyyy MaxPool on rank 4 | MaxPool on rank 4 with uneven pads
 yyyyy AveragePool on rank 4 | AveragePool on rank 4 with uneven pads
@@ -40,8 +41,10 @@ yyyyy Mul of tensors | Mul with a constant | Mul with one value | Mul with broad
 yyyyy Add with one value first | Mul with one value first | Mul with a constant that is broadcast
 yyyyy Div of tensors | Div with broadcasting | Div with one value first
 yyyyy Max of tensors | Max with one value | Min of tensors | Min with one value
+?yyyy HardSigmoid | HardSwish | PRelu with a constant | Reshape of constants
+?yyyy Div with one value | Sub with one value first
 yyyyy Pow with one value | Sum of tensors
-?nyny Mul with a map of one channel
+?yyny Mul with a map of one channel
 
 yyyyy Softmax | Softmax by default | Softmax along an inner axis
 yyyyy ReduceMax on rank 2 | ReduceMax on rank 3 | ReduceMax on rank 4

@@ -14,6 +14,7 @@ _STATE = """t = Transpose<perm=[1,0,2]>(x)
     i = Identity(e) h = Reshape(i, [1,-1,8])"""
 _BACK = "r = Reshape(a, [0,-1,8]) y = Transpose<perm=[1,0,2]>(r)"
 _NAMED = {"scales": [1, 1, 3, 3], "zero": 0}
+_LAYER = "a = Conv<kernel_shape=[1,1]>(x, w6_6_1_1)"
 _WINDOW = "kernel_shape=[3,3], strides=[2,2]"
 _LINEAR = 'mode="linear", coordinate_transformation_mode'
 
@@ -21,11 +22,11 @@ _LINEAR = 'mode="linear", coordinate_transformation_mode'
 BODIES = [
     (_IMAGE, "a = Sub(x, w6_1_1) b = Mul(w1, a) c = Add(w1, b) y = Identity(c)"),
     (_IMAGE, "a = GlobalAveragePool(x) y = Add(x, a)"),
-    (_IMAGE, "a = Conv(x, w6_6_1_1) b = Conv(x, w1_6_1_1) y = Mul(a, b)"),
+    (_IMAGE, f"{_LAYER} b = Conv<kernel_shape=[1,1]>(x, w1_6_1_1) y = Mul(a, b)"),
     (_IMAGE, "a = MatMul(x, w10_8) y = MatMul(a, x)"),
     (_IMAGE, "a = GlobalAveragePool(x) y = Flatten(a)"),
     (_IMAGE, "a = GlobalAveragePool(x) y = Squeeze(a, [2,3])"),
-    (_IMAGE, "y = ConvTranspose<strides=[2,2], output_padding=[1,1]>(x, w6_4_2_2)"),
+    (_IMAGE, f"y = ConvTranspose<{_WINDOW}, output_padding=[1,1]>(x, w6_4_3_3)"),
     (_IMAGE, f"y = AveragePool<{_WINDOW}, pads=[0,0,1,1]>(x)"),
     ("N,6,H,W", f'y = AveragePool<{_WINDOW}, auto_pad="SAME_UPPER">(x)'),
     ("N,6,H,W", f'y = MaxPool<{_WINDOW}, auto_pad="SAME_UPPER">(x)'),
@@ -34,6 +35,14 @@ BODIES = [
     ("N,6,1,10", f'y = Resize<{_LINEAR}="half_pixel">(x, , scales)'),
     (_IMAGE, f"y = MaxPool<{_WINDOW}, pads=[0,0,1,1]>(x)"),
     ("N,1,H,W", "y = Expand(x, [1,4,1,1])"),
+    (_IMAGE, f"{_LAYER} y = HardSigmoid<alpha=0.3, beta=0.4>(a)"),
+    (_IMAGE, "y = Conv(x, w4_6_3_3)"),
+    (_IMAGE, f"{_LAYER} y = HardSwish(a)"),
+    (_IMAGE, f"{_LAYER} y = Div(a, w1)"),
+    (_IMAGE, f"{_LAYER} y = Sub(w1, a)"),
+    (_IMAGE, f"{_LAYER} y = PRelu(a, w6_1_1)"),
+    (_IMAGE, f"{_LAYER} b = Reshape(w6, [1,6,1,1]) y = Add(a, b)"),
+    ("N,6", "y = Gemm<transB=1, alpha=0.5, beta=2.0>(x, w4_6, w4)"),
     (_SEQUENCE, "y = ReduceMax<axes=[1]>(x)"),
     (_SEQUENCE, "y = ReduceSum(x, [1])"),
     (_SEQUENCE, "y = ReduceMean<axes=[1]>(x)"),
