@@ -68,9 +68,8 @@ def _open_both(
     is_onnx = identify(small) == Format.ONNX
     if identify(original) != Format.ONNX:
         source = open_model(original, options, progress)
-        return source, _open_export(small, source) if is_onnx else _open_graph(
-            small, source, scratch
-        )
+        shrunk = _open_export(small, source) if is_onnx else _open_graph(small, source, scratch)
+        return source, shrunk
     if not is_onnx:
         raise InputError(f"{small} is not ONNX, as {original} is. Name the original first.")
     return _open_onnx_pair(original, small, options)
@@ -78,15 +77,10 @@ def _open_both(
 
 def _open_onnx_pair(original: Path, small: Path, options: VerifyOptions) -> tuple[Opened, _Shrunk]:
     """If the small one was pruned, the original is cut in the same way."""
-    shrunk, opened = (
-        open_onnx(small, options, prune=False),
-        open_onnx(original, VerifyOptions(), prune=False),
-    )
-    ends = shrunk.signature
-    is_cut = (ends.input_names, ends.outputs) != (
-        opened.signature.input_names,
-        opened.signature.outputs,
-    )
+    shrunk = open_onnx(small, options, prune=False)
+    opened = open_onnx(original, VerifyOptions(), prune=False)
+    ends, whole = shrunk.signature, opened.signature
+    is_cut = (ends.input_names, ends.outputs) != (whole.input_names, whole.outputs)
     if is_cut or options.input_shapes:
         options = replace(options, inputs=ends.input_names, outputs=ends.outputs)
         opened = open_onnx(original, options, prune=is_cut)

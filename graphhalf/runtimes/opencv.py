@@ -52,8 +52,7 @@ class OpenCV:
             for number, feed in enumerate(feeds)
             for index, name in enumerate(names)
         }
-        with scratch_folder() as scratch:
-            folder = scratch
+        with scratch_folder() as folder:
             (folder / "request.json").write_text(json.dumps(request))
             np.savez(folder / "inputs.npz", **blobs)
             reply = self._ask_child(folder, len(feeds))

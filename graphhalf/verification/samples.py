@@ -141,9 +141,7 @@ def _load(file: Path) -> dict[str, Array]:
             if isinstance(loaded, np.ndarray):
                 return {"": loaded}
             with loaded:
-                arrays = {
-                    name.removesuffix(":0"): np.asarray(loaded[name]) for name in loaded.files
-                }
+                arrays = {name: np.asarray(loaded[name]) for name in loaded.files}
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{file} is not a NumPy file of plain arrays ({gist(error, 100)}). "
@@ -156,7 +154,10 @@ def _load(file: Path) -> dict[str, Array]:
 
 def _named_feeds(file: Path, original: Reference) -> list[Feed]:
     inputs = original.signature.inputs
-    arrays, by_name = _load(file), {tensor.name: tensor for tensor in inputs}
+    by_name = {tensor.name: tensor for tensor in inputs}
+    arrays = {
+        name if name in by_name else name.removesuffix(":0"): x for name, x in _load(file).items()
+    }
     if len(arrays) == len(inputs) == 1 and arrays.keys() <= {"", "arr_0"}:
         arrays = {inputs[0].name: arrays.popitem()[1]}
     for name in sorted(arrays.keys() - by_name.keys()):

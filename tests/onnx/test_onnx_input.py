@@ -165,6 +165,16 @@ def test_external_data_is_read_only_from_the_models_folder(tmp_path, small):
         inspect(model)
 
 
+def test_samples_for_an_input_that_is_named_as_in_tensorflow(tmp_path, small):
+    model = onnx.load(path := write(tmp_path / "model.onnx"))
+    model.graph.input[0].name = model.graph.node[0].input[0] = "x:0"
+    onnx.save(model, path)
+    np.savez(samples := tmp_path / "x.npz", **{"x:0": X})
+    assert (
+        shrink(path, small, ShrinkOptions(verify=True, samples=samples)).verification.samples == 3
+    )
+
+
 def test_the_guard_knows_the_use(tmp_path, small):
     tiny = np.where(np.arange(64 * 8) % 2, 1, 1e-9).astype("f4").reshape(8, 64)
     body = "{ r = Sqrt(w) m = ReduceMin<axes=[0]>(r) y = Div(x, m) }"
