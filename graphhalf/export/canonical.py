@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import (
     CommonSubexpressionEliminationPass,
     DeduplicateHashedInitializersPass,
+    IdentityEliminationPass,
     LiftSubgraphInitializersToMainGraphPass,
     RemoveUnusedOpsetsPass,
 )
@@ -17,7 +18,9 @@ from onnx_ir.passes.common import (
 from graphhalf.onnx.values import remove_if_unread
 from graphhalf.support.text import claim_name
 
-_COUNTERS = re.compile(r"__\d+|((?<=_frozen)|(?<=_cond)|(?<=_body)|(?<=_true)|(?<=_false))_\d+")
+_COUNTERS = re.compile(
+    r"__\d+|((?<=_frozen)|(?<=_cond)|(?<=_body)|(?<=_true)|(?<=_false))_\d+(?=_|$)"
+)
 
 
 def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool) -> None:
@@ -25,20 +28,18 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool)
     LiftSubgraphInitializersToMainGraphPass()(model)
     for graph in reversed(list(model.graphs())):
         _order_depth_first(graph)
-        graph.name, graph.doc_string = _without_counter(graph.name), None
+        graph.name, graph.doc_string = without_counter(graph.name), None
     if merge:
         _merge_equals(model)
     RemoveUnusedOpsetsPass()(model)
 
     nodes, node_names = [node for graph in model.graphs() for node in graph], set[str]()
     for node in nodes:
-        node.name = claim_name(_without_counter(node.name), node_names)
+        node.name = claim_name(without_counter(node.name), node_names)
     values = [value for node in nodes for value in (*node.inputs, *node.outputs) if value]
     values += (value for graph in model.graphs() for value in graph.inputs)
-    values, taken = (
-        [value for value in dict.fromkeys(values) if value.name],
-        {*fixed_names.values()},
-    )
+    values = [value for value in dict.fromkeys(values) if value.name]
+    taken = {*fixed_names.values()}
     stored = [value for value in values if value.is_initializer()]
     model.graph.initializers.clear()
     for node in reversed(nodes):  # so that the first reader names it
@@ -49,7 +50,7 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool)
     sizes: dict[object, str] = {}
     for value in values:
         name = fixed_names.get(value.name or "") if value.graph in (None, model.graph) else None
-        value.name = name or claim_name(_without_counter(value.name), taken)
+        value.name = name or claim_name(without_counter(value.name), taken)
         if value.shape is not None:
             value.shape = ir.Shape(
                 n
@@ -63,6 +64,7 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool)
 
 def _merge_equals(model: ir.Model) -> None:
     """Each pass keeps the first that it meets, so initializers go in the order of their readers."""
+    IdentityEliminationPass()(model)
     read = (x for node in model.graph.all_nodes() for x in node.inputs if x and x.is_initializer())
     for value in dict.fromkeys(read):
         model.graph.register_initializer(model.graph.initializers.pop(value.name or ""))
@@ -72,7 +74,7 @@ def _merge_equals(model: ir.Model) -> None:
     CommonSubexpressionEliminationPass()(model)
 
 
-def _without_counter(name: str | None) -> str:
+def without_counter(name: str | None) -> str:
     return _COUNTERS.sub("", name or "").removesuffix(":0")
 
 

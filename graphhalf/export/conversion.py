@@ -4,13 +4,14 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from graphhalf.core.signature import Signature, shape_flag
 from graphhalf.errors import InputError, UsageError, reraised_as
-from graphhalf.export.canonical import make_canonical
+from graphhalf.export.canonical import make_canonical, without_counter
 from graphhalf.export.spelling import spell_after_conversion, spell_before_conversion
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
 from graphhalf.graphdef.inference import scalar_input_remedy
@@ -61,7 +62,7 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
     remedy = "Cut that part off with --inputs and --outputs, or write a .pb."
     with (
         _silenced(),
-        _without_merging() if respell else nullcontext(),
+        _merging_by_name() if respell else nullcontext(),
         reraised_as(InputError, f"{label}: tf2onnx cannot convert it: {{}}. {remedy}"),
     ):
         proto, _ = tf2onnx.convert.from_graph_def(
@@ -87,11 +88,17 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
 
 
 @contextmanager
-def _without_merging() -> Iterator[None]:
-    """tf2onnx merges equal nodes into one that it picks by chance, and has no option for that."""
+def _merging_by_name() -> Iterator[None]:
+    """Of several equal nodes, tf2onnx keeps one by chance, and it has no option for that."""
     module = require("tf2onnx.optimizer")
+
+    class Merger(module.MergeDuplicatedNodesOptimizer):  # type: ignore[misc, name-defined]
+        def _del_nodes_if_duplicated(self, nodes: list[Any], graph: Any) -> None:
+            ordered = sorted(nodes, key=lambda node: without_counter(node.name))
+            super()._del_nodes_if_duplicated(ordered, graph)
+
     usual = module._optimizers
-    module._optimizers = {name: each for name, each in usual.items() if name != "merge_duplication"}
+    module._optimizers = {**usual, "merge_duplication": Merger}
     try:
         yield
     finally:

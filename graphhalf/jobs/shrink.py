@@ -53,16 +53,12 @@ def shrink(
 
     If the result is checked and fails, this raises CheckFailed and leaves the output as it was.
     """
-    options, source = (
-        usage.checked_options(options, ShrinkOptions, progress),
-        as_path(input, "input"),
-    )
+    options = usage.checked_options(options, ShrinkOptions, progress)
+    source, target = as_path(input, "input"), None if output is None else as_path(output, "output")
     if output is None and not options.dry_run:
         raise UsageError("--output is missing. Name the file to write, or add --dry-run.")
     ledger = Ledger(source, input_format := identify(source), options)
-    destination = Destination(
-        ledger, None if output is None else as_path(output, "output"), options
-    )
+    destination = Destination(ledger, target, options)
     usage.check_shrinking(options, input_format, destination.format)
     recipe = recipe_for(options, destination.format)
     if input_format == Format.ONNX:

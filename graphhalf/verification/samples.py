@@ -13,8 +13,9 @@ import numpy as np
 from graphhalf.core.model import Reference
 from graphhalf.core.running import Feed
 from graphhalf.core.signature import fits, shape_flag
-from graphhalf.errors import InputError, UsageError, did_you_mean, gist
+from graphhalf.errors import InputError, MissingExtraError, RunError, UsageError, did_you_mean, gist
 from graphhalf.precision.floats import Array
+from graphhalf.precision.metrics import relative_error
 from graphhalf.results import Input
 from graphhalf.support import limits
 from graphhalf.support.files import StrPath, explain_read_errors, files_under
@@ -37,9 +38,13 @@ def is_image(file: Path) -> bool:
 def read_feeds(files: Sequence[Path], original: Reference, steps: Preprocessing) -> list[Feed]:
     inputs = original.signature.inputs
     feeds: list[Feed] = []
+    is_batch = None
     for file in files:
         if file.suffix.lower() == ".npz":
-            feeds += _named_feeds(file, original)
+            whole, rows = _named_feeds(file, original)
+            if whole and rows[1:] and is_batch is None:
+                is_batch = _are_independent(original, *rows[:2])
+            feeds += [whole] if whole and not (rows and is_batch) else rows
             continue
         main, flags = _main_input(file, inputs)
         if file.suffix.lower() == ".npy":
@@ -152,7 +157,8 @@ def _load(file: Path) -> dict[str, Array]:
     return arrays
 
 
-def _named_feeds(file: Path, original: Reference) -> list[Feed]:
+def _named_feeds(file: Path, original: Reference) -> tuple[Feed | None, list[Feed]]:
+    """The file as one sample, if it can be one, and its rows, if it can be a batch."""
     inputs = original.signature.inputs
     by_name = {tensor.name: tensor for tensor in inputs}
     arrays = {
@@ -180,10 +186,28 @@ def _named_feeds(file: Path, original: Reference) -> list[Feed]:
     if len({len(batch) for batch in batches.values()}) != 1:
         batches = {}
     rows = [dict(zip(batches, row, strict=True)) for row in zip(*batches.values(), strict=True)]
-    return [
-        {name: _fitted(file, row.get(name, arrays[name]), x) for name, x in by_name.items()}
-        for row in rows or [{}]
-    ]
+
+    def feed(row: Feed) -> Feed:
+        return {name: _fitted(file, row.get(name, arrays[name]), x) for name, x in by_name.items()}
+
+    can_be_one = not rows or all(fits(arrays[name].shape, by_name[name].shape) for name in batches)
+    return feed({}) if can_be_one else None, [*map(feed, rows)]
+
+
+def _are_independent(original: Reference, first: Feed, second: Feed) -> bool:
+    """A first axis can also be time. In a batch, a row gives the same alone as beside another."""
+    pair = {
+        name: np.concatenate([first[name], value]) if value.ndim > 1 else value
+        for name, value in second.items()
+    }
+    try:
+        outputs = original.run([pair, second]).outputs.values()
+    except (RunError, MissingExtraError):
+        return False
+    return all(
+        relative_error([alone.ravel()], [both.ravel()[both.size - alone.size :]]) < 1e-3
+        for both, alone in outputs
+    )
 
 
 def _is_batch(value: Array, tensor: Input) -> bool:

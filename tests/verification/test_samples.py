@@ -28,6 +28,12 @@ def test_a_batch_in_an_npz_is_that_many_samples(within_budget):
     assert result.passed and result.samples > 1 and not result.warnings
 
 
+def test_an_npz_whose_first_axis_is_time_is_one_sample(tmp_path):
+    model = save(build(lambda: tf.cumsum(placeholder(None, 40))), tmp_path / "model.pb")
+    np.savez(samples := tmp_path / "x.npz", x=noise(32, 40))
+    assert verify(model, model, VerifyOptions(samples=samples, runtimes="tensorflow")).samples == 1
+
+
 def test_a_budget_with_an_inner_input(within_budget):
     assert within_budget(noise(32, 64), "middle", inputs="middle").passed
 

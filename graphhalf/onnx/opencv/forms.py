@@ -86,14 +86,9 @@ def _elementwise(node: ir.Node, facts: Facts) -> str:
         if {len(sizes_of(x)) for x in data} != {len(whole)}:
             return f"{node.op_type} of tensors of several ranks"
         is_map = any(is_map_of(sizes_of(x), whole) for x in data)
-        kind = (
-            "with a map of one channel"
-            if is_map
-            else "with broadcasting"
-            if is_broadcast
-            else "of tensors"
-        )
-        return f"{node.op_type} {kind}"
+        if is_map:
+            return f"{node.op_type} with a map of one channel"
+        return f"{node.op_type} {'with broadcasting' if is_broadcast else 'of tensors'}"
     constant = next(x for x in operands if x in facts.constants)
     kind = "one value" if set(sizes_of(constant)) <= {1} else "a constant"
     kind += " that is broadcast" if sizes_of(data[0]) != whole and None not in whole else ""
@@ -134,46 +129,31 @@ def _product(node: ir.Node, facts: Facts) -> str:
 
 
 def _along_axes(node: ir.Node, facts: Facts) -> str:
-    rank = len(sizes_of(node.inputs[0]))
-    axes = (
-        [node.attributes.get_int("axis", 0)]
-        if "axis" in node.attributes
-        else _integers(node, "axes", 1)
-    )
-    return f"{_on_rank(node, facts)}" + (
-        " along the first axis" if not axes or 0 in [a % rank for a in axes] else ""
-    )
+    rank, axis = len(sizes_of(node.inputs[0])), node.attributes.get_int("axis")
+    axes = _integers(node, "axes", 1) if axis is None else [axis]
+    has_batch = not axes or 0 in [each % rank for each in axes]
+    return _on_rank(node, facts) + (" along the first axis" if has_batch else "")
 
 
 def _softmax(node: ir.Node, facts: Facts) -> str:
-    rank, is_new = (
-        len(sizes_of(node.inputs[0])),
-        (node.graph.opset_imports[""] if node.graph else 0) >= 13,
-    )
-    is_last = node.attributes.get_int("axis", -1 if is_new else 1) % rank == rank - 1
-    form = node.op_type + (
-        "" if is_last else " along an inner axis" if is_new else " over several axes"
-    )
+    rank, form = len(sizes_of(node.inputs[0])), node.op_type
+    has_one_axis = node.graph is not None and node.graph.opset_imports[""] >= 13
+    if node.attributes.get_int("axis", -1 if has_one_axis else 1) % rank != rank - 1:
+        form += " along an inner axis" if has_one_axis else " over several axes"
     return form + ("" if "axis" in node.attributes or rank == 2 else " by default")
 
 
 def _concat(node: ir.Node, facts: Facts) -> str:
     if (node.attributes.get_int("axis") or 0) < 0:
         return "Concat with an axis that is counted from the end"
-    return _along_axes(node, facts) + (
-        " with a constant" if facts.constants.intersection(node.inputs) else ""
-    )
+    has_constant = facts.constants.intersection(node.inputs)
+    return _along_axes(node, facts) + (" with a constant" if has_constant else "")
 
 
 def _slice(node: ir.Node, facts: Facts) -> str:
-    steps = _integers(node, "steps", 4)
-    form = (
-        "Slice backwards"
-        if min(steps, default=1) < 0
-        else "Slice with steps"
-        if set(steps) - {1}
-        else "Slice"
-    )
+    form = "Slice"
+    if steps := set(_integers(node, "steps", 4)) - {1}:
+        form += " backwards" if min(steps) < 0 else " with steps"
     return form + (" with open sizes" if facts.has_open_sizes else "")
 
 
