@@ -61,6 +61,9 @@ class Gap(NamedTuple):
             old.replace_all_uses_with(value)
         for value in taken:
             graph.outputs.remove(value)
+            if (node := value.producer()) and not value.is_graph_output():
+                # Of several outputs with one value, chance has decided whose name it got.
+                value.name = f"{node.name}/taken__{len(graph.outputs)}"
 
 
 def add_input(scope: Scope, shapes: Shapes, beside: NodeDef, shape: Shape) -> str:

@@ -59,6 +59,8 @@ def shrink(
         raise UsageError("--output is missing. Name the file to write, or add --dry-run.")
     ledger = Ledger(source, input_format := identify(source), options)
     destination = Destination(ledger, target, options)
+    if input_format == Format.ONNX != destination.format:
+        raise UsageError(f"{source} is an ONNX model, so give --output a name that ends in .onnx.")
     usage.check_shrinking(options, input_format, destination.format)
     recipe = recipe_for(options, destination.format)
     if input_format == Format.ONNX:

@@ -29,8 +29,6 @@ def check_input(options: VerifyOptions, path: Path, format: Format) -> None:
 
 
 def check_shrinking(options: ShrinkOptions, source: Format, target: Format) -> None:
-    if source == Format.ONNX and target != Format.ONNX:
-        raise UsageError("An ONNX model stays ONNX, so give --output a name that ends in .onnx.")
     if source == Format.ONNX and not (options.runs_the_model or options.prune):
         why = "has an effect on an ONNX model only with --verify, --max-error or --prune"
         options.refuse(["inputs", "outputs", "input_shapes"], why)

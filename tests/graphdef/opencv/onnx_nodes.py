@@ -43,6 +43,8 @@ BODIES = [
     (_IMAGE, f"{_LAYER} y = PRelu(a, w6_1_1)"),
     (_IMAGE, f"{_LAYER} b = Reshape(w6, [1,6,1,1]) y = Add(a, b)"),
     ("N,6", "y = Gemm<transB=1, alpha=0.5, beta=2.0>(x, w4_6, w4)"),
+    (_IMAGE, "a = Sigmoid(x) b = Constant<value = float[1] {2}>() y = Div(b, a)"),
+    ("N,6,H,W", "s = Shape(x) c = Cast<to=7>(s) a = Relu(x) y = Reshape(a, c)"),
     (_SEQUENCE, "y = ReduceMax<axes=[1]>(x)"),
     (_SEQUENCE, "y = ReduceSum(x, [1])"),
     (_SEQUENCE, "y = ReduceMean<axes=[1]>(x)"),
