@@ -59,7 +59,7 @@ def main() -> None:
         outputs = {dtype: Path(folder, f"{dtype}.onnx") for dtype in ("float16", "uint8")}
         for dtype, output in outputs.items():
             words = ["--quiet", "--input", source, "--output", output, "--dtype", dtype]
-            measure({dtype: [sys.executable, "-m", "graphhalf", *words]}, output, runs=3)
+            measure({dtype: [sys.executable, "-m", "graphhalf", *words]}, output, runs=1)
         before, *after = seconds_per_call([source, *outputs.values()])
         for dtype, seconds in zip(outputs, after, strict=True):
             print(f"  {dtype} in ONNX Runtime: {seconds / before:.2f} times {before * 1e3:.1f} ms")
