@@ -5,7 +5,6 @@ TensorFlow allocates, and counts any NumPy buffer that a variable adopts as its 
 happens whenever the buffer is aligned to 64 bytes.
 """
 
-import gc
 import json
 import re
 import sys
@@ -19,6 +18,7 @@ from graphhalf import restore_checkpoint
 from graphhalf.checkpoint.reading import Reader
 
 TENSORS, SHAPE, TENSOR_BYTES = 24, (2**21,), 2**23
+MODELS = []  # none is ever freed, which could happen during a later measurement and spoil it
 
 
 def build(module):
@@ -33,7 +33,7 @@ def kilobytes(key):
 
 def excess(prefix, later):
     module = tf.Module() if later else build(tf.Module())
-    gc.collect()  # the model before this one
+    MODELS.append(module)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = kilobytes("VmRSS")
     status = restore_checkpoint(prefix, module)
@@ -55,7 +55,8 @@ def excess_with_a_second_copy(prefix):
 
 
 if __name__ == "__main__":
-    saved = tf.train.Checkpoint(build(tf.Module())).write(sys.argv[1])
+    MODELS.append(build(tf.Module()))
+    saved = tf.train.Checkpoint(MODELS[0]).write(sys.argv[1])
     excess(saved, later=False)  # loads what is loaded only once
     figures = {"built first": excess(saved, later=False), "built later": excess(saved, later=True)}
     json.dump(figures | {"second copy": excess_with_a_second_copy(saved)}, sys.stdout)
