@@ -5,19 +5,26 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
+import numpy as np
+
 from graphhalf.errors import UsageError, did_you_mean
-from graphhalf.precision.codecs import CODECS
-from graphhalf.support.arguments import check_type
+from graphhalf.precision.codecs import PLAIN_CODECS
+from graphhalf.precision.floats import Array
+from graphhalf.support.arguments import as_samples, check_type
 from graphhalf.support.files import StrPath
+from graphhalf.support.sizes import size_in_bytes
 
 DEFAULT_TOLERANCE = 0.02
-DTYPES = tuple(CODECS)
+DTYPES = tuple(PLAIN_CODECS)
+FOR_IMAGES = ("scale", "mean", "std", "swap_rb", "crop")
 RUNTIMES = ("tensorflow", "opencv", "onnxruntime")
 
 _FLAG_OF_FIELD = {"input_shapes": "input-shape", "runtimes": "runtime", "set_inputs": "set-input"}
-_FOR_IMAGES = ("scale", "mean", "swap_rb")
-_FOR_RUNNING = ("samples", *_FOR_IMAGES, "tolerance", "runtimes", "opencv_python")
-_LISTS = ("inputs", "outputs", "samples", "runtimes", "mean", "ops", "keep")
+_FOR_RUNNING = (
+    *("samples", *FOR_IMAGES, "labels"),
+    *("tolerance", "min_agreement", "runtimes", "opencv_python"),
+)
+_LISTS = ("inputs", "outputs", "samples", "runtimes", "mean", "std", "ops", "keep")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +37,8 @@ class VerifyOptions:
     outputs: Sequence[str] = ()
     input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """By input name. With one input, the name may be empty."""
-    samples: Sequence[StrPath] = ()
+    samples: Sequence[StrPath | Array | Mapping[str, Array]] = ()
+    """One of these, or any iterable of them."""
     scale: float | None = None
     mean: Sequence[float] = ()
     swap_rb: bool = False
@@ -39,25 +47,38 @@ class VerifyOptions:
     opencv_python: StrPath | Sequence[StrPath] | None = None
     set_inputs: Mapping[str, float] = field(default_factory=dict)
     """The one value that each of these inputs is fixed to."""
+    std: Sequence[float] = ()
+    crop: bool = False
+    labels: StrPath | Array | Sequence[int] | None = None
+    min_agreement: float | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "samples", as_samples(self.samples))
         for each in fields(self):
             value = getattr(self, each.name)
             if each.name in _LISTS and isinstance(value, str | os.PathLike | int | float):
                 object.__setattr__(self, each.name, value := (value,))  # not letter by letter
-            elif each.name in _LISTS and (value is None or isinstance(value, Iterator)):
-                object.__setattr__(self, each.name, value := tuple(value or ()))
+            elif each.name in _LISTS and (
+                value is None or isinstance(value, Iterator | np.ndarray)
+            ):
+                object.__setattr__(self, each.name, value := () if value is None else tuple(value))
             check_type(each.name, value, each.type)
         for runtime in self.runtimes:
             _check_choice("--runtime", runtime, RUNTIMES)
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise UsageError("--tolerance is a relative error of 0 or more, such as 0.02.")
-        if len(self.mean) not in (0, 1, 3):
-            raise UsageError("--mean takes one value, or three.")
+        if self.min_agreement is not None and not 0 <= self.min_agreement <= 1:
+            raise UsageError("--min-agreement is a share between 0 and 1, such as 0.95 or 95%.")
+        for flag, values in (("--mean", self.mean), ("--std", self.std)):
+            if len(values) not in (0, 1, 3):
+                raise UsageError(f"{flag} takes one value, or three.")
+        if not all(value > 0 for value in self.std):
+            raise UsageError("--std is divided by, so its values must be above 0.")
         if any(size < 1 for shape in self.input_shapes.values() for size in shape):
             raise UsageError("--input-shape takes sizes of 1 or more, such as 1,224,224,3.")
         if not self.samples:
-            self.refuse(_FOR_IMAGES, "applies to image files, so it needs --samples")
+            self.refuse(FOR_IMAGES, "applies to image files, so it needs --samples")
+            self.refuse(["labels"], "gives the classes of samples, so it needs --samples")
         if self.runtimes and "opencv" not in self.runtimes:
             self.refuse(["opencv_python"], "needs --runtime opencv")
 
@@ -70,13 +91,15 @@ class VerifyOptions:
         given = self.opencv_python
         return [given] if isinstance(given, str | os.PathLike) else list(dict.fromkeys(given or ()))
 
+    def is_given(self, name: str) -> bool:
+        value = getattr(self, name)
+        is_empty = isinstance(value, Sequence | Mapping) and not value
+        return value is not None and value is not False and not is_empty
+
     def refuse(self, names: Sequence[str], why: str) -> None:
         """Raises a UsageError if any of these fields is set."""
-        for name in names:
-            value = getattr(self, name)
-            is_empty = isinstance(value, Sequence | Mapping) and not value
-            if value is not None and value is not False and not is_empty:
-                raise UsageError(f"--{_FLAG_OF_FIELD.get(name, name.replace('_', '-'))} {why}.")
+        for name in filter(self.is_given, names):
+            raise UsageError(f"{flag_of(name)} {why}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +116,11 @@ class ShrinkOptions(VerifyOptions):
     verify: bool = False
     report: StrPath | None = None
     dry_run: bool = False
+    max_size: int | str | None = None
+    """In bytes, or as on the command line: "5MB" or "12.5%"."""
+    zipped: bool = False
+    min_bits: int | None = None
+    slim: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -102,18 +130,10 @@ class ShrinkOptions(VerifyOptions):
             _check_choice("--dtype", self.dtype, DTYPES)
         if self.plan is not None:
             why = "cannot go with --plan, which holds every choice already"
-            self.refuse(["dtype", "ops", "keep", "max_error"], why)
-        if self.max_error is not None:
-            if not 0 < self.max_error < 1:
-                raise UsageError("--max-error is a relative error between 0 and 1: 0.01 is 1%.")
-            if not self.samples:
-                raise UsageError(
-                    "--max-error needs --samples: real inputs to measure the error on."
-                )
-            self.refuse(["dtype"], "cannot go with --max-error, which picks one for each weight")
-            self.refuse(["tolerance"], "cannot go with --max-error, which is the tolerance")
+            self.refuse(["dtype", "ops", "keep", "max_error", "max_size"], why)
+        self._check_budget()
         if not self.runs_the_model:
-            self.refuse(_FOR_RUNNING, "has an effect only with --verify or --max-error")
+            self.refuse(_FOR_RUNNING, "has an effect only with --verify, --max-error or --max-size")
         if self.prune and not self.outputs:
             raise UsageError("--prune needs --outputs, to know what to keep.")
         if self.dtype == "bfloat16":
@@ -127,11 +147,44 @@ class ShrinkOptions(VerifyOptions):
 
     @property
     def error_limit(self) -> float:
+        if self.max_size is not None and self.tolerance is None:
+            return math.inf
         return self.max_error or super().error_limit
 
     @property
+    def budget_flag(self) -> str | None:
+        if self.max_error is not None:
+            return "--max-error"
+        return None if self.max_size is None else "--max-size"
+
+    @property
     def runs_the_model(self) -> bool:
-        return self.verify or self.max_error is not None
+        return self.verify or self.budget_flag is not None
+
+    def _check_budget(self) -> None:
+        if self.max_size is None:
+            self.refuse(["zipped"], "says how --max-size is counted, so it needs that")
+        else:
+            size_in_bytes(self.max_size, whole=1)
+        if not (flag := self.budget_flag):
+            self.refuse(["min_bits"], "has an effect only with --max-error or --max-size")
+            return
+        if self.max_error is not None:
+            if not 0 < self.max_error < 1:
+                raise UsageError("--max-error is a relative error between 0 and 1: 0.01 is 1%.")
+            self.refuse(["tolerance"], "cannot go with --max-error, which is the tolerance")
+            self.refuse(["max_size"], "cannot go with --max-error. Limit its error by --tolerance")
+        if self.min_bits is not None and not 2 <= self.min_bits <= 8:
+            raise UsageError("--min-bits is a number from 2 to 8.")
+        if self.zipped:
+            self.refuse(["min_bits"], "cannot go with --zipped, which keeps a byte for each value")
+        if not self.samples:
+            raise UsageError(f"{flag} needs --samples: real inputs to measure the error on.")
+        self.refuse(["dtype"], f"cannot go with {flag}, which picks one for each weight")
+
+
+def flag_of(name: str) -> str:
+    return f"--{_FLAG_OF_FIELD.get(name, name.replace('_', '-'))}"
 
 
 def _check_choice(flag: str, value: str, choices: Sequence[str]) -> None:

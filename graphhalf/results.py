@@ -25,6 +25,25 @@ Reason = Literal[
 
 
 @dataclass(frozen=True)
+class Accuracy:
+    """Top-1 on the labelled samples."""
+
+    samples: int
+    before: float
+    after: float
+    margin: float
+    """With 95% confidence, the true change is this near to `after - before`."""
+
+
+@dataclass(frozen=True)
+class SampleChange:
+    sample: str
+    error: float
+    class_before: int | None = None
+    class_after: int | None = None
+
+
+@dataclass(frozen=True)
 class OutputCheck:
     name: str
     passed: bool
@@ -32,8 +51,12 @@ class OutputCheck:
     """The L2 norm of the difference over that of the original's output, over all samples."""
     max_abs_error: float | None
     top1_agreement: float | None
-    """For class scores: the share of samples whose best class is unchanged."""
+    """`agreement`, if the output picks one class for each sample."""
     problem: str | None
+    agreement: float | None = None
+    """For class scores: the share of samples, or of pixels, whose best class is unchanged."""
+    accuracy: Accuracy | None = None
+    most_changed: tuple[SampleChange, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +74,7 @@ class RuntimeCheck:
 class Verification:
     passed: bool
     tolerance: float
+    """Infinite if the error is only reported."""
     samples: int
     random_input: bool
     runtimes: tuple[RuntimeCheck, ...]
@@ -61,6 +85,7 @@ class Verification:
     """After a failure that no weight causes: the first layer that differs from the original's."""
     version: str = __version__
     """Of graphhalf."""
+    min_agreement: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +102,8 @@ class WeightResult:
     max: float | None = None
     rounding_error: float | None = None
     """Relative L2. Measured only for a report, since it takes another pass over the weights."""
+    bits: int = 32
+    """For each value."""
 
 
 @dataclass(frozen=True)
@@ -90,14 +117,18 @@ class Saving:
 class TradeOff:
     bytes: int
     error: float
+    agreement: float | None = None
 
 
 @dataclass(frozen=True)
 class Budget:
-    max_error: float
+    max_error: float | None
     chosen: TradeOff
     curve: tuple[TradeOff, ...]
-    """What other budgets would buy, measured on the samples that guided the search."""
+    """What other budgets would buy, measured on samples that no rounding was fitted to."""
+    max_bytes: int | None = None
+    zipped: bool = False
+    """Whether `max_bytes`, and the bytes of each point, are counted after zlib."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +155,12 @@ class ShrinkResult:
     """Those in which the written files are known to run correctly."""
     version: str = __version__
     """Of graphhalf."""
+    zipped_bytes: int | None = None
+    """After zlib. Measured only with a budget."""
+    preprocessing: tuple[str, ...] = ()
+    """Python that makes OpenCV's `blob` from the image at `path`, as the check did."""
+    slim_saving: int | None = None
+    """About the bytes that `--slim` would save, if that is 5% or more."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Parser(argparse.ArgumentParser):
             usage=usage,
             description=description,
             epilog=f"examples:{examples}",
-            formatter_class=lambda prog: _Formatter(prog, max_help_position=28, width=100),
+            formatter_class=lambda prog: _Formatter(prog, max_help_position=35, width=100),
             add_help=False,
             allow_abbrev=False,
         )
@@ -51,6 +51,17 @@ class _StoreOnce(argparse.Action):
 
 
 class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def add_arguments(self, actions: Iterable[argparse.Action]) -> None:
+        """A flag with no help of its own shares the line of the one before it."""
+        lines: list[argparse.Action] = []
+        for action in actions:
+            words = [self._format_action_invocation(action)]
+            if action.help is None:
+                lines[-1].option_strings = [*lines[-1].option_strings, *words]
+            else:
+                lines.append(argparse.Action(words, action.dest, nargs=0, help=action.help))
+        super().add_arguments(lines)
+
     def _format_args(self, action: argparse.Action, default_metavar: str) -> str:
         if action.nargs == "+":
             return f"{action.metavar}..."
@@ -61,8 +72,8 @@ def add_model_options(group: Group) -> None:
     add = group.add_argument
     add("--config", metavar="FILE", help="your own text graph for OpenCV, as detectors have")
     add("--signature", metavar="KEY", help="of a SavedModel (default: serving_default)")
-    add("--inputs", metavar="NODE", help="the inputs, if not the placeholders", **MANY)
-    add("--outputs", metavar="NODE", help="the outputs, if not the graph's ends", **MANY)
+    add("--inputs", metavar="N", help="if not the placeholders and the graph's ends", **MANY)
+    add("--outputs", metavar="N", **MANY)
     add(
         "--input-shape",
         dest="input_shapes",
@@ -76,10 +87,14 @@ def add_model_options(group: Group) -> None:
 def add_check_options(group: Group) -> None:
     add = group.add_argument
     add("--samples", metavar="PATH", help="images, .npy batches, .npz feeds, or folders", **MANY)
-    add("--scale", metavar="X", type=_number, help="for images, as in blobFromImage: 1/255")
-    add("--mean", metavar="X", help="for images: one value or three, subtracted first", **MANY)
-    add("--swap-rb", action="store_true", help="for images: feed RGB rather than BGR")
-    add("--tolerance", metavar="X", type=_number, help="relative L2 error allowed (default: 0.02)")
+    add("--mean", metavar="X", help="for images, as in blobFromImage: 127.5, 1/255", **MANY)
+    add("--scale", metavar="X", type=number)
+    add("--swap-rb", action="store_true", help="feed RGB; keep proportions; divide by X last")
+    add("--crop", action="store_true")
+    add("--std", metavar="X", **MANY)
+    add("--labels", metavar="FILE", help="adds top-1: a CSV of file names and classes, or a .npy")
+    add("--tolerance", metavar="X", type=number, help="relative L2 error allowed (default: 2%%)")
+    add("--min-agreement", metavar="X", type=number, help="share of classes that must not change")
     add(
         "--runtime", dest="runtimes", metavar="NAME", help="tensorflow, opencv, onnxruntime", **MANY
     )
@@ -93,10 +108,11 @@ def add_check_options(group: Group) -> None:
 
 def options_from(arguments: argparse.Namespace, kind: type[_Options]) -> _Options:
     values = {field.name: getattr(arguments, field.name) for field in fields(kind)}
-    try:
-        values["mean"] = [_number(word) for word in split_words(values["mean"])]
-    except argparse.ArgumentTypeError as error:
-        raise UsageError(f"--mean: {error}.") from error
+    for name in ("mean", "std"):
+        try:
+            values[name] = [number(word) for word in split_words(values[name])]
+        except argparse.ArgumentTypeError as error:
+            raise UsageError(f"--{name}: {error}.") from error
     values["runtimes"] = [word.lower() for word in split_words(values["runtimes"])]
     values["input_shapes"] = _once_each("--input-shape", map(_shape, values["input_shapes"]))
     values["set_inputs"] = _once_each("--set-input", map(_setting, values["set_inputs"]))
@@ -111,15 +127,15 @@ def _once_each(flag: str, pairs: Iterable[tuple[str, object]]) -> dict[str, obje
     return values
 
 
-def _number(word: str) -> float:
-    numerator, slash, denominator = word.partition("/")
+def number(word: str) -> float:
+    numerator, slash, denominator = word.replace("%", "/100").partition("/")
     try:
-        number = float(numerator) / (float(denominator) if slash else 1)
+        value = float(numerator) / (float(denominator) if slash else 1)
     except (ValueError, ZeroDivisionError):
-        number = math.nan
-    if not math.isfinite(number):
-        raise argparse.ArgumentTypeError(f"{word} is not a number such as 0.5 or 1/255")
-    return number
+        value = math.nan
+    if not math.isfinite(value):
+        raise argparse.ArgumentTypeError(f"{word} is not a number such as 0.5, 1/255 or 2%")
+    return value
 
 
 def _shape(word: str) -> tuple[str, list[int]]:
@@ -136,10 +152,10 @@ def _setting(word: str) -> tuple[str, float]:
     name, _, value = word.rpartition("=")
     with suppress(argparse.ArgumentTypeError):
         if name:
-            return name, _number({"false": "0", "true": "1"}.get(value.lower(), value))
+            return name, number({"false": "0", "true": "1"}.get(value.lower(), value))
     raise UsageError(f"--set-input {word}: write it as NAME=1, NAME=0.5 or NAME=false.")
 
 
 def add_printing_options(group: Group) -> None:
-    group.add_argument("--json", action="store_true", help="print the result as JSON")
-    group.add_argument("--quiet", action="store_true", help="print only warnings and errors")
+    group.add_argument("--json", action="store_true", help="print JSON; print only what is wrong")
+    group.add_argument("--quiet", action="store_true")

@@ -3,7 +3,7 @@
 import argparse
 
 from graphhalf.cli import arguments as shared
-from graphhalf.cli.arguments import EXIT_CHECK_FAILED, EXIT_OK, MANY, Parser
+from graphhalf.cli.arguments import EXIT_CHECK_FAILED, EXIT_OK, MANY, Parser, number
 from graphhalf.cli.summaries import show_shrink, warn_about
 from graphhalf.cli.terminal import Terminal
 from graphhalf.jobs.shrink import shrink
@@ -14,7 +14,7 @@ from graphhalf.version import __version__
 _EXAMPLES = """
   graphhalf --input model.pb --output model_fp16.pb --ops Conv2D MatMul
   graphhalf --input model.keras --output model_fp16.onnx --verify
-  graphhalf --input model.pb --output small.pb --max-error 0.01 --samples photos/ --standalone"""
+  graphhalf --input model.onnx --output small.onnx --max-size 12.5% --samples photos/"""
 
 
 def build_parser() -> Parser:
@@ -35,12 +35,18 @@ def build_parser() -> Parser:
         type=str.lower,
         help="float16 (default), uint8, bfloat16, float32",
     )
-    add("--max-error", metavar="X", type=float, help="pick each weight's type within this error")
+    add("--max-error", metavar="X", type=number, help="the smallest model within this error")
+    add(
+        "--max-size", metavar="SIZE", help="the best model within 5MB or 12.5%%; counted after zlib"
+    )
+    add("--zipped", action="store_true")
+    add("--min-bits", metavar="N", type=int, help="2 to 8: how low a budget may go, in ONNX")
     add("--ops", metavar="OP", help="whose weights to shrink, or all (default: kernels)", **MANY)
     add("--keep", metavar="GLOB", help="weights to leave as they are", **MANY)
-    add("--prune", action="store_true", help="drop the nodes that --outputs do not need")
-    add("--save-plan", metavar="FILE", help="write each weight's type to a JSON file")
-    add("--plan", metavar="FILE", help="repeat the choices in such a file")
+    add("--prune", action="store_true", help="drop what --outputs do not need")
+    add("--slim", action="store_true", help="that, and all else that inference does not need")
+    add("--save-plan", metavar="FILE", help="write each weight's type as JSON; repeat it")
+    add("--plan", metavar="FILE")
     shared.add_model_options(parser.add_argument_group("about the model"))
 
     checking = parser.add_argument_group("checking")
@@ -72,7 +78,8 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
             terminal.warning(note)
     if arguments.json:
         terminal.json(result)
-    show_shrink(result, terminal)
+    if result.verification or not failure:  # a size that is out of reach needs only its error
+        show_shrink(result, terminal)
     if failure:
         terminal.error(str(failure))
     return EXIT_CHECK_FAILED if failure else EXIT_OK

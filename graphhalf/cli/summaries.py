@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from graphhalf.cli.terminal import Terminal
 from graphhalf.report import wording
 from graphhalf.results import Budget, ShrinkResult, Verification, WeightResult
-from graphhalf.support.text import byte_size, counted, percent
+from graphhalf.support.text import byte_size, counted, listed, percent
 
-_NAMED_ONE_BY_ONE = (*wording.FOR_SAFETY, "budget")
-_MOST_NAMED = 8
+_NAMED = (*wording.FOR_SAFETY, "budget")
+_MOST_EXPLAINED = 3
 _BAR_WIDTH = 30
 
 
@@ -31,9 +31,13 @@ def show_shrink(result: ShrinkResult, terminal: Terminal) -> None:
         f"({result.bytes_after / result.bytes_before:.1%} of the size)",
         bold=True,
     )
+    for line in wording.other_sizes(result):
+        terminal.line(line)
     _show_weights(result.weights, terminal)
     for saving in result.further_savings:
         terminal.line(f"--ops {' '.join(saving.ops)} would save {byte_size(saving.bytes)} more.")
+    if result.slim_saving:
+        terminal.line(f"--slim would save about {byte_size(result.slim_saving)} more.")
     if result.budget:
         terminal.line()
         _show_budget(result.budget, result.bytes_before, terminal)
@@ -46,16 +50,16 @@ def show_shrink(result: ShrinkResult, terminal: Terminal) -> None:
     for note in result.notes:
         terminal.line(note)
     terminal.line(wording.promise(result.opencv_releases), bold=True)
-    if result.opencv_line:
-        terminal.line(result.opencv_line, bold=True)
+    for line in filter(None, (*result.preprocessing, result.opencv_line)):
+        terminal.line(line, bold=True)
 
 
 def show_verification(result: Verification, terminal: Terminal) -> None:
     terminal.line(wording.verdict(result), bold=True)
     if rows := wording.check_rows(result):
         terminal.table([wording.CHECK_HEADER, *rows], right=wording.CHECK_FIGURES)
-    for problem in wording.runtime_problems(result):
-        terminal.line(f"  {problem}")
+    for line in (*wording.runtime_problems(result), *wording.accuracies(result)):
+        terminal.line(f"  {line}")
     if result.blame:
         terminal.line(wording.BLAME)
         terminal.line(f"  {wording.keep_flag(result)}", bold=True)
@@ -67,7 +71,7 @@ def _show_weights(weights: Sequence[WeightResult], terminal: Terminal) -> None:
         groups[weight.storage, weight.reason].append(weight)
 
     rows = []
-    for (storage, reason), group in sorted(groups.items(), key=lambda g: g[0][0] == "float32"):
+    for (storage, reason), group in sorted(groups.items(), key=lambda g: g[1][0].bits):
         before = byte_size(sum(weight.bytes_before for weight in group))
         after = byte_size(sum(weight.bytes_after for weight in group))
         is_kept = storage == "float32" and reason != "widened"
@@ -76,20 +80,26 @@ def _show_weights(weights: Sequence[WeightResult], terminal: Terminal) -> None:
         rows.append([counted(len(group), "weight"), action, size, wording.REASONS[reason]])
     terminal.table(rows, right=[0, 2])
 
-    for reason in _NAMED_ONE_BY_ONE:
+    for reason in _NAMED:
         group = groups.get(("float32", reason), [])
-        for weight in group[:_MOST_NAMED]:
-            terminal.line(f"  {weight.name} stays float32: {weight.detail}")
-        if len(group) > _MOST_NAMED:
-            terminal.line(f"  and {len(group) - _MOST_NAMED:,} more; --report and --json list all")
+        if len(group) > _MOST_EXPLAINED:
+            names = listed([weight.name for weight in group], most=2)
+            terminal.line(f"  {names} stay float32; --report and --json say why for each")
+        else:
+            for weight in group:
+                terminal.line(f"  {weight.name} stays float32: {weight.detail}")
 
 
 def _show_budget(budget: Budget, bytes_before: int, terminal: Terminal) -> None:
-    terminal.line("Size against error, on the samples that guided the search", bold=True)
-    rows = []
+    terminal.line("What other budgets would buy", bold=True)
+    size = "zipped" if budget.zipped else "size"
+    rows = [["error", "agreement" * (budget.chosen.agreement is not None), size, "", "", ""]]
     for point in sorted({*budget.curve, budget.chosen}, key=lambda point: point.bytes):
         share = point.bytes / bytes_before
+        agreement = "" if point.agreement is None else wording.share(point.agreement)
         bar = "#" * math.ceil(min(share, 1) * _BAR_WIDTH)
         mark = "<- chosen" if point == budget.chosen else ""
-        rows.append([percent(point.error), byte_size(point.bytes), f"{share:.1%}", bar, mark])
-    terminal.table([["error", "size", "", "", ""], *rows], right=[0, 1, 2])
+        rows.append(
+            [percent(point.error), agreement, byte_size(point.bytes), f"{share:.1%}", bar, mark]
+        )
+    terminal.table(rows, right=[0, 1, 2, 3])

@@ -30,6 +30,8 @@ class Built:
     warnings: tuple[str, ...] = ()
     is_copy: bool = False
     """Of the file that was read."""
+    slim_saving: int = 0
+    """About the bytes that `--slim` would take away."""
 
 
 class Model(Protocol):
@@ -84,6 +86,7 @@ class Reference:
     inner_names: Container[str]
     """Samples may hold values under these names, which are not fed."""
     class_scores: Container[str]
+    sigmoids: Container[str]
     unordered: Container[str]
     """Outputs whose rows come in an unstable order."""
     steadier_outputs: Sequence[str]

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from graphhalf.core.weight import Weight
-from graphhalf.precision.codecs import Codec, Encoded
+from graphhalf.precision.codecs import Codec, Encoded, Rounding
 from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.grid import Grid
 from graphhalf.results import Reason
 
 
@@ -18,6 +19,8 @@ class Choice:
     """The reason in words."""
     offsets: Array | None = None
     """As in `Rounding`."""
+    grid: Grid | None = None
+    """Set by a search, if it is not the one that 8 bits get without samples."""
 
     @property
     def is_change(self) -> bool:
@@ -27,9 +30,12 @@ class Choice:
     def bytes_saved(self) -> int:
         return self.weight.stored_bytes - self.weight.bytes_as(self.codec)
 
+    def rounding(self) -> Rounding:
+        own = self.weight.rounding()
+        return own._replace(fixed_grid=self.grid or own.fixed_grid, offsets=self.offsets)
+
     def encoded(self) -> Encoded:
-        rounding = self.weight.rounding()._replace(offsets=self.offsets)
-        return self.codec.encode(self.weight.values(), rounding)
+        return self.codec.encode(self.weight.values(), self.rounding())
 
     def decoded(self) -> Floats:
         """The values that the model computes with, once it is stored this way."""

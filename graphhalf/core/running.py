@@ -1,7 +1,7 @@
 """What passes between a model and the runtime that runs it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -32,6 +32,11 @@ class Loading:
     """The names under which OpenCV may hold an output, best first."""
     opencv_obstacle: str | None = None
     """Why OpenCV is not meant to load it."""
+    old_names: Mapping[str, str] = field(default_factory=dict)
+    """Of the nodes that were given short ones."""
+
+    def old_name(self, name: str) -> str:
+        return self.old_names.get(name, name)
 
 
 class ModelFile(NamedTuple):

@@ -1,7 +1,7 @@
 """A frozen graph as a model."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from graphhalf.graphdef.opencv import importer, standalone, text_file
 from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.opencv.loading import choose_route, loading_of
 from graphhalf.graphdef.probe import TensorFlowProbe
+from graphhalf.graphdef.slimming import likely_saving, shorten_names
 from graphhalf.graphdef.storage.cast import CastForm
 from graphhalf.graphdef.storage.dequantize import DequantizeForm
 from graphhalf.graphdef.storage.draft import Draft, NodeForm
@@ -24,9 +25,11 @@ from graphhalf.graphdef.storage.scaling import unscale_kernels
 from graphhalf.graphdef.storage.widening import NarrowWeight, find_narrow_weights, widen
 from graphhalf.graphdef.walker import Walker
 from graphhalf.graphdef.weights import UsedConstant, find_weights
-from graphhalf.precision.codecs import HALVES, UINT8, Codec, Rounding
+from graphhalf.precision.codecs import HALVES, PACKED, UINT8, Codec, Rounding
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.guard import Demand
+
+_ONNX_ONLY: dict[Codec, str] = dict.fromkeys(PACKED.values(), "a .pb takes at least a byte a value")
 
 
 class GraphDefModel:
@@ -51,8 +54,9 @@ class GraphDefModel:
                 stored_bytes=used.constant.stored_bytes,
                 role=used.role,
                 ops=used.ops,
-                aliases=used.aliases,
-                barred=importer.barred_storage(used.scope, used.uses, self._loads_alone),
+                aliases=used.aliases + self.deployment.aliases_of(used.name),
+                barred=_ONNX_ONLY
+                | importer.barred_storage(used.scope, used.uses, self._loads_alone),
                 used=used,
                 forms=self._forms,
                 levels=self._levels,
@@ -78,13 +82,25 @@ class GraphDefModel:
 
     def build(self, plan: Plan) -> Built:
         draft, plan, warnings = self._carry_out(plan)
-        main, own = draft.graph.main, self.deployment.own_text_graph
-        support, text_graph, notes = choose_route(main, self.deployment, draft.own_text_graph)
+        main, own, edited = draft.graph.main, self.deployment.own_text_graph, draft.own_text_graph
+        old_names: dict[str, str] = {}
+        if slimming := self.deployment.slimming:
+            old_names = shorten_names(draft.graph, slimming, edited.main if edited else None)
+        support, text_graph, notes = choose_route(main, self.deployment, edited)
         text = text_file.render(text_graph.proto) if text_graph else None
         loading = loading_of(main, self.deployment, has_text_graph=bool(text or own))
-        data, is_copy = draft.graph.serialized(), draft.graph.is_as_read
+        data = draft.graph.serialized()
         return Built(
-            plan, data.size, data.write, loading, support, text, notes, (*warnings,), is_copy
+            plan=plan,
+            size=data.size,
+            write=data.write,
+            loading=replace(loading, old_names=old_names),
+            support=support,
+            text_graph=text,
+            notes=notes,
+            warnings=tuple(warnings),
+            is_copy=draft.graph.is_as_read,
+            slim_saving=0 if slimming else likely_saving(main, plan, self.deployment),
         )
 
     def file(self, scratch: Path, text_graph: Path | None) -> ModelFile:

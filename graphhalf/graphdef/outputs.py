@@ -62,8 +62,14 @@ def raw_heads(scope: Scope) -> list[str]:
 def is_class_scores(scope: Scope, name: str) -> bool:
     if re.search("logit|softmax|prob|predict(?!or)", name, re.IGNORECASE):
         return True
+    if any(edge.node.op == "ArgMax" for edge in scope.readers(node_name(name))):
+        return True
     chain = chain_back(scope, name, RESHAPES | ops.ADDITIONS)
-    return bool(chain) and chain[-1].op in ("Softmax", "LogSoftmax", "MatMul")
+    return bool(chain) and chain[-1].op in ("ArgMax", "LogSoftmax", "MatMul", "Softmax")
+
+
+def is_sigmoid(scope: Scope, name: str) -> bool:
+    return any(node.op == "Sigmoid" for node in chain_back(scope, name, RESHAPES))
 
 
 def _before_argmax(scope: Scope, name: str) -> str:

@@ -23,6 +23,7 @@ from graphhalf.graphdef.signature import (
 )
 from graphhalf.precision.floats import Array
 from graphhalf.runtimes import tensorflow
+from graphhalf.runtimes.base import by_output
 from graphhalf.support.files import scratch_folder
 
 
@@ -69,9 +70,9 @@ def set_up_reference(
     def run(feeds: Sequence[Feed]) -> Run:
         if unfrozen and {*signature.outputs} <= {*unfrozen.outputs} and not is_cut:
             with reraised_as(RunError):
-                results = [unfrozen.call(feed) for feed in feeds]
-            values = {name: [result[name] for result in results] for name in signature.outputs}
-            return Run(tensorflow.version(), values)
+                results = map(unfrozen.call, feeds)
+                runs = ([result[name] for name in signature.outputs] for result in results)
+                return Run(tensorflow.version(), by_output(signature.outputs, runs))
         return run_frozen(feeds, signature.outputs)
 
     def run_frozen(feeds: Sequence[Feed], tensors: Sequence[str]) -> Run:
@@ -96,6 +97,7 @@ def set_up_reference(
         optional_inputs={name: describe_input(main, name) for name in optional},
         inner_names=main.nodes,
         class_scores={name for name in compared if outputs.is_class_scores(main, name)},
+        sigmoids={name for name in compared if outputs.is_sigmoid(main, name)},
         unordered={name for name in compared if node_name(name) in unstable},
         steadier_outputs=outputs.raw_heads(main) if unstable else (),
         warnings=warnings,

@@ -1,6 +1,7 @@
 """Summing up the main job: what became of each weight, and what a wider selection would add."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from graphhalf.core.model import Built
@@ -19,12 +20,16 @@ from graphhalf.support.globs import unmatched_warnings
 from graphhalf.support.text import listed
 
 _LARGEST_FOLDED = 10 * 2**20
+_WORTH_SLIMMING = 0.05
 
 
 class Outcome(NamedTuple):
     built: Built
     verification: Verification | None = None
     budget: Budget | None = None
+    refusal: str | None = None
+    """Why it must not be written, if no check was needed to tell."""
+    preprocessing: tuple[str, ...] = ()
 
 
 def summarise(
@@ -41,20 +46,25 @@ def summarise(
     warnings += unmatched_warnings(selection.keep, names)
     if codec is FLOAT32 and is_graph and isinstance(original, Original):
         warnings += undecodable_warnings(original.model.graph)
-    if not any(choice.is_change for choice in built.plan):
+    if not (options.max_size or options.slim or any(choice.is_change for choice in built.plan)):
         is_copy = (
             built.is_copy
             and original.format.is_frozen_graph
             and not (options.prune or options.set_inputs)
         )
         warnings += _why_nothing_changed(original, codec, is_copy)
-    support = promises.after_check(built.support, outcome.verification, bool(options.config))
+    findings = {
+        release: found._replace(node=built.loading.old_name(found.node))
+        for release, found in built.support.findings.items()
+    }
+    support = replace(built.support, findings=findings)
+    support = promises.after_check(support, outcome.verification, bool(options.config))
     return ShrinkResult(
         input=original.label,
         input_format=original.format.value,
         output=str(destination.output) if destination.output else None,
         written=False,
-        dtype="mixed" if options.max_error or options.plan else codec.name,
+        dtype="mixed" if options.budget_flag or options.plan else codec.name,
         bytes_before=original.size,
         bytes_after=built.size,
         weights=tuple(_describe(choice, bool(options.report)) for choice in built.plan),
@@ -66,6 +76,11 @@ def summarise(
         budget=outcome.budget,
         verification=outcome.verification,
         opencv_releases=support.releases,
+        zipped_bytes=destination.bytes_of(built, zipped=True) if outcome.budget else None,
+        slim_saving=built.slim_saving
+        if built.slim_saving >= _WORTH_SLIMMING * built.size
+        else None,
+        preprocessing=outcome.preprocessing if support.releases else (),
     )
 
 
@@ -96,6 +111,7 @@ def _describe(choice: Choice, measure_rounding: bool) -> WeightResult:
         min=extremes.low if extremes else None,
         max=extremes.high if extremes else None,
         rounding_error=rounding_error,
+        bits=choice.codec.bits,
     )
 
 

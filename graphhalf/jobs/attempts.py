@@ -1,23 +1,56 @@
-"""Trying a model before it is committed. Only here is anything built a second time."""
+"""Trying a model before it is committed."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 from graphhalf.core.model import Built, Model
-from graphhalf.core.plan import bytes_saved
+from graphhalf.core.plan import Plan
 from graphhalf.jobs.accounting import Outcome
+from graphhalf.jobs.budgets import within_error, within_size
 from graphhalf.jobs.destination import Destination
-from graphhalf.planning.search import Point, Search, split_feeds
+from graphhalf.jobs.opening import Opened
+from graphhalf.jobs.trials import make_trial
+from graphhalf.options import ShrinkOptions
 from graphhalf.planning.selection import Selection
 from graphhalf.precision.codecs import FLOAT32
-from graphhalf.results import Budget, TradeOff
 from graphhalf.support.progress import Progress
 from graphhalf.verification.blame import explained
+from graphhalf.verification.images import as_python
+from graphhalf.verification.samples import is_flag
 from graphhalf.verification.trial import Trial, is_numeric_failure
 
-FEWEST_SAMPLES = 16
+_FEWEST_FOR_A_BUDGET = 16
 
 
-def checked(
+def attempt(
+    original: Opened,
+    model: Model,
+    selection: Selection,
+    make_plan: Callable[[], Plan],
+    destination: Destination,
+    options: ShrinkOptions,
+    progress: Progress,
+) -> Outcome:
+    """`make_plan` serves unless a budget is given."""
+    reference = original.reference(model.signature)
+    fewest = _FEWEST_FOR_A_BUDGET if options.budget_flag else 1
+    trial = make_trial(reference, destination.format, options, progress, fewest)
+    if options.max_error:
+        outcome = within_error(model, selection, trial, destination, options, progress)
+    elif options.budget_flag:
+        outcome = within_size(
+            model, selection, trial, destination, options, original.size, progress
+        )
+    else:
+        outcome = _checked(model, model.build(make_plan()), trial, destination, progress)
+    if trial.steps is None:
+        return outcome
+    image = next(tensor for tensor in reference.signature.inputs if not is_flag(tensor))
+    is_transposed = outcome.built.loading.takes_channels_first(image.name)
+    lines = as_python(image, reference.is_channels_last(image.name), is_transposed, trial.steps)
+    return outcome._replace(preprocessing=lines)
+
+
+def _checked(
     model: Model, built: Built, trial: Trial, destination: Destination, progress: Progress
 ) -> Outcome:
     result = trial.judge(file := destination.stage(built, progress), progress)
@@ -26,27 +59,3 @@ def checked(
         changed = {choice.weight.name: choice.decoded() for choice in narrowed}
         result = explained(result, trial, file, model, changed, progress)
     return Outcome(built, result)
-
-
-def within_budget(
-    model: Model, selection: Selection, trial: Trial, destination: Destination, progress: Progress
-) -> Outcome:
-    split, outputs = split_feeds(trial.feeds), trial.original.signature.outputs
-    trial = replace(trial, feeds=split.confirming)
-    search = Search(model, selection, split, outputs, trial.tolerance, progress)
-    for chosen in search.attempts():
-        built = model.build(chosen.plan)
-        result = trial.judge(destination.stage(built, progress), progress)
-        if not is_numeric_failure(result) or any(
-            check.problem for check in result.runtimes if check.status == "failed"
-        ):
-            break
-
-    def trade_off(other: Point) -> TradeOff:
-        # Overheads are estimates, so sizes are interpolated through the one that was built.
-        return TradeOff(
-            built.size + bytes_saved(chosen.plan) - bytes_saved(other.plan), other.error
-        )
-
-    curve = tuple(map(trade_off, search.frontier()))
-    return Outcome(built, result, Budget(trial.tolerance, trade_off(chosen), curve))

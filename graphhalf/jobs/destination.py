@@ -1,6 +1,8 @@
 """The files that the main job writes. All are drafts until they are committed together."""
 
+import io
 import json
+import zlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,7 +15,7 @@ from graphhalf.jobs.formats import Format
 from graphhalf.jobs.ledger import Ledger
 from graphhalf.options import ShrinkOptions
 from graphhalf.support.files import scratch_folder
-from graphhalf.support.progress import Progress
+from graphhalf.support.progress import Progress, no_progress
 from graphhalf.support.staging import Staging, alone_in
 
 _OTHER_FORMATS = (".pbtxt", ".tflite", ".keras", ".h5", ".meta")
@@ -63,6 +65,14 @@ class Destination:
             return []
         whose = "another model's" if text_file.is_ours(usual) else "not graphhalf's to replace"
         return [f"{usual} is {whose}, so the text graph is {self._beside}."]
+
+    def bytes_of(self, built: Built, zipped: bool) -> int:
+        """Of the model and of any text graph that is written with it, each zipped by itself."""
+        text = built.text_graph and text_file.addressed_to(self.output or Path(), built.text_graph)
+        if not zipped:
+            return built.size + len(text or b"")
+        built.write(stream := io.BytesIO(), no_progress)
+        return sum(len(zlib.compress(data)) for data in (stream.getbuffer(), text) if data)
 
     def stage(self, built: Built, progress: Progress) -> ModelFile:
         """Writes the drafts: beside the output, or in a dry run to a scratch folder."""

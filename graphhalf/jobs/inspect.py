@@ -20,7 +20,7 @@ from graphhalf.jobs.opening import Original, open_model, open_onnx
 from graphhalf.options import VerifyOptions
 from graphhalf.planning.guard import hazard_of
 from graphhalf.planning.selection import Selection, make_plan, plan_widening
-from graphhalf.precision.codecs import BFLOAT16, CODECS, FLOAT16, FLOAT32, Codec
+from graphhalf.precision.codecs import BFLOAT16, FLOAT16, FLOAT32, PLAIN_CODECS, Codec
 from graphhalf.precision.floats import Array
 from graphhalf.results import Inspection, WeightInfo
 from graphhalf.support.arguments import check_type
@@ -45,7 +45,7 @@ def inspect(
         _outline_of_graph(opened) if isinstance(opened, Original) else _outline_of_onnx(opened)
     )
     weights, default, is_onnx = opened.model.weights, outline.default, opened.format == Format.ONNX
-    codecs = [codec for codec in CODECS.values() if not (is_onnx and codec is BFLOAT16)]
+    codecs = [codec for codec in PLAIN_CODECS.values() if not (is_onnx and codec is BFLOAT16)]
 
     def size(selection: Selection, codec: Codec) -> int:
         if codec is FLOAT32:

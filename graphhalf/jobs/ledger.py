@@ -1,5 +1,6 @@
 """Every file that a job reads and writes, so that it never writes one twice or over an input."""
 
+import os
 from collections.abc import Iterable, Iterator
 from itertools import product
 from pathlib import Path
@@ -18,11 +19,12 @@ class Ledger:
         self.source_format, self._written = format, dict[Path, str]()
         named = [("--config", options.config), ("--plan", options.plan)]
         named += [("--opencv-python", python) for python in options.opencv_pythons]
+        named += [("--labels", x) for x in [options.labels] if isinstance(x, str | os.PathLike)]
         self._users = {Path(path): flag for flag, path in named if path}
         if source:
             self._users |= dict.fromkeys(_model_files(source, format), "--input")
         if options.samples:
-            from graphhalf.verification.samples import find_samples
+            from graphhalf.verification.sample_files import find_samples
 
             self._users |= dict.fromkeys(find_samples(options.samples).files, "--samples")
 

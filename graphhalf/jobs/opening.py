@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from graphhalf.core.model import Model, Reference
 from graphhalf.core.signature import NamedEnds, Signature
+from graphhalf.errors import UsageError
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import checked_values, for_inference
 from graphhalf.graphdef.model import GraphDefModel
@@ -14,7 +15,8 @@ from graphhalf.graphdef.reading import read_binary, read_text
 from graphhalf.graphdef.reference import Unfrozen, set_up_reference, with_inputs_set
 from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import node_name
-from graphhalf.graphdef.signature import checked_names, resolve_signature
+from graphhalf.graphdef.signature import checked_names, likely_outputs, resolve_signature
+from graphhalf.graphdef.slimming import slimmed
 from graphhalf.graphdef.validation import check_complete, check_consistent
 from graphhalf.graphdef.weights import check_frozen
 from graphhalf.jobs import usage
@@ -101,18 +103,30 @@ def open_model(
         warnings = check_complete(graph, is_for_text_graph=bool(options.config))
         return replace(original_of(graph, options, format, path), warnings=warnings)
 
-    from graphhalf.graphdef.freezing import from_keras, from_session, tidying
+    from graphhalf.graphdef.freezing import from_keras, from_session, keras_files, tidying
 
     progress("Freezing", 0, 1)
     require("tensorflow", f"Freezing a {format.value}")
     if format == Format.KERAS:
-        source = from_keras.freeze_keras(path, prefers_keras_3)
+        model = keras_files.load_model(path, prefers_keras_3)
+        source = from_keras.freeze_keras(model, str(path), options.input_shapes)
     elif format == Format.SAVED_MODEL:
         source = from_session.freeze_saved_model(path, options.signature)
     else:
         source = from_session.freeze_checkpoint(path, _ends(options))
     graph, unfrozen = tidying.finish_freezing(*source, _ends(options))
     return original_of(graph, options, format, unfrozen=unfrozen)
+
+
+def open_keras(model: object, options: VerifyOptions, progress: Progress) -> Original:
+    """A model in memory, which is left as it is."""
+    from graphhalf.graphdef.freezing import from_keras, tidying
+
+    usage.check_input(options, label := from_keras.label_of(model), Format.KERAS)
+    progress("Freezing", 0, 1)
+    source = from_keras.freeze_keras(model, label, options.input_shapes)
+    graph, unfrozen = tidying.finish_freezing(*source, _ends(options))
+    return original_of(graph, options, Format.KERAS, unfrozen=unfrozen)
 
 
 def original_of(
@@ -142,7 +156,7 @@ def model_to_shrink(
     """The original, pruned and converted as the options ask."""
     options, respell = recipe.options, recipe.respell
     graph, ends, deployment = original.model.graph, original.ends, original.model.deployment
-    if options.prune:
+    if options.prune or (options.slim and ends.inputs):
         signature = resolve_signature(graph.main, ends)
         named = checked_names(graph.label, "--inputs", ends.inputs, graph.main.nodes)
         cut = [x for x in signature.inputs if x.name in named or ends.shapes]
@@ -151,7 +165,9 @@ def model_to_shrink(
         from graphhalf.export.model import export
 
         progress("Converting to ONNX", 0, 1)
-        return export(graph, resolve_signature(graph.main, original.ends_or_declared), respell)
+        signature = resolve_signature(graph.main, original.ends_or_declared)
+        exported = export(graph, signature, respell)
+        return exported.slimmed(recipe.keep) if options.slim else exported
 
     own = deployment.own_text_graph
     nodes = {*graph.main.nodes, *(own.graph.main.nodes if own else ())}
@@ -159,9 +175,15 @@ def model_to_shrink(
     deployment = Deployment(
         options.standalone, own, frozenset(map(node_name, named)), keep=recipe.keep
     )
-    if respell:
-        return original.for_opencv(deployment, graph)
-    return GraphDefModel(graph, deployment)
+    model = original.for_opencv(deployment, graph) if respell else GraphDefModel(graph, deployment)
+    if not options.slim:
+        return model
+    outputs = [name for name in named if node_name(name) in model.graph.main.nodes]
+    declared = original.unfrozen.outputs if original.unfrozen else ()
+    outputs = [*(outputs or declared or likely_outputs(model.graph.main))]
+    if not (outputs or own):
+        raise UsageError(f"{graph.label}: --slim found no output. Name one with --outputs.")
+    return GraphDefModel(*slimmed(model.graph, outputs, model.deployment, recipe.slim_for_levels))
 
 
 def _ends(options: VerifyOptions) -> NamedEnds:

@@ -5,6 +5,7 @@ Whatever only some runs need is imported where it is used, to keep the plain run
 
 import io
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
@@ -17,7 +18,14 @@ from graphhalf.jobs.accounting import Outcome
 from graphhalf.jobs.destination import Destination
 from graphhalf.jobs.formats import Format, identify
 from graphhalf.jobs.ledger import Ledger
-from graphhalf.jobs.opening import Opened, model_to_shrink, open_model, open_onnx, original_of
+from graphhalf.jobs.opening import (
+    Opened,
+    model_to_shrink,
+    open_keras,
+    open_model,
+    open_onnx,
+    original_of,
+)
 from graphhalf.jobs.replay import Recipe, recipe_for
 from graphhalf.options import ShrinkOptions
 from graphhalf.planning.selection import Selection, make_plan, parse_selection, plan_widening
@@ -32,6 +40,10 @@ class _Message(Protocol):
     def ParseFromString(self, data: bytes, /) -> object: ...
 
 
+class _KerasModel(Protocol):
+    def count_params(self) -> int: ...
+
+
 _GraphDef = TypeVar("_GraphDef", bound=_Message)
 
 
@@ -44,30 +56,38 @@ class ShrunkGraph(Generic[_GraphDef]):
 
 
 def shrink(
-    input: StrPath,
+    input: StrPath | _KerasModel,
     output: StrPath | None = None,
     options: ShrinkOptions | None = None,
     progress: Progress = no_progress,
 ) -> ShrinkResult:
-    """Shrinks a model to a `.pb` or an `.onnx` file. Only a dry run needs no output.
+    """Shrinks a model, on disk or a Keras one in memory, to a `.pb` or an `.onnx` file.
 
-    If the result is checked and fails, this raises CheckFailed and leaves the output as it was.
+    Only a dry run needs no output. If the result is checked and fails, this raises CheckFailed and
+    leaves the output as it was.
     """
     options = usage.checked_options(options, ShrinkOptions, progress)
-    source, target = as_path(input, "input"), None if output is None else as_path(output, "output")
+    source = None if usage.is_keras_model(input) else as_path(input, "input")
+    target = None if output is None else as_path(output, "output")
     if output is None and not options.dry_run:
         raise UsageError("--output is missing. Name the file to write, or add --dry-run.")
-    ledger = Ledger(source, input_format := identify(source), options)
+    ledger = Ledger(source, input_format := identify(source) if source else Format.KERAS, options)
     destination = Destination(ledger, target, options)
     if input_format == Format.ONNX != destination.format:
         raise UsageError(f"{source} is an ONNX model, so give --output a name that ends in .onnx.")
     usage.check_shrinking(options, input_format, destination.format)
     recipe = recipe_for(options, destination.format)
-    if input_format == Format.ONNX:
-        opened = open_onnx(source, recipe.options, prune=recipe.options.prune)
+    if source is None:
+        original = open_keras(input, recipe.options, progress)
+    elif input_format == Format.ONNX:
+        options = recipe.options
+        is_cut = options.prune or (options.slim and bool(options.inputs or options.outputs))
+        opened = open_onnx(source, options, prune=is_cut)
         ledger.also_reads(opened.data_files)
-        return _run(opened, opened.model, destination, recipe, progress)[0]
-    original = open_model(source, recipe.options, progress, recipe.is_of_version_1)
+        onnx_model = opened.model.slimmed(recipe.keep) if options.slim else opened.model
+        return _run(opened, onnx_model, destination, recipe, progress)[0]
+    else:
+        original = open_model(source, recipe.options, progress, recipe.is_of_version_1)
     model = model_to_shrink(original, destination.format, recipe, progress)
     return _run(original, model, destination, recipe, progress)[0]
 
@@ -94,29 +114,25 @@ def _run(
     original: Opened, model: Model, destination: Destination, recipe: Recipe, progress: Progress
 ) -> tuple[ShrinkResult, Built]:
     options = recipe.options
-    selection = parse_selection(options.ops, options.keep, original.model.known_ops)
+    ops = options.ops or (["all"] if options.max_size else [])  # every byte counts then
+    selection = parse_selection(ops, options.keep, original.model.known_ops)
+    plan = partial(_plan, model, selection, options, progress)
     with destination:
         if options.runs_the_model:
-            from graphhalf.jobs import attempts, trials
+            from graphhalf.jobs.attempts import attempt
 
-            reference = original.reference(model.signature)
-            fewest = attempts.FEWEST_SAMPLES if options.max_error else 1
-            trial = trials.make_trial(reference, destination.format, options, fewest)
-            if options.max_error:
-                outcome = attempts.within_budget(model, selection, trial, destination, progress)
-            else:
-                built = model.build(_plan(model, selection, options, progress))
-                outcome = attempts.checked(model, built, trial, destination, progress)
+            outcome = attempt(original, model, selection, plan, destination, options, progress)
         else:
-            outcome = Outcome(model.build(_plan(model, selection, options, progress)))
+            outcome = Outcome(model.build(plan()))
         result = accounting.summarise(original, selection, outcome, destination, options)
-        passed = outcome.verification is None or outcome.verification.passed
-        result = replace(result, written=passed and destination.is_real)
-        texts = _texts(result, outcome.built.plan if passed else None, recipe)
+        failure = outcome.refusal
+        if outcome.verification and not outcome.verification.passed:
+            failure = "the shrunk model failed its check, so it was not written."
+        result = replace(result, written=not failure and destination.is_real)
+        texts = _texts(result, None if failure else outcome.built.plan, recipe)
         destination.commit(outcome.built if result.written else None, texts, progress)
-    if not passed:
-        message = f"{result.input}: the shrunk model failed its check, so it was not written."
-        raise CheckFailed(message, result)
+    if failure:
+        raise CheckFailed(f"{result.input}: {failure}", result)
     return result, outcome.built
 
 
@@ -127,9 +143,10 @@ def _texts(result: ShrinkResult, plan: Plan | None, recipe: Recipe) -> dict[Path
 
         texts[Path(options.save_plan)] = render_plan(plan, recipe.recorded())
     if options.report:
+        from graphhalf.jobs.command import command_line
         from graphhalf.report.html import render_report
 
-        texts[Path(options.report)] = render_report(result)
+        texts[Path(options.report)] = render_report(result, command_line(result, options))
     return texts
 
 

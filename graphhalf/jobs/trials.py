@@ -1,6 +1,11 @@
 """From the options to the trial that a shrunk model has to pass."""
 
+import os
 from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
 
 from graphhalf.core.model import Reference
 from graphhalf.jobs import usage
@@ -9,32 +14,44 @@ from graphhalf.options import RUNTIMES, VerifyOptions
 from graphhalf.runtimes.opencv import OpenCV
 from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support.files import StrPath
-from graphhalf.verification import samples
+from graphhalf.support.progress import Progress
 from graphhalf.verification.images import Preprocessing
+from graphhalf.verification.labels import labelled
+from graphhalf.verification.noise import random_samples
+from graphhalf.verification.sample_files import find_samples, is_image
+from graphhalf.verification.samples import distinct, read_samples
 from graphhalf.verification.trial import Trial
 
 _RANDOM = "Random input is weak evidence, either way. Give real inputs with --samples."
 
 
 def make_trial(
-    original: Reference, small: Format, options: VerifyOptions, fewest: int = 1
+    original: Reference, small: Format, options: VerifyOptions, progress: Progress, fewest: int = 1
 ) -> Trial:
     """`fewest` samples are needed for a result that can be trusted."""
-    files, warnings = samples.find_samples(options.samples)
-    usage.check_trial(options, small, has_images=any(map(samples.is_image, files)))
-    steps = Preprocessing(options.scale, options.mean, options.swap_rb)
+    files, warnings = find_samples(options.samples, options.labels)
+    usage.check_trial(options, small, has_images := any(map(is_image, files)))
+    steps = Preprocessing(options.scale, options.mean, options.swap_rb, options.std, options.crop)
     able = [name for name in RUNTIMES if name in ("opencv", small.runtime)]
     pythons: Sequence[StrPath | None] = options.opencv_pythons or [None]
-    if files:
-        feeds, weaknesses = samples.distinct(samples.read_feeds(files, original, steps), fewest)
+    if options.samples:
+        arrays = (each for each in options.samples if not isinstance(each, str | os.PathLike))
+        samples = list(read_samples(chain(files, arrays), original, steps))
+        if (labels := options.labels) is not None:
+            given = Path(labels) if isinstance(labels, str | os.PathLike) else np.array(labels)
+            samples, strays = labelled(samples, given)
+            warnings += strays
+        samples, weaknesses = distinct(samples, fewest, progress)
         warnings += weaknesses
     else:
-        feeds, warnings = samples.random_feeds(original.signature.inputs), [_RANDOM]
+        samples, warnings = random_samples(original.signature.inputs), [_RANDOM]
     return Trial(
         original=original,
-        feeds=feeds,
+        samples=samples,
+        steps=steps if has_images else None,
+        min_agreement=options.min_agreement,
         warnings=warnings,
-        is_random=not files,
+        is_random=not options.samples,
         tolerance=options.error_limit,
         runtimes=[
             runtime

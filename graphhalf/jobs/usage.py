@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from graphhalf.errors import UsageError
 from graphhalf.jobs.formats import Format
-from graphhalf.options import ShrinkOptions, VerifyOptions
+from graphhalf.options import FOR_IMAGES, ShrinkOptions, VerifyOptions
 from graphhalf.precision.codecs import CODECS
 from graphhalf.support import optional
 
@@ -20,7 +20,13 @@ def checked_options(options: object, kind: type[_Options], progress: object) -> 
     return options or kind()
 
 
-def check_input(options: VerifyOptions, path: Path, format: Format) -> None:
+def is_keras_model(value: object) -> bool:
+    """Of Keras 2 or 3, neither of which is imported to tell."""
+    homes = (kind.__module__ for kind in type(value).__mro__ if kind.__name__ == "Model")
+    return any("keras" in home for home in homes)
+
+
+def check_input(options: VerifyOptions, path: Path | str, format: Format) -> None:
     if format == Format.ONNX:
         options.refuse(["config", "set_inputs"], f"is for TensorFlow's models, and {path} is ONNX")
         optional.check_installed("onnx_ir", purpose="Reading an ONNX model")
@@ -29,24 +35,32 @@ def check_input(options: VerifyOptions, path: Path, format: Format) -> None:
 
 
 def check_shrinking(options: ShrinkOptions, source: Format, target: Format) -> None:
-    if source == Format.ONNX and not (options.runs_the_model or options.prune):
-        why = "has an effect on an ONNX model only with --verify, --max-error or --prune"
+    if options.slim and target == Format.ONNX:
+        optional.check_installed("onnxscript", purpose="--slim")
+    if source == Format.ONNX and not (options.runs_the_model or options.prune or options.slim):
+        why = "has an effect on an ONNX model only with --verify, a budget, --prune or --slim"
         options.refuse(["inputs", "outputs", "input_shapes"], why)
     if target == Format.ONNX:
         options.refuse(["standalone", "config"], "is for a .pb. An .onnx file always loads alone")
         if options.dtype == "bfloat16":
             options.refuse(["dtype"], "bfloat16 is for TensorFlow only. For ONNX, use float16")
         packages = ["onnx_ir"] if source == Format.ONNX else ["tensorflow", "tf2onnx", "onnx_ir"]
-        packages += ["onnxruntime"] * bool(options.max_error)
+        packages += ["onnxruntime"] * bool(options.budget_flag)
         optional.check_installed(*packages, purpose="Writing ONNX")
         return
-    if options.max_error:
-        optional.check_installed("tensorflow", purpose="--max-error")
+    if (options.min_bits or 8) < 8:
+        options.refuse(["min_bits"], "below 8 needs an .onnx --output: a .pb takes a byte a value")
+    if options.budget_flag:
+        optional.check_installed("tensorflow", purpose=options.budget_flag)
     if source.is_frozen_graph and not (options.runs_the_model or options.prune):
-        why = "has an effect on a frozen graph only with --verify, --max-error, --prune or ONNX"
-        options.refuse(["inputs", "input_shapes"], why)
+        why = (
+            "has an effect on a frozen graph only with --verify, a budget, --prune, --slim or ONNX"
+        )
+        options.refuse(["input_shapes"] if options.slim else ["inputs", "input_shapes"], why)
         has_scales = options.plan or (options.dtype and CODECS[options.dtype].has_levels)
-        if not (has_scales or options.set_inputs):  # which both work towards the outputs
+        if not (
+            has_scales or options.set_inputs or options.slim
+        ):  # which all work towards the outputs
             options.refuse(["outputs"], why)
 
 
@@ -73,7 +87,7 @@ def check_inspecting(options: VerifyOptions, source: Format) -> None:
 
 def check_trial(options: VerifyOptions, small: Format, has_images: bool) -> None:
     if not has_images:
-        options.refuse(["scale", "mean", "swap_rb"], "applies to images, and --samples has none")
+        options.refuse(FOR_IMAGES, "applies to images, and --samples has none")
     for name in {*options.runtimes} - {"opencv", small.runtime}:
         kind = "an ONNX model" if small == Format.ONNX else "a .pb"
         raise UsageError(f"--runtime {name} cannot run {kind}. Choose another runtime.")

@@ -26,6 +26,11 @@ from graphhalf.support.progress import Progress, no_progress
 from graphhalf.verification.blame import changed_weights, explained
 from graphhalf.verification.trial import is_numeric_failure
 
+_RENAMED = (
+    "The weights have other names, as after --slim, so the cause cannot be traced. "
+    "Shrink the model again with --verify."
+)
+
 
 class _Shrunk(NamedTuple):
     model: Model
@@ -54,12 +59,20 @@ def verify(
     usage.check_verifying(options, small_format)
     with scratch_folder() as scratch:
         source, shrunk = _open_both(original, small, options, scratch, progress)
-        trial = make_trial(source.reference(shrunk.signature), small_format, options)
+        trial = make_trial(source.reference(shrunk.signature), small_format, options, progress)
         result = trial.judge(shrunk.file, progress)
         if is_numeric_failure(result) and (twin := shrunk.float32_twin()):
+            if not _share_names(twin, shrunk.model):
+                return replace(result, warnings=(*result.warnings, _RENAMED))
             changed = changed_weights(twin, shrunk.model)
             return explained(result, trial, shrunk.file, twin, changed, progress)
     return result
+
+
+def _share_names(original: Model, small: Model) -> bool:
+    """Whether most of the narrow values can be traced to their weights."""
+    names = {weight.name for weight in original.weights}
+    return sum(w.count if w.name in names else -w.count for w in small.narrow_weights) >= 0
 
 
 def _open_both(

@@ -13,14 +13,17 @@ from graphhalf.core.plan import Plan
 from graphhalf.core.running import FileKind, Loading, Probe
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
+from graphhalf.onnx.decoding import Decoders
 from graphhalf.onnx.ends import with_inner_layers
 from graphhalf.onnx.opencv.support import support_of
 from graphhalf.onnx.probe import OnnxProbe
+from graphhalf.onnx.slimming import likely_saving, shorten_names, slim
 from graphhalf.onnx.storage import store
-from graphhalf.onnx.values import graphs_of, value_names, values_of
+from graphhalf.onnx.values import graphs_of, values_of
 from graphhalf.onnx.weights import OnnxWeight, find_weights
 from graphhalf.onnx.writing import Serialized
 from graphhalf.precision.codecs import FLOAT32
+from graphhalf.support.globs import matches
 
 ONNX_FILE = FileKind(".onnx", "onnxruntime", "readNetFromONNX")
 
@@ -38,6 +41,7 @@ class OnnxModel:
         self.model, self.signature, self.channels_first = model, signature, channels_first
         self.remedy: str | None = None
         """What to change in the model that it was made from, if OpenCV cannot run it."""
+        self.is_slim = False
         self.loading = Loading(ONNX_FILE, channels_first.__contains__, with_inner_layers)
 
     @cached_property
@@ -56,6 +60,27 @@ class OnnxModel:
     def known_ops(self) -> set[str]:
         return {*self.op_counts, *(schema.name for schema in onnx.defs.get_all_schemas())}
 
+    def slimmed(self, keep: Sequence[str]) -> "OnnxModel":
+        """Its weights answer to their earlier names too."""
+        own = {w.value.name or "": w for w in self.weights}
+        kept = [
+            name for name, w in own.items() if any(matches(x, keep) for x in (w.name, *w.aliases))
+        ]
+        merged = slim(model := self.model.clone(), kept)
+        twin = OnnxModel(model, self.signature, self.channels_first)
+        twin.remedy, twin.is_slim = self.remedy, True
+
+        def as_before(weight: OnnxWeight) -> OnnxWeight:
+            names = sorted(merged[weight.value.name or ""])
+            aliases = [*names, *(x for name in names if name in own for x in own[name].aliases)]
+            earlier = own.get(weight.name, weight) if self.signature else weight
+            return replace(
+                weight, aliases=(*aliases, *earlier.aliases), ops=earlier.ops, role=earlier.role
+            )
+
+        twin.weights = [*map(as_before, twin.weights)]
+        return twin
+
     def probe(self, weights: Sequence[Weight]) -> Probe:
         own = [weight for weight in weights if isinstance(weight, OnnxWeight)]
         return OnnxProbe(self.model, self.loading.takes_channels_first, own)
@@ -64,14 +89,17 @@ class OnnxModel:
         return Serialized(self._carry_out(plan)).size
 
     def build(self, plan: Plan) -> Built:
-        data = Serialized(model := self._carry_out(plan))
+        model = self._carry_out(plan)
         support = replace(support_of(model, self.channels_first), remedy=self.remedy)
-        return Built(plan, data.size, data.write, self.loading, support)
+        saving = 0 if self.is_slim else likely_saving(model, plan)
+        loading = replace(self.loading, old_names=shorten_names(model) if self.is_slim else {})
+        data = Serialized(model)
+        return Built(plan, data.size, data.write, loading, support, slim_saving=saving)
 
     def _carry_out(self, plan: Plan) -> ir.Model:
-        model, taken = self.model.clone(), value_names(self.model)
+        nodes = Decoders(model := self.model.clone())
         twins = dict(zip(values_of(self.model), values_of(model), strict=True))
         for choice in (choice for choice in reversed(plan) if choice.is_change):
             assert isinstance(choice.weight, OnnxWeight)
-            store(model, twins[choice.weight.value], choice, taken)
+            store(nodes, twins[choice.weight.value], choice)
         return model

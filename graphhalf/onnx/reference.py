@@ -16,6 +16,8 @@ from graphhalf.onnx.writing import serialized
 from graphhalf.runtimes.onnxruntime import OnnxRuntime
 from graphhalf.support.files import scratch_folder
 
+_SCORING = ("ArgMax", "Gemm", "LogSoftmax", "MatMul", "Softmax")
+
 
 def set_up_reference(original: OnnxModel, path: Path | None, signature: Signature) -> Reference:
     """`path` is the model's own file, unless it was cut or has external data."""
@@ -50,17 +52,21 @@ def set_up_reference(original: OnnxModel, path: Path | None, signature: Signatur
         optional_inputs={},
         inner_names=value_names(model),
         class_scores={value.name or "" for value in model.graph.outputs if _is_class_scores(value)},
+        sigmoids={x.name or "" for x in model.graph.outputs if _last_op(x) == "Sigmoid"},
         unordered=(),
         steadier_outputs=(),
         warnings=(),
     )
 
 
-def _is_class_scores(value: ir.Value | None) -> bool:
-    if value and re.search("logit|softmax|prob", value.name or "", re.IGNORECASE):
-        return True
+def _is_class_scores(value: ir.Value) -> bool:
+    is_named_so = re.search("logit|softmax|prob", value.name or "", re.IGNORECASE)
+    return bool(is_named_so) or _last_op(value) in _SCORING
+
+
+def _last_op(value: ir.Value | None) -> str | None:
     while value and (node := value.producer()):
-        if node.op_type not in ("Add", "Flatten", "Identity", "Reshape", "Squeeze"):
-            return node.op_type in ("Gemm", "LogSoftmax", "MatMul", "Softmax")
+        if node.op_type not in ("Add", "Cast", "Flatten", "Identity", "Reshape", "Squeeze"):
+            return node.op_type
         value = node.inputs[0]
-    return False
+    return None

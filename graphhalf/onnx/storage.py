@@ -4,6 +4,8 @@ Every runtime folds a Cast and a Mul of constants as it loads. ONNX Runtime does
 DequantizeLinear, and may run the layer after it on 8-bit activations, so that is only read.
 """
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +13,13 @@ import onnx_ir as ir
 
 from graphhalf.core.plan import Choice
 from graphhalf.core.weight import Weight
-from graphhalf.onnx.values import add_constant, remove_if_unread, stored_tensor
-from graphhalf.precision.codecs import FLOAT16, FLOAT32, UINT8, Codec
+from graphhalf.onnx.decoding import Decoders
+from graphhalf.onnx.packing import Unpacking, packing_overhead, unpacked
+from graphhalf.onnx.values import stored_tensor
+from graphhalf.precision.codecs import FLOAT16, FLOAT32, PACKED, UINT8, Codec, PackedCodec
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.support.text import claim_name
 
-STORABLE = (FLOAT32, FLOAT16, UINT8)
-_FLOAT = ir.DataType.FLOAT.value
+STORABLE = (FLOAT32, FLOAT16, UINT8, *PACKED.values())
 _NODE_BYTES = 80
 
 
@@ -26,6 +28,8 @@ class Stored(NamedTuple):
     codes: ir.TensorProtocol
     steps: Array | None = None
     """They broadcast against the codes."""
+    parts: Sequence[ir.Value] = ()
+    """Those that it is computed from, beyond the inputs of its last node."""
 
     def decoded(self) -> Floats:
         values = self.codes.numpy().astype(np.float32, copy=False)
@@ -33,52 +37,48 @@ class Stored(NamedTuple):
 
 
 def overhead(weight: Weight, codec: Codec) -> int:
+    if isinstance(codec, PackedCodec):
+        return packing_overhead(codec, weight.name, weight.layout)
     node = _NODE_BYTES + 3 * len(weight.name.encode())
     return 3 * node + 4 * weight.layout.channels if codec.has_levels else node
 
 
-def store(model: ir.Model, value: ir.Value, choice: Choice, taken: set[str]) -> None:
-    """`value` gives the weight in `model`, and `taken` holds the names of all its values."""
-    graph, name, codec, nodes = value.graph, value.name, choice.codec, list[ir.Node]()
-    assert graph is not None and name
+def store(nodes: Decoders, value: ir.Value, choice: Choice) -> None:
+    """`value` gives the weight. It is encoded only as it is written, one weight at a time."""
+    codec, shape = choice.codec, ir.Shape(choice.weight.shape)
 
-    def constant(part: str, tensor: ir.TensorProtocol) -> ir.Value:
-        new = ir.Value(name=claim_name(f"{name}/{part}", taken), const_value=tensor)
-        return add_constant(model, graph, new, nodes)
+    def codes(part: str, dtype: ir.DataType) -> ir.Value:
+        def encode() -> ir.TensorProtocol:
+            raw = choice.encoded().codes
+            return ir.Tensor(raw.astype(np.int8) if codec.has_levels else raw.view(dtype.numpy()))
 
-    def computed(op: str, *sources: ir.Value, **settings: int) -> ir.Value:
-        nodes.append(ir.node(op, sources, settings, name=""))
-        return nodes[-1].outputs[0]
+        return nodes.stored(part, ir.LazyTensor(encode, dtype, shape))
 
-    def floats() -> ir.TensorProtocol:
-        codes = choice.encoded().codes
-        return ir.Tensor(codes.view(np.float16) if codec is FLOAT16 else codes)
-
-    if codec.has_levels:
-        codes, grid = choice.encoded()
-        assert grid
-        levels = computed("Cast", constant("int8", ir.tensor(codes.astype(np.int8))), to=_FLOAT)
-        levels.name = claim_name(f"{name}/levels", taken)
-        new = computed("Mul", levels, constant("scales", ir.tensor(grid.steps)))
-    else:  # encoded only as it is written, so that one weight is in memory at a time
-        dtype = ir.DataType.FLOAT16 if codec is FLOAT16 else ir.DataType.FLOAT
-        new = constant(codec.name, ir.LazyTensor(floats, dtype, ir.Shape(choice.weight.shape)))
-        new = new if codec is FLOAT32 else computed("Cast", new, to=_FLOAT)
-    if len(graph):
-        graph.insert_before(graph[0], nodes)
+    nodes.begin(value)
+    if isinstance(codec, PackedCodec):
+        decoded = unpacked(nodes, choice, codec)
+    elif codec is UINT8:
+        steps = UINT8.grid(choice.weight.values(), choice.rounding()).steps
+        levels = nodes.as_floats(codes("int8", ir.DataType.INT8), "levels")
+        decoded = nodes.computed("Mul", levels, nodes.stored("scales", ir.tensor(steps)))
+    elif codec is FLOAT16:
+        decoded = nodes.as_floats(codes(codec.name, ir.DataType.FLOAT16))
     else:
-        graph.extend(nodes)
-    if value.is_graph_output():
-        new.type, new.shape = value.type, value.shape
-    value.replace_all_uses_with(new, replace_graph_outputs=True)
-    remove_if_unread(value)
-    new.name = name
+        decoded = codes(codec.name, ir.DataType.FLOAT)
+    nodes.finish(decoded)
 
 
 def stored_form(value: ir.Value) -> Stored | None:
     """How the value is stored, if it is a float32 constant or a decoded one."""
     if (tensor := stored_tensor(value)) is not None:
         return Stored(FLOAT32, tensor) if tensor.dtype == ir.DataType.FLOAT else None
+    if found := Unpacking.of(value):
+        size, count = sum(plane.size for plane in found.planes), math.prod(found.shape)
+        codec = next((each for each in PACKED.values() if each.size(count) == size), None)
+        values = ir.LazyTensor(
+            lambda: ir.Tensor(found.values()), ir.DataType.FLOAT, ir.Shape(found.shape)
+        )
+        return Stored(codec, values, parts=found.parts[1:]) if codec else None
     if (node := value.producer()) is None or node.domain:
         return None
     if codes := _cast_up(value, ir.DataType.FLOAT16):

@@ -65,6 +65,7 @@ def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
     forms = {value: form for value in values_of(model) if (form := stored_form(value))}
     decoders = (node for value in forms if (node := value.producer()))
     parts, names = {value for node in decoders for value in node.inputs}, set[str]()
+    parts.update(part for stored in forms.values() for part in stored.parts)
     for value, stored in forms.items():
         if value not in parts and stored.codes.size > 1:
             shape, uses = tuple(stored.codes.shape.numpy()), uses_of(model, value)
@@ -73,7 +74,7 @@ def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
             yield OnnxWeight(
                 name=claim_name(value.name or "", names),
                 layout=_layout(kernels[0], shape) if kernels else KernelLayout(shape),
-                stored_bytes=stored.codes.nbytes,
+                stored_bytes=stored.codec.size(stored.codes.size),
                 stored_as=stored.codec,
                 role="kernel"
                 if kernels

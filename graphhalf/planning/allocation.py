@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from graphhalf.core.plan import Choice
-from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.floats import Array
+
+_SIZE_STEPS = 2**15
 
 
 class Option(NamedTuple):
     """One rung of a weight's ladder, which goes from its smallest storage up to float32."""
 
     choice: Choice
-    values: Floats | None
     squared_errors: Array
 
 
@@ -46,3 +47,29 @@ def choose_rungs(ladders: Sequence[Sequence[Option]], target: float) -> tuple[in
                 rungs[weight], total = rung, rest + errors[weight, rung]
                 break
     return tuple(rungs.tolist())
+
+
+def least_error_within(
+    sizes: Sequence[Sequence[int]], errors: Sequence[Sequence[float]], allowed: float
+) -> tuple[int, ...]:
+    """A rung on each ladder, such that the sizes fit and the sum of the errors is least.
+
+    A greedy choice would waste much: one bit of one large kernel can be a tenth of the file.
+    """
+    extra = [np.subtract(each, min(each)) for each in sizes]
+    spare = max(allowed - sum(map(min, sizes)), 0)
+    unit = max(spare / _SIZE_STEPS, 1)
+    costs = [np.ceil(each / unit).astype(int) for each in extra]
+    least, picks = np.zeros(int(spare / unit) + 1), []
+    for cost, error in zip(costs, errors, strict=True):
+        totals = np.full((len(cost), len(least)), np.inf)
+        for rung in np.flatnonzero(cost < len(least)).tolist():
+            totals[rung, cost[rung] :] = least[: len(least) - cost[rung]] + error[rung]
+        picks.append(totals.argmin(axis=0).astype(np.uint8))
+        least = totals.min(axis=0)
+
+    rungs, left = [], len(least) - 1
+    for cost, pick in zip(reversed(costs), reversed(picks), strict=True):
+        rungs.append(int(pick[left]))
+        left -= cost[rungs[-1]]
+    return tuple(reversed(rungs))

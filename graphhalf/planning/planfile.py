@@ -20,13 +20,15 @@ from graphhalf.core.plan import Choice, Plan
 from graphhalf.core.weight import Weight
 from graphhalf.errors import InputError, gist
 from graphhalf.planning.selection import try_storage
-from graphhalf.precision.codecs import CODECS
+from graphhalf.precision.codecs import CODECS, UINT8, PackedCodec
 from graphhalf.precision.floats import Array
+from graphhalf.precision.grid import Grid
 from graphhalf.results import Reason
 from graphhalf.support import limits
 from graphhalf.support.files import decode_text, explain_read_errors
 
-FORMAT, VERSION = "graphhalf plan", 2
+FORMAT, VERSION = "graphhalf plan", 3
+_SMALLEST_STEP, _LARGEST_STEP = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 def fingerprint(weights: Sequence[Weight]) -> str:
@@ -54,10 +56,14 @@ def render_plan(plan: Plan, options: Mapping[str, Any]) -> str:
         {
             "name": choice.weight.name,
             "per_channel": choice.weight.rounding().per_channel,
-            "offsets": base64.b64encode(zlib.compress(choice.offsets.tobytes())).decode(),
+            "storage": choice.codec.name,
+            "step": float(choice.grid.step) if choice.grid else None,
+            "scales": _as_text(choice.grid.scales if choice.grid else None, "<f2"),
+            "input_scales": _as_text(choice.grid.input_scales if choice.grid else None, "i1"),
+            "offsets": _as_text(choice.offsets, "i1"),
         }
         for choice in plan
-        if choice.offsets is not None
+        if choice.offsets is not None or choice.grid
     ]
 
     def lines(items: Sequence[object]) -> str:
@@ -156,17 +162,53 @@ def _choice(weight: Weight, entries: dict[str, Any], rounding: dict[str, Any]) -
     choice = try_storage(weight, codec := CODECS[storage])
     if choice.codec is not codec:
         return choice
-    has_offsets = codec.has_levels and weight.name in rounding
-    offsets = _offsets(weight, rounding[weight.name]) if has_offsets else None
-    return replace(choice, reason=reason, detail=detail, offsets=offsets)
+    choice = replace(choice, reason=reason, detail=detail)
+    fitted = rounding.get(weight.name)
+    # Before version 3 it names no storage. One that differs was edited, and is rounded afresh.
+    is_fitted = fitted is not None and fitted.get("storage", UINT8.name) == storage
+    return _with_rounding(choice, fitted) if is_fitted and codec.has_levels else choice
 
 
-def _offsets(weight: Weight, entry: Any) -> Array:
+def _with_rounding(choice: Choice, entry: Any) -> Choice:
+    weight = choice.weight
     if _field(entry, "per_channel", bool) != weight.rounding().per_channel:
         raise ValueError(f"{weight.name} was rounded for another --config or other --outputs")
-    packed = base64.b64decode(_field(entry, "offsets", str), validate=True)
-    inflater = zlib.decompressobj()
-    offsets = inflater.decompress(packed, weight.count + 1)
-    if len(offsets) != weight.count or not inflater.eof:
-        raise ValueError(f"the rounding of {weight.name} does not fit its shape")
-    return np.frombuffer(offsets, np.int8).reshape(weight.shape)
+    offsets = _from_text(entry, "offsets", "i1", weight.count)
+    return replace(
+        choice,
+        grid=None if entry.get("step") is None else _grid(choice, entry),
+        offsets=None if offsets is None else offsets.reshape(weight.shape),
+    )
+
+
+def _grid(choice: Choice, entry: Any) -> Grid:
+    layout, is_bent = choice.weight.layout, isinstance(choice.codec, PackedCodec)
+    step, half = _field(entry, "step", float), 2 ** (choice.codec.bits - 1)
+    scales = _from_text(entry, "scales", "<f2", layout.channels)
+    of_inputs = _from_text(entry, "input_scales", "i1", choice.weight.count // layout.channels)
+    if not (
+        _SMALLEST_STEP <= step <= _LARGEST_STEP
+        and (scales is not None) == entry["per_channel"]
+        and (scales is None or ((scales > 0) & (scales <= 1)).all())
+        and (of_inputs is None or (is_bent and (of_inputs > 0).all()))
+    ):
+        raise ValueError(f"the step or the scales of {choice.weight.name} are out of range")
+    scales = None if scales is None else scales.astype(np.float32)
+    return Grid(layout, np.float32(step), -half, half - 1, scales, is_bent, of_inputs)
+
+
+def _as_text(values: Array | None, dtype: str) -> str | None:
+    if values is None:
+        return None
+    return base64.b64encode(zlib.compress(values.astype(dtype).tobytes())).decode()
+
+
+def _from_text(entry: Any, key: str, dtype: str, count: int) -> Array | None:
+    if key in entry and entry[key] is None:
+        return None
+    packed = base64.b64decode(_field(entry, key, str), validate=True)
+    inflater, size = zlib.decompressobj(), count * np.dtype(dtype).itemsize
+    data = inflater.decompress(packed, size + 1)
+    if len(data) != size or not inflater.eof:
+        raise ValueError(f"the rounding of {entry['name']} does not fit its shape")
+    return np.frombuffer(data, dtype)

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphhalf.precision import floats, guard
 from graphhalf.precision.floats import Array, Bits, Floats
-from graphhalf.precision.grid import Grid, per_channel_grid, per_tensor_grid
+from graphhalf.precision.grid import Grid, bent_grid, per_channel_grid, per_tensor_grid
 from graphhalf.precision.guard import Chunks, Hazard, ValueRange
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.metrics import relative_error
@@ -27,7 +27,7 @@ class Rounding(NamedTuple):
     layout: KernelLayout
     per_channel: bool = False
     fixed_grid: Grid | None = None
-    """Chosen elsewhere, as by training, so that only the nearest level is right."""
+    """Chosen elsewhere, as by training. Without offsets, only the nearest level is right."""
     offsets: Array | None = None
     """Levels that were fitted to samples, as their distance from the nearest level."""
 
@@ -43,7 +43,7 @@ class Codec(ABC):
     """As `--dtype`, the JSON and plan files spell it."""
     bits: int
     has_levels: ClassVar[bool] = False
-    """A few evenly spaced levels suit kernels only."""
+    """A few levels suit kernels only."""
 
     def size(self, count: int) -> int:
         return math.ceil(count * self.bits / 8)
@@ -156,6 +156,29 @@ class LevelCodec(Codec):
         return None if extremes.is_finite else guard.NON_FINITE
 
 
+class PackedCodec(LevelCodec):
+    """Fewer than 8 bits, as planes of 4, 2 and 1 bits that each fill whole bytes."""
+
+    def grid(self, values: Floats, rounding: Rounding) -> Grid:
+        return rounding.fixed_grid or bent_grid(values, rounding.layout, self.bits)
+
+    @property
+    def planes(self) -> tuple[int, ...]:
+        """Their widths, from the highest bits down."""
+        return tuple(width for width in (4, 2, 1) if self.bits & width)
+
+    def size(self, count: int) -> int:
+        return sum(math.ceil(count * width / 8) for width in self.planes)
+
+    def packed(self, levels: Array, plane: int) -> Array:
+        """The plane is cut into equal runs, of which the first takes each byte's lowest bits."""
+        width, below = self.planes[plane], sum(self.planes[plane + 1 :])
+        digits = (levels.ravel() + 2 ** (self.bits - 1)).astype(np.uint8) >> below & 2**width - 1
+        runs = np.pad(digits, (0, -digits.size % (8 // width))).reshape(8 // width, -1)
+        shifts = np.arange(0, 8, width, dtype=np.uint8)[:, None]
+        return np.asarray(np.bitwise_or.reduce(runs << shifts)).view(np.int8)
+
+
 FLOAT32 = _Float32("float32", 32)
 FLOAT16 = HalfCodec("float16", 16, floats.to_float16, floats.from_float16, 65520.0, 2.0**-24, 2048)
 BFLOAT16 = HalfCodec(
@@ -163,5 +186,9 @@ BFLOAT16 = HalfCodec(
 )
 UINT8 = LevelCodec("uint8", 8)
 
-CODECS: dict[str, Codec] = {codec.name: codec for codec in (FLOAT32, FLOAT16, BFLOAT16, UINT8)}
+PACKED = {bits: PackedCodec(f"int{bits}", bits) for bits in range(2, 8)}
+
+PLAIN_CODECS: dict[str, Codec] = {each.name: each for each in (FLOAT32, FLOAT16, BFLOAT16, UINT8)}
+"""Those that are safe without samples."""
+CODECS = PLAIN_CODECS | {codec.name: codec for codec in PACKED.values()}
 HALVES = {name: codec for name, codec in CODECS.items() if isinstance(codec, HalfCodec)}

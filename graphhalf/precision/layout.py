@@ -1,7 +1,7 @@
 """Seeing any kernel as channels x inputs x window, whatever order its axes are stored in."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,11 @@ class KernelLayout:
         """The reverse of `by_channel`."""
         permuted = blocks.reshape([self.shape[axis] for axis in self._order])
         return np.asarray(permuted.transpose(np.argsort(self._order)), order="C")
+
+    def per_input(self, values: Array) -> Array:
+        """Takes one channel's worth, as `by_channel` orders it, to broadcast against the kernel."""
+        shape = tuple(1 if axis in self.channel_axes else n for axis, n in enumerate(self.shape))
+        return replace(self, shape=shape).as_stored(values)
 
     @property
     def _input_axes(self) -> tuple[int, ...]:

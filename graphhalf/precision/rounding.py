@@ -1,11 +1,14 @@
-"""Choosing 8-bit levels so that rounding errors cancel in a layer's output.
+"""Choosing levels so that rounding errors cancel in a layer's output.
 
-Both methods take and return arrays of channels x inputs x window, measured in grid steps.
+Both methods take and return arrays of channels x inputs x window.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.grid import Grid
 
 _BLOCK_VALUES = 2**20
 _BLOCK_COLUMNS = 64
@@ -50,31 +53,38 @@ def _flips_across_windows(errors: Array) -> Array:
     return np.asarray(of_window * (np.arange(errors.shape[-1]) == cheapest), np.float32)
 
 
-def round_compensating(positions: Floats, moments: Array, lowest: int, highest: int) -> Array:
-    """Passes each error on to the values not yet rounded (the idea of GPTQ, arXiv 2210.17323).
+class Compensation(NamedTuple):
+    """For each group of channels, how an error in one input's value is made up for by the next."""
 
-    `moments` holds, for each group of channels, the positive definite mean of x x^T over the
-    inputs x that the group sees.
-    """
-    groups, width, _ = moments.shape
-    # The inputs with most energy go first, while many are left to make up for them.
-    order = np.argsort(-np.einsum("gii->i", moments), kind="stable")
-    # With moments = U U^T and U upper triangular, the output error is the norm of U^T e, whose
-    # entry i depends on the errors up to i only. So each level can bring one entry near zero.
-    backwards = order[::-1]
-    upper = np.linalg.cholesky(moments[:, backwards][:, :, backwards])[:, ::-1, ::-1]
-    shares = (upper / np.einsum("gii->gi", upper)[:, None, :]).astype(np.float32)
-    shares = np.ascontiguousarray(shares.transpose(0, 2, 1))
+    order: Array
+    shares: Floats
 
-    exact = np.ascontiguousarray(positions.reshape(groups, -1, width).transpose(0, 2, 1)[:, order])
-    errors = np.zeros_like(exact)
+    @classmethod
+    def for_inputs(cls, moments: Array) -> "Compensation":
+        """`moments` holds each group's positive definite mean of x x^T over its inputs x."""
+        # The inputs with most energy go first, while many are left to make up for them.
+        order = np.argsort(-np.einsum("gii->i", moments), kind="stable")
+        # With moments = U U^T and U upper triangular, the output error is the norm of U^T e, whose
+        # entry i depends on the errors up to i only. So each level can bring one entry near zero.
+        backwards = order[::-1]
+        upper = np.linalg.cholesky(moments.take(backwards, 1).take(backwards, 2))[:, ::-1, ::-1]
+        shares = (upper / np.einsum("gii->gi", upper)[:, None, :]).astype(np.float32)
+        return cls(order, np.ascontiguousarray(shares.transpose(0, 2, 1)))
+
+
+def round_compensating(in_steps: Floats, compensation: Compensation, grid: Grid) -> Array:
+    """Passes each error on to the values not yet rounded (the idea of GPTQ, arXiv 2210.17323)."""
+    order, shares = compensation
+    groups, width, _ = shares.shape
+    exact = np.ascontiguousarray(in_steps.reshape(groups, -1, width).transpose(0, 2, 1)[:, order])
+    scales = np.ones(width, np.float32) if grid.input_scales is None else grid.input_scales[order]
+    exact *= scales[:, None]
+    errors, levels = np.zeros_like(exact), np.empty(exact.shape, np.int16)
     for start in range(0, width, _BLOCK_COLUMNS):
         stop = min(start + _BLOCK_COLUMNS, width)
         wanted = exact[:, start:stop] + shares[:, start:stop, :start] @ errors[:, :start]
         for i in range(start, stop):
             owed = (shares[:, i : i + 1, start:i] @ errors[:, start:i])[:, 0]
-            level = np.clip(np.rint(wanted[:, i - start] + owed), lowest, highest)
-            errors[:, i] = exact[:, i] - level
-
-    levels = np.rint(exact - errors).astype(np.int16)[:, np.argsort(order)]
-    return np.reshape(levels.transpose(0, 2, 1), positions.shape)
+            levels[:, i] = nearest = grid.nearest((wanted[:, i - start] + owed) / scales[i])
+            errors[:, i] = exact[:, i] - grid.value_of(nearest) * scales[i]
+    return np.reshape(levels[:, np.argsort(order)].transpose(0, 2, 1), in_steps.shape)

@@ -1,12 +1,14 @@
 """The report's charts, as inline SVG. Their size does not depend on the number of weights."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from graphhalf.precision.guard import FLOAT16_MAX, FLOAT16_MIN_NORMAL, FLOAT16_MIN_SUBNORMAL
 from graphhalf.report.markup import Markup, tag
-from graphhalf.results import Budget, WeightResult
+from graphhalf.results import Budget, TradeOff, WeightResult
 from graphhalf.support.text import byte_size, percent
 
 _WIDTH, _HEIGHT = 920, 270
@@ -58,10 +60,10 @@ def range_chart(weights: Sequence[WeightResult]) -> Markup:
     return _svg(parts, "Each weight's range against the limits of float16")
 
 
-def budget_chart(budget: Budget, bytes_before: int) -> Markup:
+def budget_chart(budget: Budget, max_error: float, bytes_before: int) -> Markup:
     points = sorted({*budget.curve, budget.chosen}, key=lambda point: point.error)
-    lowest = math.floor(math.log10(budget.max_error / 30))
-    highest = math.ceil(math.log10(max(budget.max_error * 2, points[-1].error)))
+    lowest = math.floor(math.log10(max_error / 30))
+    highest = math.ceil(math.log10(max(max_error * 2, points[-1].error)))
     x = _Axis(10.0**lowest, 10.0**highest, _LEFT, _RIGHT)
     y = _Axis(0, max(bytes_before, *(point.bytes for point in points)), _BOTTOM, _TOP, is_log=False)
     parts = _frame(
@@ -69,18 +71,60 @@ def budget_chart(budget: Budget, bytes_before: int) -> Markup:
         [(y(bytes_before * n / 4), byte_size(bytes_before * n // 4)) for n in range(5)],
         "relative error of the worst output",
     )
-    limit = x(budget.max_error)
-    parts.append(tag("line", x1=limit, x2=limit, y1=_TOP, y2=_BOTTOM, class_="limit"))
-    parts.append(_label(f"budget {percent(budget.max_error)}", limit, _TOP - 8))
-    path = " ".join(f"{x(point.error):.1f},{y(point.bytes):.1f}" for point in points)
-    parts.append(tag("polyline", points=path, class_="curve"))
-    for point in points:
-        is_chosen = point == budget.chosen
-        title = tag("title", f"{byte_size(point.bytes)} at {percent(point.error)}")
-        place = {"cx": x(point.error), "cy": y(point.bytes), "r": 7 if is_chosen else 4}
-        parts.append(tag("circle", title, class_="uint8" if is_chosen else "float32", **place))
-    parts.append(_label("chosen", x(budget.chosen.error), y(budget.chosen.bytes) + 22))
+    parts += _limit(x(max_error), f"budget {percent(max_error)}")
+    parts += _curve({point: (x(point.error), y(point.bytes)) for point in points}, budget.chosen)
     return _svg(parts, "Size against error")
+
+
+def size_chart(budget: Budget, bytes_before: int) -> Markup:
+    """Against agreement, or against the error if no output holds class scores."""
+    points, allowed = budget.curve, budget.max_bytes or 0
+    has_classes = all(point.agreement is not None for point in points)
+    heights = [(p.agreement or 0) if has_classes else min(p.error, 10) for p in points]
+    low = min(math.floor(min(heights) * 25) / 25, 0.96) if has_classes else 0
+    y = _Axis(low, 1 if has_classes else max(heights) or 1, _BOTTOM, _TOP, is_log=False)
+    widest = 1.1 * max(points[-1].bytes, min(allowed, bytes_before))
+    x = _Axis(0, widest, _LEFT, _RIGHT, is_log=False)
+    sizes, levels = np.linspace(0, widest, 6), np.linspace(y.low, y.high, 5)
+    parts = _frame(
+        [(x(size), byte_size(int(size))) for size in sizes],
+        [(y(level), percent(level)) for level in levels],
+        f"{'zipped ' * budget.zipped}size, against {'agreement' if has_classes else 'error'}",
+    )
+    parts += _limit(x(allowed), f"budget {byte_size(allowed)}")
+    places = {p: (x(p.bytes), y(height)) for p, height in zip(points, heights, strict=True)}
+    return _svg(parts + _curve(places, budget.chosen), "What each size gives")
+
+
+def bits_chart(weights: Sequence[WeightResult]) -> Markup:
+    """Each is as wide as its values are many, so that its area is its size."""
+    ends = np.cumsum([0, *(weight.bytes_before for weight in weights)])
+    x = _Axis(0, max(int(ends[-1]), 1), _LEFT, _RIGHT, is_log=False)
+    y = _Axis(0, 16, _BOTTOM, _TOP, is_log=False)
+    rows = [(y(bits), f"{bits} bits") for bits in (2, 4, 8, 16)]
+    parts = _frame(
+        [], rows, "weights in the model's order, each as wide as its share of the values"
+    )
+    for weight, start, end in zip(weights, ends, ends[1:], strict=False):
+        place = {"x": x(start), "y": y(weight.bits), "height": _BOTTOM - y(weight.bits)}
+        title = tag("title", f"{weight.name}: {weight.bits} bits")
+        if (width := x(end) - x(start)) > 0.2:
+            parts.append(tag("rect", title, width=width, class_=f"bits {weight.storage}", **place))
+    return _svg(parts, "Bits for each weight")
+
+
+def _limit(x: float, text: str) -> list[Markup]:
+    return [tag("line", x1=x, x2=x, y1=_TOP, y2=_BOTTOM, class_="limit"), _label(text, x, _TOP - 8)]
+
+
+def _curve(places: Mapping[TradeOff, tuple[float, float]], chosen: TradeOff) -> list[Markup]:
+    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in places.values())
+    parts = [tag("polyline", points=path, class_="curve")]
+    for point, (x, y) in places.items():
+        title = tag("title", f"{byte_size(point.bytes)}, with an error of {percent(point.error)}")
+        kind, radius = ("uint8", 7) if point == chosen else ("float32", 4)
+        parts.append(tag("circle", title, class_=kind, cx=x, cy=y, r=radius))
+    return [*parts, _label("chosen", places[chosen][0] + 12, places[chosen][1] + 18, "start")]
 
 
 def _frame(

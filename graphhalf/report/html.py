@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from graphhalf.precision.codecs import CODECS
 from graphhalf.report import wording
-from graphhalf.report.charts import budget_chart, range_chart
+from graphhalf.report.charts import bits_chart, budget_chart, range_chart, size_chart
 from graphhalf.report.markup import Markup, tag
 from graphhalf.results import ShrinkResult, Verification, WeightResult
 from graphhalf.support.text import byte_size, counted, figure, percent, shape_text
@@ -20,22 +20,24 @@ _HEAD = Markup(
 _STRUCTURE = "everything else"
 
 
-def render_report(result: ShrinkResult) -> str:
+def render_report(result: ShrinkResult, command: str) -> str:
     style = Markup(files(__package__).joinpath("report.css").read_text())
     head = tag("head", _HEAD, tag("title", f"graphhalf: {result.input}"), tag("style", style))
-    body = tag("body", _sections(result), tag("footer", f"graphhalf {__version__}"))
+    body = tag("body", _sections(result, command), tag("footer", f"graphhalf {__version__}"))
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _sections(result: ShrinkResult) -> Iterator[Markup]:
+def _sections(result: ShrinkResult, command: str) -> Iterator[Markup]:
     share = result.bytes_after / result.bytes_before
     sizes = f"{byte_size(result.bytes_before)} → {byte_size(result.bytes_after)}"
     yield tag("h1", sizes, tag("small", f" {share:.1%} of the size"))
     state = "" if result.written else " (not written)"
     yield tag("p", f"{result.input} → {result.output or 'no output'}{state}", class_="quiet")
+    yield from (tag("p", line) for line in wording.other_sizes(result))
+    yield tag("pre", command)
     yield tag("p", wording.promise(result.opencv_releases))
     if result.opencv_line:
-        yield tag("pre", result.opencv_line)
+        yield tag("pre", (tag("div", line) for line in (*result.preprocessing, result.opencv_line)))
     yield from (tag("p", note) for note in result.notes)
     yield from (tag("p", warning, class_="warning") for warning in result.warnings)
 
@@ -43,9 +45,15 @@ def _sections(result: ShrinkResult) -> Iterator[Markup]:
     yield _size_bars(result)
     yield tag("h2", "Verification")
     yield from _verification(result.verification)
-    if result.budget:
-        yield tag("h2", "What another budget would buy")
-        yield budget_chart(result.budget, result.bytes_before)
+    yield from _most_changed(result.verification)
+    if (budget := result.budget) and budget.curve:
+        yield tag("h2", "What other budgets would buy")
+        if budget.max_error is None:
+            yield size_chart(budget, result.bytes_before)
+        else:
+            yield budget_chart(budget, budget.max_error, result.bytes_before)
+        yield tag("h2", "Bits for each weight")
+        yield bits_chart(result.weights)
 
     weights = sorted(result.weights, key=lambda weight: -weight.bytes_before)
     if measured := [weight for weight in weights if weight.min is not None]:
@@ -98,11 +106,29 @@ def _verification(result: Verification | None) -> Iterator[Markup]:
     )
     if rows := wording.check_rows(result):
         yield _table(wording.CHECK_HEADER, rows, numbers=wording.CHECK_FIGURES)
+    yield from (tag("p", line) for line in wording.accuracies(result))
     yield from (tag("p", problem, class_="quiet") for problem in wording.runtime_problems(result))
     yield from (tag("p", warning, class_="warning") for warning in result.warnings)
     if result.blame:
         yield tag("p", wording.BLAME)
         yield tag("pre", wording.keep_flag(result))
+
+
+def _most_changed(result: Verification | None) -> Iterator[Markup]:
+    outputs = [x for check in (result.runtimes if result else ()) for x in check.outputs]
+    worst = max(outputs, key=lambda x: (bool(x.agreement), x.relative_error or 0), default=None)
+    if result and not result.random_input and worst and worst.most_changed:
+        rows = [
+            [tag("code", x.sample), percent(x.error), *map(_class, (x.class_before, x.class_after))]
+            for x in worst.most_changed
+        ]
+        yield tag("h2", "The samples that changed most")
+        header = ["sample", f"error of {worst.name}", "class before", "class after"]
+        yield _table(header, rows, numbers=[1, 2, 3])
+
+
+def _class(number: int | None) -> str:
+    return "-" if number is None else str(number)
 
 
 def _weight_table(weights: Sequence[WeightResult]) -> Markup:
@@ -111,6 +137,7 @@ def _weight_table(weights: Sequence[WeightResult]) -> Markup:
             tag("code", weight.name),
             shape_text(weight.shape),
             tag("span", tag("i", class_=weight.storage), weight.storage),
+            str(weight.bits),
             byte_size(weight.bytes_before),
             byte_size(weight.bytes_after),
             f"{figure(weight.min)} to {figure(weight.max)}",
@@ -119,8 +146,18 @@ def _weight_table(weights: Sequence[WeightResult]) -> Markup:
         ]
         for weight in weights
     ]
-    header = ["weight", "shape", "storage", "before", "after", "range", "rounding", "reason"]
-    return _table(header, rows, numbers=[3, 4, 5, 6])
+    header = [
+        "weight",
+        "shape",
+        "storage",
+        "bits",
+        "before",
+        "after",
+        "range",
+        "rounding",
+        "reason",
+    ]
+    return _table(header, rows, numbers=[3, 4, 5, 6, 7])
 
 
 def _table(

@@ -1,15 +1,17 @@
 """What the terminal and the HTML page both say about a result."""
 
+import math
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 
-from graphhalf.results import Verification
-from graphhalf.support.text import counted, figure, joined
+from graphhalf.results import Accuracy, ShrinkResult, Verification
+from graphhalf.support.text import byte_size, counted, figure, joined, percent
 
 REASONS = {
     "selected": "",
     "widened": "",
-    "budget": "chosen for the error budget",
+    "budget": "chosen for the budget",
     "small": "too small for 8 bits",
     "not_kernel": "only kernels go to 8 bits",
     "not_selected": "not selected by --ops",
@@ -25,7 +27,7 @@ REASONS = {
 
 FOR_SAFETY = ("overflow", "underflow", "non_finite", "unsupported", "inexact")
 
-CHECK_HEADER = ("runtime", "output", "relative L2", "max abs", "top-1", "result")
+CHECK_HEADER = ("runtime", "output", "error", "max abs", "agreement", "result")
 CHECK_FIGURES = (2, 3, 4)
 BLAME = "The weights most to blame, to leave as they are:"
 
@@ -38,22 +40,67 @@ def promise(releases: Sequence[str]) -> str:
 
 def verdict(result: Verification) -> str:
     inputs = counted(result.samples, "random input" if result.random_input else "sample")
+    limits = [f"a tolerance of {100 * result.tolerance:g}%"] * math.isfinite(result.tolerance)
+    if result.min_agreement is not None:
+        limits.append(f"an agreement of at least {100 * result.min_agreement:g}%")
+    if result.passed and not limits:
+        return f"Measured on {inputs}. To set a limit, give --tolerance or --min-agreement"
     outcome = "passed" if result.passed else "FAILED"
-    return f"Check {outcome} on {inputs}, with a tolerance of {result.tolerance:g}"
+    return f"Check {outcome} on {inputs}" + (f", with {joined(limits)}" if limits else "")
 
 
 def check_rows(result: Verification) -> list[list[str]]:
+    is_judged = math.isfinite(result.tolerance) or result.min_agreement is not None
     return [
         [
             f"{check.runtime} {check.version}",
             output.name,
-            figure(output.relative_error),
+            percent(output.relative_error),
             figure(output.max_abs_error),
-            "-" if output.top1_agreement is None else f"{output.top1_agreement:.1%}",
-            "ok" if output.passed else f"FAILED: {output.problem}",
+            share(output.agreement),
+            ("ok" if is_judged else "ran") if output.passed else f"FAILED: {output.problem}",
         ]
         for check in result.runtimes
         for output in check.outputs
+    ]
+
+
+def share(value: float | None) -> str:
+    """Only all of them is written as 100%."""
+    return "-" if value is None else f"{value if value == 1 else min(value, 0.999):.1%}"
+
+
+def accuracies(result: Verification) -> list[str]:
+    """Once for all the runtimes that give the same."""
+    runtimes = defaultdict[tuple[str, Accuracy], list[str]](list)
+    for check in result.runtimes:
+        for output in check.outputs:
+            if output.accuracy:
+                runtimes[output.name, output.accuracy].append(check.runtime)
+    return [
+        f"Top-1 of {name} on {counted(top.samples, 'labelled sample')}"
+        + (f" in {joined([*dict.fromkeys(where)])}" if len(runtimes) > 1 else "")
+        + f": {top.before:.1%} -> {top.after:.1%}, a change of "
+        f"{100 * (top.after - top.before):+.1f} +/- {100 * top.margin:.1f} points (95% confidence)"
+        for (name, top), where in runtimes.items()
+    ]
+
+
+def other_sizes(result: ShrinkResult) -> list[str]:
+    """What the headline leaves out."""
+    lines, budget = [], result.budget
+    if (
+        budget
+        and budget.max_bytes
+        and not budget.zipped
+        and budget.chosen.bytes > result.bytes_after
+    ):
+        lines.append(("With its text graph", budget.chosen.bytes))
+    if result.zipped_bytes is not None:
+        lines.append(("Zipped", result.zipped_bytes))
+    return [
+        f"{what}: {byte_size(size)} ({size / result.bytes_before:.1%} of the size)"
+        for what, size in lines
     ]
 
 

@@ -1,11 +1,12 @@
 """What every runtime offers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import RunError
 from graphhalf.precision.floats import Array
+from graphhalf.support.lazy import Lazy, Spool
 
 
 class ModelRefused(RunError):
@@ -29,5 +30,9 @@ def channels_first(images: Array) -> Array:
     return images.transpose(0, images.ndim - 1, *range(1, images.ndim - 1)).copy()
 
 
-def by_output(outputs: Sequence[str], runs: Sequence[Sequence[Array]]) -> dict[str, list[Array]]:
-    return {name: [run[index] for run in runs] for index, name in enumerate(outputs)}
+def by_output(
+    outputs: Sequence[str], runs: Iterable[Sequence[Array]]
+) -> dict[str, Sequence[Array]]:
+    spool = Spool()
+    kept = [[spool.keep(value) for value in run] for run in runs]
+    return {name: Lazy(run[index] for run in kept) for index, name in enumerate(outputs)}

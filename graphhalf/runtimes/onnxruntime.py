@@ -19,7 +19,7 @@ class OnnxRuntime:
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
         session = Session(str(model.path), model.loading.takes_channels_first)
-        runs = [session.run(feed, outputs) for feed in feeds]
+        runs = (session.run(feed, outputs) for feed in feeds)
         return Run(require("onnxruntime").__version__, by_output(outputs, runs))
 
 
@@ -29,6 +29,8 @@ class Session:
         runtime = require("onnxruntime", "Running an ONNX model")
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
+        # Its idle threads would take the cores from the work between two runs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         self._is_transposed = is_transposed
         with reraised_as(RunError):
             self._session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])

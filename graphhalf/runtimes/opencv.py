@@ -7,7 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ from graphhalf.core import releases
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import RunError, UsageError, gist
 from graphhalf.precision.floats import Array
-from graphhalf.runtimes.base import ModelRefused, channels_first
+from graphhalf.runtimes.base import ModelRefused, by_output, channels_first
 from graphhalf.support.files import StrPath, scratch_folder
 
 _SECONDS_TO_LOAD, _SECONDS_PER_FEED = 600, 60
+_INPUT_BYTES_AT_ONCE = 2**28
 
 
 class OpenCV:
@@ -44,30 +46,23 @@ class OpenCV:
             "is_onnx": is_onnx,
             "inputs": names,
             "outputs": {name: list(model.loading.layer_names(name)) for name in outputs},
-            "feeds": len(feeds),
             "is_inner": model.is_inner,
         }
-        blobs: dict[str, Any] = {
-            f"{number}_{index}": _as_blob(name, feed[name], model)
-            for number, feed in enumerate(feeds)
-            for index, name in enumerate(names)
-        }
-        with scratch_folder() as folder:
-            (folder / "request.json").write_text(json.dumps(request))
-            np.savez(folder / "inputs.npz", **blobs)
-            reply = self._ask_child(folder, len(feeds))
-            if "missing" in reply:
-                raise RunError(
-                    f"its net has no layer for {reply['missing']}; choose other --outputs"
-                )
-            if "error" in reply:
-                raise ModelRefused(_explain(reply, is_onnx), reply["version"])
-            with np.load(folder / "outputs.npz") as saved:
-                values = {
-                    name: [saved[f"{number}_{index}"] for number in range(len(feeds))]
-                    for index, name in enumerate(reply["outputs"])
-                }
-        return Run(reply["version"], values)
+        blobs = ([_as_blob(name, feed[name], model) for name in names] for feed in feeds)
+        reply: dict[str, Any] = {}
+
+        def runs() -> Iterator[list[Array]]:
+            for first in blobs:  # each round takes as many more as its folder may hold
+                with scratch_folder() as folder:
+                    count = _write_inputs(folder / "inputs.npy", chain([first], blobs))
+                    (folder / "request.json").write_text(json.dumps({**request, "feeds": count}))
+                    reply.update(_checked(self._ask_child(folder, count), is_onnx))
+                    with (folder / "outputs.npy").open("rb") as saved:
+                        for _ in range(count):
+                            yield [np.load(saved) for _ in reply["outputs"]]
+
+        first = next(results := runs())
+        return Run(reply["version"], by_output(reply["outputs"], chain([first], results)))
 
     def _ask_child(self, folder: Path, feed_count: int) -> dict[str, Any]:
         # A copy, so that the script's folder puts none of our modules on the child's path.
@@ -102,6 +97,26 @@ class OpenCV:
         if "version" not in reply:
             raise RunError(f"{self._python} has no working OpenCV: {reply['error']}")
         return reply
+
+
+def _write_inputs(path: Path, feeds: Iterable[Sequence[Array]]) -> int:
+    count = 0
+    with path.open("wb") as stream:
+        for blobs in feeds:
+            for blob in blobs:
+                np.save(stream, blob)
+            count += 1
+            if stream.tell() > _INPUT_BYTES_AT_ONCE:
+                break
+    return count
+
+
+def _checked(reply: dict[str, Any], is_onnx: bool) -> dict[str, Any]:
+    if "missing" in reply:
+        raise RunError(f"its net has no layer for {reply['missing']}; choose other --outputs")
+    if "error" in reply:
+        raise ModelRefused(_explain(reply, is_onnx), reply["version"])
+    return reply
 
 
 def _as_blob(name: str, value: Array, model: ModelFile) -> Array:

@@ -1,7 +1,8 @@
 """Runs a net in OpenCV, in a process of its own, since the importer can crash.
 
 This file is executed as a script, perhaps by another Python, so it needs only cv2 and NumPy. It
-works in the current folder: `request.json` and `inputs.npz` in, `reply.json` and `outputs.npz` out.
+works in the current folder: `request.json` and `inputs.npy` in, `reply.json` and `outputs.npy` out.
+Each `.npy` file holds its arrays one after another.
 """
 
 from __future__ import annotations
@@ -41,20 +42,18 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
         fetched = list(dict.fromkeys([*net.getUnconnectedOutLayersNames(), *fetched]))
 
     takes_integers = request["is_onnx"] and is_version_5
-    inputs, outputs = np.load("inputs.npz"), {}
-    for feed in range(request["feeds"]):
-        for index, name in enumerate(request["inputs"]):
-            value = inputs[f"{feed}_{index}"]
-            if not takes_integers or value.dtype.kind == "f":
-                value = value.astype(np.float32)
-            if value.ndim == 3 and hasattr(cv2, "Mat"):  # or its last axis is taken for colours
-                value = cv2.Mat(value, wrap_channels=False)
-            net.setInput(value, name if len(request["inputs"]) > 1 else "")
-        values = net.forward(fetched)
-        for index, layer in enumerate(layers.values()):
-            # A copy, since the next run reuses the buffer.
-            outputs[f"{feed}_{index}"] = values[fetched.index(layer)].copy()
-    np.savez("outputs.npz", **outputs)
+    with Path("inputs.npy").open("rb") as inputs, Path("outputs.npy").open("wb") as outputs:
+        for _ in range(request["feeds"]):
+            for name in request["inputs"]:
+                value = np.load(inputs)
+                if not takes_integers or value.dtype.kind == "f":
+                    value = value.astype(np.float32)
+                if value.ndim == 3 and hasattr(cv2, "Mat"):  # or its last axis is taken for colours
+                    value = cv2.Mat(value, wrap_channels=False)
+                net.setInput(value, name if len(request["inputs"]) > 1 else "")
+            values = net.forward(fetched)
+            for layer in layers.values():
+                np.save(outputs, values[fetched.index(layer)])
 
 
 def _find_layers(net: Any, wanted: dict[str, list[str]]) -> dict[str, str]:

@@ -18,7 +18,7 @@ class TensorFlow:
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
         session = Session(model.path.read_bytes())
-        return Run(version(), by_output(outputs, [session.run(feed, outputs) for feed in feeds]))
+        return Run(version(), by_output(outputs, (session.run(feed, outputs) for feed in feeds)))
 
 
 def version() -> str:

@@ -1,13 +1,16 @@
 """Checking the types of the Python API's arguments against their annotations."""
 
-from collections.abc import Collection, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 import numpy as np
+from numpy.typing import NDArray
 
-from graphhalf.errors import UsageError
+from graphhalf.errors import UsageError, reraised_as
+from graphhalf.support.lazy import Lazy, spooled
 
 _ALSO: dict[type, Any] = {float: (Real, np.bool_), int: Integral, bool: (int, np.bool_)}
 
@@ -16,7 +19,32 @@ def check_type(name: str, value: object, annotation: Any) -> None:
     if not _fits(value, annotation):
         wanted = getattr(annotation, "__name__", "") if not get_args(annotation) else annotation
         wanted = str(wanted).replace("collections.abc.", "").replace("os.PathLike[str]", "Path")
+        wanted = wanted.replace(str(NDArray[Any]), "ndarray")
         raise UsageError(f"{name} takes {wanted}, not {value!r:.60}.")
+
+
+def as_samples(given: Any) -> Any:
+    """A sequence of paths, arrays and feeds, if that is what it holds. A stream is read once."""
+    is_text = getattr(getattr(given, "dtype", None), "kind", None) in ("O", "U")  # paths, then
+    if isinstance(given, Mapping) or (hasattr(given, "__array__") and not is_text):
+        return (_as_numpy(given),)
+    if isinstance(given, str | bytes | Lazy) or not isinstance(given, Iterable):
+        return given
+    if isinstance(given, Sequence):
+        return given if all(map(_is_path, given)) else tuple(map(_as_numpy, given))
+    with reraised_as(UsageError, "samples: reading them failed: {}."):
+        kept = spooled(map(_as_numpy, given))
+    return tuple(kept) if all(map(_is_path, kept)) else kept
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _as_numpy(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: np.asarray(each) for name, each in value.items()}
+    return np.asarray(value) if hasattr(value, "__array__") and not _is_path(value) else value
 
 
 def _fits(value: Any, annotation: Any) -> bool:

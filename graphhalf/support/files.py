@@ -71,9 +71,14 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
+    with explain_scratch_errors(), tempfile.TemporaryDirectory(prefix="graphhalf-") as name:
+        yield Path(name)
+
+
+@contextmanager
+def explain_scratch_errors() -> Iterator[None]:
     try:
-        with tempfile.TemporaryDirectory(prefix="graphhalf-") as name:
-            yield Path(name)
+        yield
     except OSError as error:
         raise OutputError(
             f"Cannot write to the folder for temporary files ({error.strerror or error}). "

@@ -1,6 +1,9 @@
 """Small pieces of text that several layers make or read."""
 
-from collections.abc import Container, Iterable, Sequence
+import math
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import chain, count, product
+from string import ascii_letters
 
 
 def byte_size(count: int) -> str:
@@ -41,6 +44,12 @@ def claim_name(wanted: str, taken: set[str]) -> str:
     return name
 
 
+def short_names(taken: Container[str]) -> Iterator[str]:
+    """From the shortest up, and valid in every format."""
+    letters = (product(ascii_letters, repeat=length) for length in count(1))
+    return (name for name in map("".join, chain.from_iterable(letters)) if name not in taken)
+
+
 def shape_text(shape: Sequence[int | None] | None) -> str:
     if shape is None:
         return "unknown"
@@ -54,9 +63,13 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def percent(share: float) -> str:
-    """Small shares keep two digits."""
-    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
+def percent(share: float | None) -> str:
+    """Every error is written so. Small shares keep two digits."""
+    if share is None or not math.isfinite(share):
+        return "-"
+    if 0 < share < 1e-6:
+        return "<0.0001%"
+    return f"{share:.0%}" if share >= 0.0995 else f"{100 * share:.2g}%"
 
 
 def figure(value: float | None) -> str:

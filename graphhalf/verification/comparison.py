@@ -1,38 +1,72 @@
 """How far one model's outputs are from another's. Arrays in, figures out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from graphhalf.precision.floats import Array
 from graphhalf.precision.metrics import is_numeric, relative_error
-from graphhalf.results import OutputCheck
-from graphhalf.support.text import shape_text
+from graphhalf.results import OutputCheck, SampleChange
+from graphhalf.support.lazy import mapped, spooled
+from graphhalf.support.text import percent, shape_text
+from graphhalf.verification.classes import Picker, accuracy
+from graphhalf.verification.samples import Sample
 
 _MOST_ROWS_MATCHED = 5000
 _SAME_WITHIN = 1e-6
+_MOST_NAMED = 5
+
+
+class Limits(NamedTuple):
+    tolerance: float
+    min_agreement: float | None = None
 
 
 def check_output(
     name: str,
     reference: Sequence[Array],
     candidate: Sequence[Array],
-    tolerance: float,
-    is_class_scores: bool,
+    limits: Limits,
+    picker: Picker | None,
+    samples: Sequence[Sample],
 ) -> OutputCheck:
     if problem := _unfit(reference, candidate):
         return OutputCheck(name, False, None, None, None, problem)
-    error = relative_error(reference, candidate)
-    pairs = [(a, b) for a, b in zip(reference, candidate, strict=True) if a.size and is_numeric(a)]
-    largest = max((float(np.abs(b.astype(np.float64) - a).max()) for a, b in pairs), default=0.0)
-    agreement = None
-    if is_class_scores and pairs and all(_is_one_row_each(a) for a, _ in pairs):
-        same = [
-            a.reshape(len(a), -1).argmax(1) == b.reshape(len(b), -1).argmax(1) for a, b in pairs
-        ]
-        agreement = float(np.concatenate(same).mean())
-    problem = None if error <= tolerance else f"the error is above {tolerance:g}"
-    return OutputCheck(name, problem is None, error, largest, agreement, problem)
+    error, largest, same, picked = relative_error(reference, candidate), 0.0, 0, 0
+    changes, judged = [], list[tuple[int, int, int]]()
+    for sample, wanted, got in zip(samples, reference, candidate, strict=True):
+        if not wanted.size or not is_numeric(wanted):
+            continue
+        largest = max(largest, float(np.abs(got.astype(np.float64) - wanted).max()))
+        change = SampleChange(sample.name, relative_error([wanted], [got]))
+        if picker:
+            before, after = picker.pick(wanted), picker.pick(got)
+            same, picked = same + int(np.sum(before == after)), picked + before.size
+            if picker.classes:
+                judged += zip(sample.labels, before, after, strict=False)
+                change = replace(change, class_before=int(before[0]), class_after=int(after[0]))
+        changes.append(change)
+
+    agreement, classes = same / picked if picked else None, picker.classes if picker else None
+    if error > limits.tolerance:
+        problem = f"the error is above {percent(limits.tolerance)}"
+    elif agreement is not None and agreement < (limits.min_agreement or 0):
+        problem = f"the agreement is below {100 * (limits.min_agreement or 0):g}%"
+    has_labels = judged and max(judged)[0] < (classes or 0)
+    changes.sort(key=lambda change: (change.class_before == change.class_after, -change.error))
+    return OutputCheck(
+        name=name,
+        passed=problem is None,
+        relative_error=error,
+        max_abs_error=largest,
+        top1_agreement=agreement if classes else None,
+        problem=problem,
+        agreement=agreement,
+        accuracy=accuracy(*zip(*judged, strict=True)) if has_labels else None,
+        most_changed=tuple(change for change in changes[:_MOST_NAMED] if change.error),
+    )
 
 
 def weakness(name: str, reference: Sequence[Array], inputs_differ: bool) -> str | None:
@@ -48,20 +82,19 @@ def weakness(name: str, reference: Sequence[Array], inputs_differ: bool) -> str 
 def in_layout_of(reference: Sequence[Array], candidate: Sequence[Array]) -> Sequence[Array]:
     """OpenCV gives images channels first, and may add or drop axes of size one."""
 
-    def reshaped(values: Sequence[Array]) -> list[Array]:
-        return [
-            got.reshape(wanted.shape) if got.squeeze().shape == wanted.squeeze().shape else got
-            for wanted, got in zip(reference, values, strict=True)
-        ]
+    def reshaped(wanted: Array, got: Array) -> Array:
+        return got.reshape(wanted.shape) if got.squeeze().shape == wanted.squeeze().shape else got
 
-    moved = [np.moveaxis(got, 1, -1) if got.ndim > 3 else got for got in candidate]
-    options = reshaped(candidate), reshaped(moved)
+    def moved(wanted: Array, got: Array) -> Array:
+        return reshaped(wanted, np.moveaxis(got, 1, -1) if got.ndim > 3 else got)
+
+    options = (mapped(arranged, reference, candidate) for arranged in (reshaped, moved))
     return min(options, key=lambda option: relative_error(reference, option))
 
 
 def in_row_order_of(reference: Sequence[Array], candidate: Sequence[Array]) -> Sequence[Array]:
     """Pairs each detection with the nearest one left, since close scores swap places."""
-    return [_match_rows(wanted, got) for wanted, got in zip(reference, candidate, strict=True)]
+    return spooled(map(_match_rows, reference, candidate))
 
 
 def _match_rows(wanted: Array, got: Array) -> Array:
@@ -86,7 +119,3 @@ def _unfit(reference: Sequence[Array], candidate: Sequence[Array]) -> str | None
         if is_numeric(got) and not np.isfinite(got.astype(np.float64)).all():
             return "it holds NaN or infinity"
     return None
-
-
-def _is_one_row_each(scores: Array) -> bool:
-    return scores.ndim > 1 and sum(size > 1 for size in scores.shape[1:]) == 1

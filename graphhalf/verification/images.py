@@ -23,18 +23,21 @@ class Preprocessing(NamedTuple):
     scale: float | None = None
     mean: Sequence[float] = ()
     swap_rb: bool = False
+    std: Sequence[float] = ()
+    crop: bool = False
 
 
 def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocessing) -> Array:
     """An open height or width is the image's own."""
     shape = tensor.shape or ()
-    if len(shape) in (3, 4):
-        height, width, channels = shape[-3:] if channels_last else (*shape[-2:], shape[-3])
-    if len(shape) not in (3, 4) or channels not in (1, 3, None):
+    if len(shape) not in (3, 4) or _sizes(shape, channels_last)[2] not in (1, 3, None):
         raise UsageError(
             f"{file} is an image, but the shape of {tensor.name} is {shape_text(tensor.shape)}. "
             "Give one such as --input-shape 1,224,224,3, or give --samples as .npy files."
         )
+    height, width, channels = _sizes(shape, channels_last)
+    if channels == 1 and len({*steps.std}) > 1:
+        raise UsageError(f"--std has three values, but {tensor.name} is grey. Give one.")
 
     cv2 = require("cv2", "Reading images")
     with explain_read_errors(file):
@@ -44,13 +47,54 @@ def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocess
     if image is None:
         raise InputError(f"{file} is not an image, .npy or .npz file. Remove it from --samples.")
 
-    mean = tuple(steps.mean) * (3 if len(steps.mean) == 1 else 1) or (0, 0, 0)
     blob = cv2.dnn.blobFromImage(
         image if image.dtype == np.uint8 else image.astype(np.float32),
         1.0 if steps.scale is None else steps.scale,
         (width or image.shape[1], height or image.shape[0]),
-        mean,
+        _for_each_channel(steps.mean) or (0, 0, 0),
         swapRB=steps.swap_rb and channels != 1,
+        crop=steps.crop,
     )
+    if steps.std:
+        blob /= np.array(steps.std[: blob.shape[1]], np.float32).reshape(-1, 1, 1)
     batch = np.asarray(blob.transpose(0, 2, 3, 1) if channels_last else blob)
     return batch[0] if len(shape) == 3 else batch.repeat(shape[0] or 1, axis=0)
+
+
+def as_python(
+    tensor: Input, channels_last: bool, is_transposed: bool, steps: Preprocessing
+) -> tuple[str, ...]:
+    """What `read_image` does, as lines that make the blob for OpenCV.
+
+    `is_transposed` says that OpenCV takes NCHW where the original takes NHWC.
+    """
+    height, width, channels = _sizes(shape := tensor.shape or (), channels_last)
+    scale = 1.0 if steps.scale is None else float(steps.scale)
+    is_fraction = 0 < scale < 1 and scale == 1 / round(1 / scale)
+    arguments = [
+        "cv2.imread(path, cv2.IMREAD_GRAYSCALE)" if channels == 1 else "cv2.imread(path)",
+        f"1 / {round(1 / scale)}" if is_fraction else repr(scale),
+        f"({width or 'width'}, {height or 'height'})" if width or height else "(0, 0)",
+        *[repr(_for_each_channel(steps.mean))] * bool(steps.mean),
+        *["swapRB=True"] * (steps.swap_rb and channels != 1),
+        *["crop=True"] * steps.crop,
+    ]
+    lines = [f"blob = cv2.dnn.blobFromImage({', '.join(arguments)})"]
+    if std := list(map(float, steps.std[: channels or 3])):
+        lines.append(f"blob /= np.float32({std}).reshape(-1, 1, 1)")
+    if channels_last and not (is_transposed and len(shape) == 4):
+        lines.append("blob = blob.transpose(0, 2, 3, 1).copy()")
+    if len(shape) == 3:
+        lines.append("blob = blob[0]")
+    elif (shape[0] or 1) > 1:
+        lines.append(f"blob = blob.repeat({shape[0]}, axis=0)")
+    return tuple(lines)
+
+
+def _sizes(shape: tuple[int | None, ...], channels_last: bool) -> tuple[int | None, ...]:
+    """Height, width and channels."""
+    return shape[-3:] if channels_last else (*shape[-2:], shape[-3])
+
+
+def _for_each_channel(values: Sequence[float]) -> tuple[float, ...]:
+    return tuple(map(float, values)) * (3 if len(values) == 1 else 1)

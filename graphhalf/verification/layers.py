@@ -21,16 +21,20 @@ def first_difference(
     among: Container[str] | None = None,
 ) -> str | None:
     """None if the inner layers cannot be run, or all agree."""
+    old_name = small.loading.old_name
     with scratch_folder() as scratch:
         try:
             file, names = small.loading.with_inner_layers(small, scratch)
-            names = [name for name in names if among is None or name in among]
+            names = [name for name in names if among is None or old_name(name) in among]
             got = runtime.run(file._replace(is_inner=True), feeds[:1], names).outputs
-            wanted = expected(file, feeds[:1], list(got)).outputs
+            asked = {name: name if among is None else old_name(name) for name in got}
+            values = expected(file, feeds[:1], list(asked.values())).outputs
+            wanted = {name: values[asked[name]] for name in got}
         except (RunError, MissingExtraError):
             return None
     errors = [relative_error(wanted[name], in_layout_of(wanted[name], got[name])) for name in got]
     # Rounding adds up slowly, so the fault is where a good part of the last error is there.
     limit = max(tolerance, min([1.0, *errors[-1:]]) / 4)
     lasting = 1 if among is None else _LASTING
-    return next((name for n, name in enumerate(got) if min(errors[n : n + lasting]) > limit), None)
+    wrong = (name for n, name in enumerate(got) if min(errors[n : n + lasting]) > limit)
+    return next(map(old_name, wrong), None)

@@ -1,148 +1,125 @@
-"""The inputs that both models are run on: the user's files, or seeded noise."""
+"""The inputs that both models are run on. None is held in memory for longer than it is used."""
 
 import hashlib
 import zipfile
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from stat import S_ISDIR
 from typing import NamedTuple
 
 import numpy as np
 
 from graphhalf.core.model import Reference
 from graphhalf.core.running import Feed
-from graphhalf.core.signature import fits, shape_flag
+from graphhalf.core.signature import fits
 from graphhalf.errors import InputError, MissingExtraError, RunError, UsageError, did_you_mean, gist
 from graphhalf.precision.floats import Array
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import Input
-from graphhalf.support import limits
-from graphhalf.support.files import StrPath, explain_read_errors, files_under
+from graphhalf.support.files import explain_read_errors
+from graphhalf.support.lazy import Spool, mapped
+from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.text import counted, listed, shape_text
-from graphhalf.verification.images import IMAGE_SUFFIXES, Preprocessing, read_image
-
-_RANDOM_FEEDS = 4
-_ARRAY_SUFFIXES = (".npy", ".npz")
+from graphhalf.verification.images import Preprocessing, read_image
+from graphhalf.verification.sample_files import is_image
 
 
-def random_feeds(inputs: Sequence[Input]) -> list[Feed]:
-    rng = np.random.default_rng(0)
-    return [{x.name: _random(x, rng) for x in inputs} for _ in range(_RANDOM_FEEDS)]
+class Sample(NamedTuple):
+    name: str
+    read: Callable[[], Feed]
+    file: Path | None = None
+    """Set if the file holds this sample alone."""
+    labels: tuple[int, ...] = ()
+    """The classes of its first rows."""
 
 
-def is_image(file: Path) -> bool:
-    return file.suffix.lower() not in _ARRAY_SUFFIXES
-
-
-def read_feeds(files: Sequence[Path], original: Reference, steps: Preprocessing) -> list[Feed]:
-    inputs = original.signature.inputs
-    feeds: list[Feed] = []
-    is_batch = None
-    for file in files:
-        if file.suffix.lower() == ".npz":
-            whole, rows = _named_feeds(file, original)
+def read_samples(
+    sources: Iterable[Path | Array | Feed], original: Reference, steps: Preprocessing
+) -> Iterator[Sample]:
+    """An array stands for a `.npy` file, and a feed for an `.npz`."""
+    inputs, spool, is_batch = original.signature.inputs, Spool(), None
+    for number, source in enumerate(sources):
+        file = source if isinstance(source, Path) else None
+        name = str(file or f"samples[{number}]")
+        if file and is_image(file):
+            yield Sample(name, partial(_image_feed, file, original, steps), file)
+            continue
+        data = load_arrays(source) if isinstance(source, Path) else source
+        if isinstance(data, Mapping) and not (file and file.suffix.lower() == ".npy"):
+            whole, rows = _named_feeds(name, data, original)
             if whole and rows[1:] and is_batch is None:
                 is_batch = _are_independent(original, *rows[:2])
-            feeds += [whole] if whole and not (rows and is_batch) else rows
-            continue
-        main, flags = _main_input(file, inputs)
-        if file.suffix.lower() == ".npy":
-            values = _split_batch(file, _load(file)[""], main)
+            feeds = [whole] if whole and not (rows and is_batch) else rows
         else:
-            values = [read_image(file, main, original.is_channels_last(main.name), steps)]
-        feeds += ({main.name: _fitted(file, value, main), **flags} for value in values)
-    if any(feed.keys() != feeds[0].keys() for feed in feeds):
-        raise InputError("--samples: the files hold different inputs. Give each the same names.")
-    return feeds
+            batch = data[""] if isinstance(data, Mapping) else data
+            values = _split_batch(name, batch, _main_input(name, inputs))
+            feeds = mapped(partial(_feed_of, name, inputs), values)
+        for row, read in enumerate(map(spool.keep, feeds)):
+            yield Sample(f"{name}[{row}]", read) if len(feeds) > 1 else Sample(name, read, file)
 
 
-class SampleFiles(NamedTuple):
-    files: list[Path]
-    warnings: list[str]
-
-
-def find_samples(paths: Iterable[StrPath]) -> SampleFiles:
-    suffixes, found = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES), SampleFiles([], [])
-    for path in map(Path, paths):
-        with explain_read_errors(path):
-            if not S_ISDIR(path.stat().st_mode):
-                found.files.append(path)
-                continue
-            held = sorted(files_under(path))
-            files = {file for file in held if file.suffix.lower() in suffixes and file.is_file()}
-        if not files:
-            raise InputError(
-                f"{path} holds no images, .npy or .npz files. Name a folder that does."
-            )
-        found.files.extend(sorted(files))
-        if skipped := [str(file.relative_to(path)) for file in held if file not in files]:
-            found.warnings.append(f"In {path}, these are skipped as no samples: {listed(skipped)}.")
-    return found
-
-
-def distinct(feeds: Sequence[Feed], fewest: int) -> tuple[list[Feed], list[str]]:
+def distinct(
+    samples: Sequence[Sample], fewest: int, progress: Progress
+) -> tuple[list[Sample], list[str]]:
     """Each sample once, and warnings for what makes them weak evidence."""
-    by_content = {}
-    for feed in feeds:
-        parts = [(name, x.shape, hashlib.sha256(x.tobytes()).digest()) for name, x in feed.items()]
-        by_content[frozenset(parts)] = feed
+    by_content, names, flat = dict[object, Sample](), set(), set()
+    for sample in tracked(samples, "Reading samples", progress):
+        feed = sample.read()
+        names.add(frozenset(feed))
+        key = frozenset((n, x.shape, hashlib.sha256(x.tobytes()).digest()) for n, x in feed.items())
+        if key not in by_content or (sample.labels and not by_content[key].labels):
+            by_content[key] = sample
+        arrays = [x for x in feed.values() if x.size > 1]
+        if arrays and all((x == x.flat[0]).all() for x in arrays):
+            flat.add(key)
+    if len(names) > 1:
+        raise InputError("--samples: the files hold different inputs. Give each the same names.")
     kept, warnings = list(by_content.values()), []
-    if copies := len(feeds) - len(kept):
-        warnings.append(f"{copies} of the {len(feeds)} samples repeat others, and count once.")
+    if copies := len(samples) - len(kept):
+        warnings.append(f"{copies} of the {len(samples)} samples repeat others, and count once.")
     if len(kept) < fewest:
         warnings.append(
             f"{counted(len(kept), 'sample')} are too few to trust. Give {fewest} or more."
         )
-    arrays = ([x for x in feed.values() if x.size > 1] for feed in kept)
-    if flat := sum(bool(each) and all((x == x.flat[0]).all() for x in each) for each in arrays):
+    if flat:
         warnings.append(
-            f"{flat} of the samples are constant, which tests little. Give real inputs."
+            f"{len(flat)} of the samples are constant, which tests little. Give real inputs."
         )
     return kept, warnings
 
 
-def _random(tensor: Input, rng: np.random.Generator) -> Array:
-    if _is_flag(tensor):
-        return np.array(False)
-    is_number = tensor.dtype.startswith(("float", "uint8"))
-    if not is_number or tensor.shape == ():
-        raise UsageError(
-            f"A value for the input {tensor.name} ({tensor.dtype}) cannot be guessed. "
-            "Give real inputs with --samples: .npz files that hold one value for each input."
-        )
-    if tensor.shape is None or None in tensor.shape[1:]:
-        raise UsageError(
-            f"The shape of the input {tensor.name} is {shape_text(tensor.shape)}. Give it, as in "
-            f"{shape_flag(tensor)}, or give real inputs with --samples."
-        )
-    shape = tuple(1 if size is None else size for size in tensor.shape)
-    if np.prod(shape, dtype=float) > limits.EXPANDED_TENSOR_VALUES:
-        raise UsageError(f"The input {tensor.name} is {shape_text(shape)}: too large to make up.")
-    if tensor.dtype == "uint8":
-        return rng.integers(0, 256, shape, np.uint8)
-    return rng.random(shape, np.float32).astype(tensor.dtype)
+def _image_feed(file: Path, original: Reference, steps: Preprocessing) -> Feed:
+    main = _main_input(str(file), inputs := original.signature.inputs)
+    image = read_image(file, main, original.is_channels_last(main.name), steps)
+    return _feed_of(str(file), inputs, image)
 
 
-def _is_flag(tensor: Input) -> bool:
+def _feed_of(source: str, inputs: Sequence[Input], value: Array) -> Feed:
+    main, flags = _main_input(source, inputs), filter(is_flag, inputs)
+    return {main.name: _fitted(source, value, main), **{x.name: np.array(False) for x in flags}}
+
+
+def is_flag(tensor: Input) -> bool:
     """A lone boolean is a training switch."""
     return tensor.dtype == "bool" and not tensor.shape
 
 
-def _main_input(file: Path, inputs: Sequence[Input]) -> tuple[Input, dict[str, Array]]:
-    others = [tensor for tensor in inputs if not _is_flag(tensor)]
+def _main_input(source: str, inputs: Sequence[Input]) -> Input:
+    others = [tensor for tensor in inputs if not is_flag(tensor)]
     if len(others) != 1:
         raise UsageError(
-            f"{file} holds one value, but the model takes {listed([x.name for x in inputs])}. "
+            f"{source} holds one value, but the model takes {listed([x.name for x in inputs])}. "
             "Give --samples .npz files that hold one value for each input."
         )
-    return others[0], {tensor.name: np.array(False) for tensor in inputs if _is_flag(tensor)}
+    return others[0]
 
 
-def _load(file: Path) -> dict[str, Array]:
+def load_arrays(file: Path) -> dict[str, Array]:
+    """By name. That of a `.npy` file is empty."""
     try:
         with explain_read_errors(file):
-            loaded = np.load(file, allow_pickle=False)
+            loaded = np.load(file, mmap_mode="r", allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return {"": loaded}
             with loaded:
@@ -157,29 +134,31 @@ def _load(file: Path) -> dict[str, Array]:
     return arrays
 
 
-def _named_feeds(file: Path, original: Reference) -> tuple[Feed | None, list[Feed]]:
+def _named_feeds(
+    source: str, given: Feed, original: Reference
+) -> tuple[Feed | None, Sequence[Feed]]:
     """The file as one sample, if it can be one, and its rows, if it can be a batch."""
     inputs = original.signature.inputs
     by_name = {tensor.name: tensor for tensor in inputs}
-    arrays = {
-        name if name in by_name else name.removesuffix(":0"): x for name, x in _load(file).items()
-    }
+    arrays = {name if name in by_name else name.removesuffix(":0"): x for name, x in given.items()}
     if len(arrays) == len(inputs) == 1 and arrays.keys() <= {"", "arr_0"}:
         arrays = {inputs[0].name: arrays.popitem()[1]}
     for name in sorted(arrays.keys() - by_name.keys()):
         if name.partition(":")[0] not in original.inner_names:
             raise InputError(
-                f"{file} holds '{name}', but the inputs are {listed([*by_name])}."
+                f"{source} holds '{name}', but the inputs are {listed([*by_name])}."
                 f"{did_you_mean(name, by_name)} Name each array after its input."
             )
         if name in original.optional_inputs:
             by_name[name] = original.optional_inputs[name]
     for name in by_name.keys() - arrays.keys():
-        if not _is_flag(by_name[name]):
-            raise InputError(f"{file} has no value for the input {name}. Add it, or see --inputs.")
+        if not is_flag(by_name[name]):
+            raise InputError(
+                f"{source} has no value for the input {name}. Add it, or see --inputs."
+            )
         arrays[name] = np.array(False)
     batches = {
-        name: _split_batch(file, arrays[name], tensor)
+        name: _split_batch(source, arrays[name], tensor)
         for name, tensor in by_name.items()
         if _is_batch(arrays[name], tensor)
     }
@@ -188,10 +167,12 @@ def _named_feeds(file: Path, original: Reference) -> tuple[Feed | None, list[Fee
     rows = [dict(zip(batches, row, strict=True)) for row in zip(*batches.values(), strict=True)]
 
     def feed(row: Feed) -> Feed:
-        return {name: _fitted(file, row.get(name, arrays[name]), x) for name, x in by_name.items()}
+        return {
+            name: _fitted(source, row.get(name, arrays[name]), x) for name, x in by_name.items()
+        }
 
     can_be_one = not rows or all(fits(arrays[name].shape, by_name[name].shape) for name in batches)
-    return feed({}) if can_be_one else None, [*map(feed, rows)]
+    return feed({}) if can_be_one else None, mapped(feed, rows)
 
 
 def _are_independent(original: Reference, first: Feed, second: Feed) -> bool:
@@ -217,9 +198,9 @@ def _is_batch(value: Array, tensor: Input) -> bool:
     return value.ndim >= max(2, len(tensor.shape)) and bool(value.size)
 
 
-def _split_batch(file: Path, batch: Array, tensor: Input) -> list[Array]:
+def _split_batch(source: str, batch: Array, tensor: Input) -> list[Array]:
     if not batch.size:
-        raise InputError(f"{file} is an empty array. Give at least one sample.")
+        raise InputError(f"{source} is an empty array. Give at least one sample.")
     rank = batch.ndim if tensor.shape is None else len(tensor.shape)
     if batch.ndim == rank + 1:
         return list(batch)
@@ -230,13 +211,13 @@ def _split_batch(file: Path, batch: Array, tensor: Input) -> list[Array]:
     return [batch[start : start + size] for start in range(0, len(batch), size)]
 
 
-def _fitted(file: Path, value: Array, tensor: Input) -> Array:
+def _fitted(source: str, value: Array, tensor: Input) -> Array:
     value = np.asarray(value)
     if not fits(value.shape, tensor.shape) and fits((1, *value.shape), tensor.shape):
         value = value[None]
     if not fits(value.shape, tensor.shape):
         raise InputError(
-            f"{file} gives {tensor.name} the shape {shape_text(value.shape)}, but it takes "
+            f"{source} gives {tensor.name} the shape {shape_text(value.shape)}, but it takes "
             f"{shape_text(tensor.shape)}. Save samples in the model's own layout."
         )
     if tensor.dtype == "string" and value.dtype.kind in "SU":
@@ -247,6 +228,6 @@ def _fitted(file: Path, value: Array, tensor: Input) -> Array:
         if cast.dtype.kind == "f" or np.array_equal(cast, value):
             return cast
     raise InputError(
-        f"{file} gives {tensor.name} values that do not fit its type, {tensor.dtype}. "
+        f"{source} gives {tensor.name} values that do not fit its type, {tensor.dtype}. "
         "Save them in that type; for images, check --scale and --mean."
     )

@@ -8,17 +8,25 @@ import numpy as np
 from graphhalf.core.model import Reference
 from graphhalf.core.releases import USE_ONNX
 from graphhalf.core.running import Feed, ModelFile, Run
-from graphhalf.errors import MissingExtraError, RunError
+from graphhalf.errors import InputError, MissingExtraError, RunError, UsageError
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import OutputCheck, RuntimeCheck, Verification
 from graphhalf.runtimes.base import ModelRefused, Runtime
 from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support import optional
 from graphhalf.support.files import scratch_folder
+from graphhalf.support.lazy import Lazy
 from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.text import listed
 from graphhalf.verification import comparison
+from graphhalf.verification.classes import Meaning, picker_for
+from graphhalf.verification.comparison import Limits
+from graphhalf.verification.images import Preprocessing
 from graphhalf.verification.layers import first_difference
+from graphhalf.verification.samples import Sample
+
+_RUNTIMES_DIFFER_BY = 0.02
+_SUSPECT_ACCURACY = 0.2
 
 
 class _Skipped(Exception):
@@ -36,16 +44,23 @@ def is_numeric_failure(result: Verification) -> bool:
 @dataclass(frozen=True, kw_only=True)
 class Trial:
     original: Reference
-    feeds: Sequence[Feed]
+    samples: Sequence[Sample]
     is_random: bool
     warnings: Sequence[str]
-    """About the feeds."""
+    """About the samples."""
     tolerance: float
+    min_agreement: float | None = None
+    steps: Preprocessing | None = None
+    """Set if any sample is an image file."""
     runtimes: Sequence[Runtime]
     """Those to try the shrunk model in."""
     required: Collection[str]
     """The names of those that may not be skipped."""
     _runs: dict[Runtime | None, Run | RunError] = field(default_factory=dict, init=False)
+
+    @property
+    def feeds(self) -> Sequence[Feed]:
+        return Lazy(sample.read for sample in self.samples)
 
     def judge(self, small: ModelFile, progress: Progress) -> Verification:
         checks, warnings = [], [*self.original.warnings, *self.warnings]
@@ -64,13 +79,17 @@ class Trial:
         if all(check.status == "skipped" for check in checks):
             reasons = " ".join(f"{check.runtime}: {check.problem}." for check in checks)
             raise RunError(f"No runtime could run the check. {reasons}")
+        outputs = [output for check in checks for output in check.outputs]
+        if outputs and all(output.relative_error is not None for output in outputs):
+            warnings += self._check_classes(outputs)
         return Verification(
             passed=all(check.status != "failed" for check in checks),
             tolerance=self.tolerance,
-            samples=len(self.feeds),
+            samples=len(self.samples),
             random_input=self.is_random,
             runtimes=tuple(checks),
             warnings=tuple(dict.fromkeys(warnings)),
+            min_agreement=self.min_agreement,
         )
 
     def expected(self, opencv: Runtime | None = None) -> Run | RunError:
@@ -83,7 +102,61 @@ class Trial:
         return self._runs[opencv]
 
     def agrees(self, expected: Run, run: Run | RunError) -> bool:
-        return isinstance(run, Run) and self._checked("", expected, run, []).status == "passed"
+        """Whether two runs of what should be the same model give the same."""
+        limits = Limits(min(self.tolerance, _RUNTIMES_DIFFER_BY))
+        return isinstance(run, Run) and all(
+            self.compare(name, expected, run, limits).passed for name in expected.outputs
+        )
+
+    def compare(
+        self, output: str, reference: Run, run: Run, limits: Limits, any_layout: bool = True
+    ) -> OutputCheck:
+        wanted, got = reference.outputs[output], run.outputs[output]
+        if any_layout:
+            got = comparison.in_layout_of(wanted, got)
+        if output in self.original.unordered:
+            got = comparison.in_row_order_of(wanted, got)
+        picker = picker_for(wanted[0], self._meaning(output, len(reference.outputs) == 1))
+        return comparison.check_output(output, wanted, got, limits, picker, self.samples)
+
+    def check_questions(self) -> None:
+        """Raises now, rather than after a search, if no output can answer what is asked."""
+        if self._asks_for_classes and isinstance(run := self.expected(), Run):
+            self._check_classes([self.compare(n, run, run, Limits(0)) for n in run.outputs])
+
+    @property
+    def _asks_for_classes(self) -> bool:
+        return self.min_agreement is not None or any(sample.labels for sample in self.samples)
+
+    def _meaning(self, output: str, is_only: bool) -> Meaning:
+        original, feed = self.original, self.feeds[0]
+        image = next((name for name, value in feed.items() if value.ndim == 4), None)
+        return Meaning(
+            is_scores=output in original.class_scores or (is_only and self._asks_for_classes),
+            is_sigmoid=output in original.sigmoids,
+            image=feed[image].shape if image else (),
+            channels_last=bool(image and original.is_channels_last(image)),
+        )
+
+    def _check_classes(self, outputs: Sequence[OutputCheck]) -> list[str]:
+        names = listed(list(dict.fromkeys(output.name for output in outputs)))
+        unknown = f"needs class scores, and graphhalf sees none in {names}. Name one in --outputs."
+        if self.min_agreement is not None and all(x.agreement is None for x in outputs):
+            raise UsageError(f"--min-agreement {unknown}")
+        labels = [label for sample in self.samples for label in sample.labels]
+        if labels and all(output.top1_agreement is None for output in outputs):
+            raise UsageError(f"--labels {unknown}")
+        if labels and not any(output.accuracy for output in outputs):
+            raise InputError(
+                f"--labels has the class {max(labels)}, which {names} has no score for. "
+                "Number the classes as the model does, from 0."
+            )
+        best = max((output.accuracy.before for output in outputs if output.accuracy), default=1)
+        doubt = (
+            f"The original is right on only {best:.0%} of the samples. Check that --labels numbers "
+            "the classes as the model does, and that the samples are prepared as in training."
+        )
+        return [doubt] * (best < _SUSPECT_ACCURACY)
 
     def _in_own_runtime(
         self, runtime: Runtime, small: ModelFile, warnings: list[str]
@@ -126,14 +199,12 @@ class Trial:
             remedy = f". {USE_ONNX}" if small.loading.kind.suffix != ".onnx" else ""
             raise _Skipped(f"it cannot run this model: {error}{remedy}", _version(error)) from error
         check = replace(self._checked(opencv.name, expected, run, warnings), reference=source)
-        if (
-            check.status == "passed"
-            or is_own
-            or not (misreading := self._misreading(opencv, small, run))
-        ):
+        # A wide tolerance would let a misreading through, as if it were rounding.
+        is_near = check.status == "passed" and self.agrees(expected, run)
+        if is_near or is_own or not (misreading := self._misreading(opencv, small, run)):
             return check
         if opencv.name in self.required or runs_the_original():
-            return replace(check, problem=misreading)
+            return replace(check, status="failed", problem=misreading)
         warnings.append(f"Do not deploy this on OpenCV {run.version}: {misreading}.")
         return replace(check, status="skipped", problem=misreading)
 
@@ -145,37 +216,30 @@ class Trial:
                 return None
         except (RunError, MissingExtraError):
             return None
-        layer = first_difference(small, self.feeds, self.tolerance, opencv, own.run)
+        tolerance = min(self.tolerance, _RUNTIMES_DIFFER_BY)
+        layer = first_difference(small, self.feeds, tolerance, opencv, own.run)
         place = f"first at {layer}" if layer else "at a layer that was not found"
         return f"it misreads the model, {place}"
 
     def _checked(self, name: str, expected: Run, run: Run, warnings: list[str]) -> RuntimeCheck:
-        is_cross = name != self.original.runtime
-        checks = [self._compare(n, expected, run, is_cross, warnings) for n in expected.outputs]
-        is_passed, source = all(check.passed for check in checks), self.original.runtime
+        limits, source = Limits(self.tolerance, self.min_agreement), self.original.runtime
+        checks = [self.compare(n, expected, run, limits, name != source) for n in expected.outputs]
+        for check in checks:
+            wanted = expected.outputs[check.name]
+            warnings += filter(
+                None, [comparison.weakness(check.name, wanted, self._inputs_differ())]
+            )
+            if check.name in self.original.unordered and not check.passed:
+                heads = self.original.steadier_outputs
+                warnings.append(
+                    "A detection can come or go on a tiny change of its score. For a steadier "
+                    "check, give --outputs from before non-maximum suppression"
+                    + (f", such as {listed(heads)}." if heads else ".")
+                )
+        is_passed = all(check.passed for check in checks)
         return RuntimeCheck(
             name, "passed" if is_passed else "failed", run.version, source, (*checks,)
         )
-
-    def _compare(
-        self, output: str, reference: Run, run: Run, any_layout: bool, warnings: list[str]
-    ) -> OutputCheck:
-        wanted, got = reference.outputs[output], run.outputs[output]
-        if any_layout:
-            got = comparison.in_layout_of(wanted, got)
-        if is_unordered := output in self.original.unordered:
-            got = comparison.in_row_order_of(wanted, got)
-        is_scores = output in self.original.class_scores
-        check = comparison.check_output(output, wanted, got, self.tolerance, is_scores)
-        warnings += filter(None, [comparison.weakness(output, wanted, self._inputs_differ())])
-        if is_unordered and not check.passed:
-            heads = self.original.steadier_outputs
-            warnings.append(
-                "A detection can come or go on a tiny change of its score. For a steadier check, "
-                "give --outputs from before non-maximum suppression"
-                + (f", such as {listed(heads)}." if heads else ".")
-            )
-        return check
 
     def _run_original(self, opencv: Runtime | None) -> Run:
         original = self.original
@@ -199,7 +263,7 @@ class Trial:
         return run
 
     def _inputs_differ(self) -> bool:
-        first, *others = self.feeds
+        first, others = self.feeds[0], self.feeds[1:]
         return not first or any(
             not np.array_equal(first[name], feed[name]) for feed in others for name in first
         )

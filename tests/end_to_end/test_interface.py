@@ -31,24 +31,24 @@ ERRORS = "CheckFailed GraphhalfError InputError MissingExtraError OutputError Ru
 RESULTS = "CheckpointResult Inspection RestoreStatus ShrinkResult Variable Verification"
 VERIFY_OPTIONS = (
     "config signature inputs outputs input_shapes samples scale mean swap_rb tolerance runtimes "
-    "opencv_python set_inputs"
+    "opencv_python set_inputs std crop labels min_agreement"
 )
 CLASSES = {
     "VerifyOptions": VERIFY_OPTIONS,
     "ShrinkOptions": (
         f"{VERIFY_OPTIONS} dtype ops keep standalone max_error plan save_plan prune verify report "
-        "dry_run"
+        "dry_run max_size zipped min_bits slim"
     ),
     "ShrunkGraph": "graph_def text_graph result",
 }
 VERIFY_FLAGS = (
     "config signature inputs outputs input-shape samples scale mean swap-rb tolerance runtime "
-    "opencv-python set-input json quiet help"
+    "opencv-python set-input json quiet help std crop labels min-agreement"
 )
 FLAGS = {
     "shrink": (
         f"{VERIFY_FLAGS} input output standalone dtype max-error ops keep prune save-plan plan "
-        "verify report dry-run version"
+        "verify report dry-run version max-size zipped min-bits slim"
     ),
     "verify": VERIFY_FLAGS,
     "inspect": "tensor signature outputs json quiet help",
@@ -60,19 +60,26 @@ FLAGS = {
 KEYS = {
     "shrink": (
         "input input_format output written dtype bytes_before bytes_after weights further_savings "
-        "text_graph opencv_line notes warnings budget verification opencv_releases version"
+        "text_graph opencv_line notes warnings budget verification opencv_releases version "
+        "zipped_bytes preprocessing slim_saving"
     ),
     "shrink.weights": (
-        "name shape ops storage reason detail bytes_before bytes_after min max rounding_error"
+        "name shape ops storage reason detail bytes_before bytes_after min max rounding_error bits"
     ),
     "shrink.further_savings": "ops bytes",
-    "shrink.budget": "max_error chosen curve",
-    "shrink.budget.curve": "bytes error",
+    "shrink.budget": "max_error chosen curve max_bytes zipped",
+    "shrink.budget.curve": "bytes error agreement",
     "verify": (
-        "passed tolerance samples random_input runtimes blame warnings first_wrong_layer version"
+        "passed tolerance samples random_input runtimes blame warnings first_wrong_layer version "
+        "min_agreement"
     ),
     "verify.runtimes": "runtime status version reference outputs problem",
-    "verify.runtimes.outputs": "name passed relative_error max_abs_error top1_agreement problem",
+    "verify.runtimes.outputs": (
+        "name passed relative_error max_abs_error top1_agreement problem agreement accuracy "
+        "most_changed"
+    ),
+    "verify.runtimes.outputs.accuracy": "samples before after margin",
+    "verify.runtimes.outputs.most_changed": "sample error class_before class_after",
     "inspect": (
         "input input_format bytes nodes inputs outputs ops bytes_by_part weights sizes "
         "sizes_with_ops_all opencv_missing_ops opencv_releases opencv_notes version"
@@ -113,11 +120,12 @@ def test_the_flags(command):
 
 def test_the_json_keys(cli, tmp_path):
     np.save(tmp_path / "x.npy", np.load(DIGIT_IMAGES)[:8])
+    np.save(tmp_path / "y.npy", np.arange(8))
     small, checkpoint = tmp_path / "small.pb", TESTDATA / "checkpoint" / "named"
     budget = ["--max-error", "0.1", "--samples", tmp_path / "x.npy", "--ops", "MatMul"]
     commands = {
         "shrink": ["--input", DIGITS, "--output", small, *budget],
-        "verify": ["verify", DIGITS, small],
+        "verify": ["verify", DIGITS, small, *budget[2:4], "--labels", tmp_path / "y.npy"],
         "inspect": ["inspect", DIGITS],
         "tensor": ["inspect", DIGITS, "--tensor", "logits/bias"],
         "listing": ["inspect", checkpoint],

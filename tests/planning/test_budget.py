@@ -178,7 +178,7 @@ def test_a_reviewer_can_edit_a_plan(searched, tmp_path):
         (lambda plan: plan.update(version=99), "version 99"),
         (lambda plan: plan.update(weights_sha256="0"), "different graph"),
         (lambda plan: plan["weights"].pop(), "no entry for"),
-        (lambda plan: plan["weights"][0].update(storage="int4"), "unknown storage"),
+        (lambda plan: plan["weights"][0].update(storage="int1"), "unknown storage"),
         (lambda plan: [e.update(offsets="eJwDAAAAAAE=") for e in plan["rounding"]], "does not fit"),
         (lambda plan: plan.clear(), "not a valid plan"),
     ],

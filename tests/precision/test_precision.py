@@ -4,9 +4,9 @@ import pytest
 
 from graphhalf.precision import floats
 from graphhalf.precision.codecs import BFLOAT16, CODECS, FLOAT16
-from graphhalf.precision.grid import per_channel_grid, per_tensor_grid
+from graphhalf.precision.grid import Grid, per_channel_grid, per_tensor_grid
 from graphhalf.precision.layout import KernelLayout
-from graphhalf.precision.rounding import round_cancelling, round_compensating
+from graphhalf.precision.rounding import Compensation, round_cancelling, round_compensating
 
 RNG = np.random.default_rng(0)
 
@@ -94,7 +94,9 @@ def test_compensation_beats_cancelling_on_correlated_inputs():
     inputs = RNG.normal(size=(4000, 10)) @ RNG.normal(size=(10, 100))
     inputs += 0.1 * RNG.normal(size=inputs.shape)
     positions = RNG.uniform(-100, 100, (16, 100, 1)).astype(np.float32)
-    fitted = round_compensating(positions, (inputs[:2000].T @ inputs[:2000])[None], -128, 127)
+    grid = Grid(KernelLayout(positions.shape), np.float32(1), -128, 127)
+    compensation = Compensation.for_inputs((inputs[:2000].T @ inputs[:2000])[None])
+    fitted = round_compensating(positions, compensation, grid)
 
     def unseen_error(levels):
         return np.linalg.norm(inputs[2000:] @ (levels - positions)[..., 0].T)

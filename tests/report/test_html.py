@@ -53,7 +53,7 @@ def test_the_report_shows_every_weight_the_check_and_the_budget(tmp_path):
     options = ShrinkOptions(max_error=0.01, samples=tmp_path / "x.npy", report=report)
     result = shrink(DIGITS, tmp_path / "small.pb", options)
     page = Page(report)
-    assert page.tags.count("svg") == 2 and "Check passed" in page.text
+    assert page.tags.count("svg") == 3 and "Check passed" in page.text
     assert all(f"\n{w.name}\n" in page.text and w.detail in page.text for w in result.weights)
     errors = {w.storage: w.rounding_error for w in result.weights}
     assert errors["float32"] == 0 and 0.001 < errors["uint8"] < 0.05

@@ -105,7 +105,7 @@ def test_a_failed_check_leaves_the_good_output_and_its_advice_works(cli, tmp_pat
         (lambda y: y / 0, "NaN or infinity"),
         (lambda y: y * np.nan, "NaN or infinity"),
         (lambda y: y[:, :3], "shape changed from 1x4 to 1x3"),
-        (lambda y: y * 1.021, "above 0.02"),
+        (lambda y: y * 1.021, "above 2%"),
     ],
 )
 def test_what_counts_as_a_failure(tmp_path, spoil, problem):

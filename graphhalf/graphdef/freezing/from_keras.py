@@ -1,7 +1,6 @@
 """Freezing a Keras model."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from graphhalf.core.running import Feed
 from graphhalf.errors import InputError, reraised_as
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, rename_nodes
-from graphhalf.graphdef.freezing.keras_files import REMEDY, load_model
 from graphhalf.graphdef.freezing.obstacles import check_freezable
 from graphhalf.graphdef.freezing.source import Source, valid_name
 from graphhalf.graphdef.graph import Graph
@@ -20,21 +18,32 @@ from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
 
 
-def freeze_keras(path: Path, prefers_keras_3: bool) -> Source:
-    tf, model = require("tensorflow"), load_model(path, prefers_keras_3)
-    if not getattr(model, "inputs", None):
-        raise InputError(f"{path} does not record the model's inputs. {REMEDY}")
+def label_of(model: Any) -> str:
+    return f"The Keras model {model.name}"
 
-    inputs = [valid_name(tensor.name) for tensor in model.inputs]
+
+def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) -> Source:
+    """`shapes` stand in for the inputs of a subclass, which does not record its own."""
+    tf = require("tensorflow", "Freezing a Keras model")
+    if getattr(model, "inputs", None):
+        inputs = [valid_name(tensor.name) for tensor in model.inputs]
+        specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in model.inputs]
+    elif len(shapes) == 1 and model.built:
+        inputs = [name or "input" for name in shapes]
+        specs = [tf.TensorSpec(shape, tf.float32) for shape in shapes.values()]
+    else:
+        raise InputError(
+            f"{label} does not record its inputs. Call it once and give the shape of its one "
+            "input, or wrap it as keras.Model(inputs, model(inputs))."
+        )
 
     def forward(*values: Any) -> Any:
         nested = tf.nest.pack_sequence_as(model.input, values) if len(values) > 1 else values[0]
         return model(nested, training=False)
 
-    with reraised_as(InputError, f"{path}: it cannot be frozen: {{}}. {REMEDY}"):
-        specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in model.inputs]
+    with reraised_as(InputError, f"{label}: it cannot be frozen: {{}}. Export a SavedModel."):
         traced = tf.function(forward).get_concrete_function(*specs)
-        check_freezable(from_tensorflow(str(path), traced.graph.as_graph_def()))
+        check_freezable(from_tensorflow(label, traced.graph.as_graph_def()))
         frozen = private_tensorflow.variables_to_constants(traced)
     structure = traced.structured_outputs
     keys = sorted(structure) if isinstance(structure, dict) else getattr(model, "output_names", [])
@@ -46,7 +55,7 @@ def freeze_keras(path: Path, prefers_keras_3: bool) -> Source:
         values = [tf.cast(feed[name], spec.dtype) for name, spec in zip(inputs, specs, strict=True)]
         return dict(zip(outputs, map(np.asarray, tf.nest.flatten(forward(*values))), strict=True))
 
-    graph = from_tensorflow(str(path), frozen.graph.as_graph_def())
+    graph = from_tensorflow(label, frozen.graph.as_graph_def())
     _name_after_variables(graph, traced, model.variables)
     fed, fetched = ([tensor.name for tensor in ends] for ends in (frozen.inputs, frozen.outputs))
     rename_nodes(

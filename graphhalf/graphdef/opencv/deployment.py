@@ -1,6 +1,6 @@
 """What the user said of how the result will be loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,17 @@ class OwnTextGraph:
 
 
 @dataclass(frozen=True)
+class Slimming:
+    """What the rest of a run must know of `--slim`."""
+
+    named: frozenset[str]
+    """The nodes that keep their names."""
+    aliases: Mapping[str, tuple[str, ...]]
+    """For each weight, the nodes that gave its values before."""
+    has_state: bool
+
+
+@dataclass(frozen=True)
 class Deployment:
     standalone: bool = False
     own_text_graph: OwnTextGraph | None = None
@@ -31,6 +42,10 @@ class Deployment:
     """A user's own graph keeps the shape that it has."""
     keep: Sequence[str] = ()
     """Globs for the Consts that must not change, not even by taking a kernel's scales."""
+    slimming: Slimming | None = None
+
+    def aliases_of(self, weight: str) -> tuple[str, ...]:
+        return self.slimming.aliases.get(weight, ()) if self.slimming else ()
 
     def reads(self, name: str) -> bool:
         return bool(self.own_text_graph and self.own_text_graph.net.is_read(name))

@@ -1,6 +1,6 @@
 """Wires each node past Identity and its kin, and drops control edges.
 
-With no state left, a control edge matters only where it puts a node in a loop or a branch.
+Without state, a control edge matters only where it puts a node in a loop or a branch.
 """
 
 from collections.abc import Collection
@@ -12,19 +12,23 @@ from graphhalf.graphdef.scopes import control_inputs, data_inputs, node_name, po
 _COPIES = ops.op_set("Identity IdentityN Snapshot StopGradient")
 
 
-def bypass_copies(graph: Graph, ends: Collection[str]) -> bool:
+def bypass_copies(graph: Graph, ends: Collection[str], has_state: bool = False) -> bool:
     scope, is_changed = graph.main, False
     framed = scope.descendants(n for n, node in scope.nodes.items() if node.op in ops.FRAME_STARTS)
+    waits = has_state or bool(framed)
 
     def past_copies(reference: str) -> str:
-        while (source := scope.nodes[node_name(reference)]).op in _COPIES:
-            if source.name in framed or source.name in ends or (framed and control_inputs(source)):
+        for _ in scope.nodes:  # a damaged graph may have a cycle
+            source = scope.nodes[node_name(reference)]
+            if source.op not in _COPIES or port_of(reference) >= len(data_inputs(source)):
+                break
+            if source.name in framed or source.name in ends or (waits and control_inputs(source)):
                 break
             reference = source.input[port_of(reference)]
         return reference
 
     for node in scope.node_list:
-        inputs = [*map(past_copies, data_inputs(node)), *(control_inputs(node) if framed else ())]
+        inputs = [*map(past_copies, data_inputs(node)), *(control_inputs(node) if waits else ())]
         if inputs != node.input:
             scope.set_inputs(node, inputs)
             is_changed = True

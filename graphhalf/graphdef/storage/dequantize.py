@@ -59,7 +59,7 @@ class DequantizeForm:
 
     def store(self, draft: Draft, used: UsedConstant, choice: Choice) -> Choice:
         scope, (placement, in_text, _) = draft.graph.scopes[used.scope.name], self._scales_of(used)
-        grid = UINT8.grid(choice.weight.values(), self.rounding(used))
+        grid = UINT8.grid(choice.weight.values(), choice.rounding())
         dequantize = _store_codes(scope, scope.nodes[used.constant.node.name], choice, grid)
         if grid.scales is None or placement is None:
             return choice
@@ -113,7 +113,7 @@ class DequantizeForm:
         return _Scales(None if is_seen else MulOnKernel())
 
     def _is_kept(self, scope: Scope, name: str) -> bool:
-        names = [scope.qualified(name)]
+        names = [scope.qualified(name), *self._deployment.aliases_of(name)]
         while (edge := scope.only_reader(name)) and edge.node.op == "Identity":
             names.append(name := edge.node.name)
         return any(matches(each, self._deployment.keep) for each in names)

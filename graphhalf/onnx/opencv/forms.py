@@ -46,7 +46,9 @@ def form_of(node: ir.Node, facts: Facts) -> str:
     if node.outputs[0] in facts.sizes:
         return f"{op} of sizes{opened}"
     if node.outputs[0] in facts.constants:
-        return f"{op} of constants"
+        target = ir.convenience.get_const_tensor(inputs[-1]) if op == "Reshape" else None
+        is_inferred = target is not None and -1 in target.numpy()  # OpenCV 4 then fails on those
+        return f"{op} of constants{opened if is_inferred else ''}"
     if any(value.shape is None for value in inputs):
         return f"{op} on a tensor of unknown shape"
     if facts.guessed.intersection(inputs) and op in (*_FORMS, *_ELEMENTWISE):

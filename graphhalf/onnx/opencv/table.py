@@ -10,6 +10,7 @@ FORMS = read_table("""
 nyyyy an ONNX file
 yyyyy an input
 yyyyy Constant of constants | Cast of constants | Mul of constants
+?yyyy Add of constants | Sub of constants | Floor of constants | Slice of constants
 ?11yy Shape of sizes | Slice of sizes | Gather of sizes | Concat of sizes | Cast of sizes
 ?11yy Mul of sizes | Expand of sizes | Reshape of sizes | Identity of sizes
 ???yy Shape of sizes with open sizes

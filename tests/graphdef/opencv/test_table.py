@@ -19,6 +19,9 @@ from graphhalf.onnx.opencv.table import FORMS as ONNX_FORMS
 from graphhalf.onnx.reading import read_onnx
 from tests.graphdef.opencv import blocks, onnx_nodes
 from tests.graphs import error, noise, run_tensorflow, save
+from tests.onnx.packed import shrink_to
+from tests.onnx.test_onnx_input import run
+from tests.onnx.test_packing import layer_model
 from tests.releases import WITH_IMPORTER, Case, broken_promises, verdicts
 
 
@@ -95,6 +98,9 @@ def test_the_table_for_onnx_holds(examples, tmp_path):
     for number, (model, x, y) in enumerate(onnx_nodes.examples()):
         save(model, output := tmp_path / f"by hand {number}.onnx")
         cases.append(Case(output, None, np.moveaxis(x, 1, -1) if x.ndim == 4 else x, y, 1e-3))
+    source = layer_model(tmp_path / "dense.onnx", (65, 65), (65,), "MatMul")
+    shrink_to(3, source, output := tmp_path / "packed.onnx")
+    cases.append(Case(output, None, x := noise(2, 65), run(output, x), 1e-3))
     models = [read_onnx(case.model) for case in cases]
     supports = [onnx_support.support_of(model, ()) for model in models]
     forms = [[form for _, form in onnx_support.named_nodes(model)] for model in models]

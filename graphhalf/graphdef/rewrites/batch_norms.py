@@ -1,0 +1,115 @@
+"""Folds what scales each channel of a layer's output into its kernel, and leaves one BiasAdd.
+
+That is a batch norm, fused or spelled out as Mul and Add, with any bias before or after it. The
+kernel must serve this layer alone, and nothing else may read the values on the way.
+"""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.editing import add_constant, become, make_constant
+from graphhalf.graphdef.folding import ConstantEvaluator
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.opencv.scale_sites import end_of_layer
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, attr, control_inputs, data_inputs, node_name
+from graphhalf.precision.floats import Array
+
+_LAYERS = ("Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative", "MatMul")
+_USUAL_EPSILON = 1e-4
+
+
+class _Affine(NamedTuple):
+    factors: Array | float
+    offsets: Array | float
+
+
+def fold_batch_norms(graph: Graph, ends: Collection[str], is_kept: Callable[[str], bool]) -> bool:
+    """`is_kept` names the Consts that must stay as they are. Identity nodes are in the way."""
+    scope, evaluator = graph.main, ConstantEvaluator(graph.main)
+
+    def value(reference: str) -> Array | None:
+        if not evaluator.is_constant(reference):
+            return None
+        sources = scope.ancestors([node_name(reference)], data_only=True)
+        is_free = not any(is_kept(name) or control_inputs(scope.nodes[name]) for name in sources)
+        return evaluator.value(reference) if is_free else None
+
+    return any([_fold(scope, layer, ends, is_kept, value) for layer in scope.with_op(*_LAYERS)])  # noqa: C419
+
+
+def _fold(
+    scope: Scope,
+    layer: NodeDef,
+    ends: Collection[str],
+    is_kept: Callable[[str], bool],
+    value: Callable[[str], Array | None],
+) -> bool:
+    kernel = scope.constant(scope.producer(layer, 1))
+    if not kernel or kernel.dtype != "float32" or kernel.is_compact or layer.name in ends:
+        return False
+    name, rank = kernel.node.name, 2 if layer.op == "MatMul" else 4
+    if not scope.only_reader(name) or name in ends or is_kept(name) or len(kernel.shape) != rank:
+        return False
+    layout, is_first = ops.kernel_layout(layer, 1, kernel.shape), ops.is_channels_first(layer)
+    shape = (1, layout.channels, 1, 1) if is_first else (*[1] * (rank - 1), layout.channels)
+
+    start = last = end_of_layer(scope, layer)
+    factors, offsets = np.ones(layout.channels), np.zeros(layout.channels)
+    while last.name not in ends and (edge := scope.only_reader(last.name)) and not edge.port:
+        step = _affine(scope, edge.node, edge.position, shape, value)
+        if step is None or edge.node.name in ends or control_inputs(edge.node):
+            break
+        factors, offsets = factors * step.factors, offsets * step.factors + step.offsets
+        last = edge.node
+    if (factors == 1).all():
+        return False
+    with np.errstate(all="ignore"):
+        values = (kernel.values() * factors.reshape(layout.channel_shape)).astype(np.float32)
+        offsets = offsets.astype(np.float32)
+    if not (np.isfinite(values).all() and np.isfinite(offsets).all()):
+        return False
+    make_constant(scope, kernel.node, values)
+    bias = add_constant(scope, f"{last.name}/bias", offsets, kernel.node)
+    become(
+        scope, last, "BiasAdd", start.name, bias.name, data_format="NCHW" if is_first else "NHWC"
+    )
+    return True
+
+
+def _affine(
+    scope: Scope,
+    node: NodeDef,
+    position: int,
+    shape: tuple[int, ...],
+    value: Callable[[str], Array | None],
+) -> _Affine | None:
+    """`shape` is that in which one value for each channel broadcasts against the data."""
+    operands = [value(x) for place, x in enumerate(data_inputs(node)) if place != position]
+    vectors = [each.astype(float) for each in operands if each is not None]
+    if not vectors or len(vectors) < len(operands):
+        return None
+    if node.op == "BiasAdd" or node.op in ops.BATCH_NORMS:
+        is_aligned = ops.is_channels_first(node) == (shape[-1] == 1 != max(shape))
+        if position or not is_aligned or any(x.shape != (max(shape),) for x in vectors):
+            return None
+        if node.op == "BiasAdd":
+            return _Affine(1.0, vectors[0])
+        is_plain = not any(edge.port for edge in scope.readers(node.name)) and len(vectors) == 4
+        if attr(node, "is_training", "b", True) or not is_plain:
+            return None
+        gamma, beta, mean, variance = vectors
+        with np.errstate(all="ignore"):
+            factors = gamma / np.sqrt(variance + attr(node, "epsilon", "f", _USUAL_EPSILON))
+            return _Affine(factors, beta - mean * factors)
+    if (1,) * (len(shape) - vectors[0].ndim) + vectors[0].shape != shape:
+        return None
+    vector = vectors[0].ravel()
+    if node.op in ("Add", "AddV2", "Mul"):
+        return _Affine(vector, 0.0) if node.op == "Mul" else _Affine(1.0, vector)
+    if position or node.op not in ("RealDiv", "Sub") or (node.op == "RealDiv" and not vector.all()):
+        return None
+    return _Affine(1.0, -vector) if node.op == "Sub" else _Affine(1 / vector, 0.0)

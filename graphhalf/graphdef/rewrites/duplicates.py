@@ -1,0 +1,43 @@
+"""Makes the readers of equal Consts read one of them, if they use it in the same way.
+
+OpenCV frees or edits some Consts once a layer has read them, and expects only a layer of the same
+kind to ask again. It overwrites those that sizes are computed with, so they are never shared.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection
+
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.scopes import control_inputs
+from graphhalf.graphdef.tensors import Constant
+
+_COMPUTING_SIZES = {"Add", "AddV2", "Mul", "Pack", "StridedSlice"}
+
+
+def merge_duplicates(graph: Graph, ends: Collection[str]) -> dict[str, str]:
+    """Returns the Const that stands for each that nothing reads any more."""
+    scope, alike = graph.main, defaultdict[object, list[Constant]](list)
+    for constant in scope.constants():
+        name = constant.node.name
+        uses = frozenset((edge.node.op, edge.position) for edge in scope.readers(name))
+        is_size = constant.dtype != "float32" and any(op in _COMPUTING_SIZES for op, _ in uses)
+        if constant.is_numeric and uses and not is_size and name not in ends:
+            form = constant.dtype, constant.shape, constant.stored_count
+            alike[form, uses, (*control_inputs(constant.node),)].append(constant)
+
+    merged = {}
+    for group in (group for group in alike.values() if group[1:]):
+        firsts: dict[bytes, Constant] = {}
+        for constant in group:
+            if (first := firsts.setdefault(_digest(constant), constant)) is not constant:
+                scope.redirect(constant.node.name, first.node)
+                merged[constant.node.name] = first.node.name
+    return merged
+
+
+def _digest(constant: Constant) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in constant.stored_chunks():
+        digest.update(chunk.tobytes())
+    return digest.digest()

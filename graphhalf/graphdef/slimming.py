@@ -1,0 +1,128 @@
+"""Taking from a graph all that inference does not need.
+
+The structure is slimmed before the weights are planned. Names are shortened only in the finished
+file, so that plans, reports and `--keep` go by the original ones.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from graphhalf.core.plan import Plan
+from graphhalf.graphdef import ops
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.opencv.deployment import Deployment, Slimming
+from graphhalf.graphdef.opencv.layer_names import layer_names
+from graphhalf.graphdef.outputs import outputs_to_compare
+from graphhalf.graphdef.rewrites.annotations import drop_annotations, strip
+from graphhalf.graphdef.rewrites.batch_norms import fold_batch_norms
+from graphhalf.graphdef.rewrites.copies import bypass_copies
+from graphhalf.graphdef.rewrites.duplicates import merge_duplicates
+from graphhalf.graphdef.rewrites.grouped_biases import add_after_grouped_convolutions
+from graphhalf.graphdef.rewrites.pruning import prune
+from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.weights import find_weights
+from graphhalf.support.globs import matches
+from graphhalf.support.text import short_names
+
+_STATE = ("Var", "Table", "Queue", "Iterator", "Stack", "TensorArray")  # parts of the names of ops
+_NODES_SAMPLED, _SHORT_NAME_BYTES = 200, 2
+
+
+def slimmed(
+    graph: Graph, outputs: Sequence[str], deployment: Deployment, for_levels: bool
+) -> tuple[Graph, Deployment]:
+    """`for_levels` says that some kernels may go to 8 bits."""
+    scope, own = (graph := graph.copy()).main, deployment.own_text_graph
+    ends = {*map(node_name, outputs), *deployment.constants_read(scope)} & scope.nodes.keys()
+    has_state = any(part in node.op for node in scope.node_list for part in _STATE)
+    prune(graph, [*ends, *(initialisers := _initialisers(scope, ends) if has_state else ())])
+    ends |= {*initialisers, *(node.name for node in scope.with_op("Placeholder"))}
+    named = ends | {node.name for node in scope.with_op("PlaceholderWithDefault")}
+    named |= {node_name(name) for name in outputs_to_compare(scope, ())[0]}
+    named |= {layer for name in named for layer in layer_names(scope, name)}
+    named |= deployment.outputs
+
+    aliases = {used.name: used.aliases for used in find_weights(graph)}
+
+    def is_kept(name: str) -> bool:
+        names = (name, *aliases.get(name, ()))
+        return deployment.reads(name) or any(matches(each, deployment.keep) for each in names)
+
+    bypass_copies(graph, named, has_state)
+    prune(graph, [*ends])
+    # Channels first, a batch norm is the only place where OpenCV takes an 8-bit kernel's scales.
+    if not (for_levels and any(map(ops.is_channels_first, scope.node_list))):
+        if fold_batch_norms(graph, named, is_kept):
+            add_after_grouped_convolutions(graph, Shapes(scope))
+        prune(graph, [*ends])
+    for gone, heir in merge_duplicates(graph, named | set(filter(is_kept, aliases))).items():
+        aliases[heir] = (*aliases.get(heir, ()), gone, *aliases.get(gone, ()))
+    prune(graph, [*ends])
+    drop_annotations(graph)
+    named |= own.graph.main.nodes.keys() if own else set()
+    return graph, replace(deployment, slimming=Slimming(frozenset(named), aliases, has_state))
+
+
+def shorten_names(graph: Graph, slimming: Slimming, text: Scope | None) -> dict[str, str]:
+    """Returns the old name for each new one. `text` is a text graph that will be loaded with it."""
+    scope, named = graph.main, {*slimming.named}
+    for node in text.node_list if text else ():
+        named.update([node.name, *map(node_name, node.input)])
+    # Storing an output's kernel can put a new layer before it, which OpenCV may name it after.
+    named |= {layer for name in slimming.named for layer in layer_names(scope, name)}
+    sinks = [name for name in scope.nodes if name in named]
+    bypass_copies(graph, named, slimming.has_state)
+    prune(graph, sinks)
+    drop_annotations(graph)
+
+    mentions = Counter(node_name(name) for node in scope.node_list for name in node.input)
+    inner = sorted((name for name in scope.nodes if name not in named), key=lambda n: -mentions[n])
+    new_names = dict(zip(inner, short_names(named), strict=False))
+    scope.rename_all(new_names)
+    return {new: old for old, new in new_names.items()}
+
+
+def likely_saving(scope: Scope, plan: Plan, deployment: Deployment) -> int:
+    """About the bytes that slimming would take from a finished graph, by a few of its nodes."""
+    stride = -(-len(scope.node_list) // _NODES_SAMPLED) | 1
+    sampled = (scope.node_list[index] for index in range(0, len(scope.node_list), stride))
+    saving = stride * sum(_spare_bytes(node) for node in sampled if not deployment.reads(node.name))
+
+    alike = defaultdict[object, list[int]](list)
+    for choice in (choice for choice in plan if not deployment.reads(choice.weight.name)):
+        weight, size = choice.weight, choice.weight.value_bytes(choice.codec)
+        if weight.role == "unused":
+            saving += size
+        elif not ops.BATCH_NORMS.isdisjoint(weight.ops):
+            saving += size * 3 // 4
+        elif weight.stored_as.bits == 32:
+            alike[weight.shape, weight.ops, weight.extremes].append(size)
+    return saving + sum(sum(sizes[1:]) for sizes in alike.values())
+
+
+def _spare_bytes(node: NodeDef) -> int:
+    if node.op == "Identity":
+        return node.ByteSize()
+    (bare := NodeDef()).CopyFrom(node)
+    strip(bare)
+    names = (len(name) - _SHORT_NAME_BYTES for name in (node.name, *node.input))
+    return node.ByteSize() - bare.ByteSize() + sum(max(spare, 0) for spare in names)
+
+
+def _initialisers(scope: Scope, ends: Collection[str]) -> set[str]:
+    """What a caller runs once, to fill a table or a variable that the outputs read."""
+    needed = scope.ancestors(ends)
+    holders = (
+        name for name in needed if scope.nodes[name].op.startswith(("Var", "HashTable", "Mut"))
+    )
+    fillers = {
+        edge.node.name
+        for name in holders
+        for edge in scope.readers(name)
+        if edge.node.op.startswith(("Assign", "InitializeTable", "LookupTableI"))
+    }
+    groups = scope.with_op("NoOp")
+    return fillers | {x.name for x in groups if not fillers.isdisjoint(map(node_name, x.input))}

@@ -1,0 +1,162 @@
+"""Running a search for a budget, and confirming it. Only here is anything built twice."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from graphhalf.core.model import Model
+from graphhalf.core.plan import Plan, bytes_saved
+from graphhalf.core.running import Feed, Probe, Run
+from graphhalf.errors import RunError
+from graphhalf.jobs.accounting import Outcome
+from graphhalf.jobs.destination import Destination
+from graphhalf.jobs.formats import Format
+from graphhalf.options import ShrinkOptions
+from graphhalf.planning.ladders import Ladder, ladders_of, only_if_needed
+from graphhalf.planning.search import Point, Search
+from graphhalf.planning.selection import Selection
+from graphhalf.planning.size_search import SizeSearch
+from graphhalf.planning.split import split_samples
+from graphhalf.results import Budget, TradeOff
+from graphhalf.runtimes.base import by_output
+from graphhalf.support.lazy import Lazy, spooled
+from graphhalf.support.progress import Progress, tracked
+from graphhalf.support.sizes import size_in_bytes
+from graphhalf.verification.comparison import Limits
+from graphhalf.verification.trial import Trial, is_numeric_failure
+
+_OTHER_SIZES = (0.8, 1.25, 2)  # times the budget
+_MOST_FOR_THE_CURVE = 128
+
+
+def within_error(
+    model: Model,
+    selection: Selection,
+    trial: Trial,
+    destination: Destination,
+    options: ShrinkOptions,
+    progress: Progress,
+) -> Outcome:
+    min_bits, outputs = options.min_bits or 8, trial.original.signature.outputs
+    fitting, tuning, trial = _shared_out(trial, for_fewer_bits=min_bits < 8)
+    ladders, probe = _probed(model, ladders_of(model.weights, selection, min_bits), trial, progress)
+    search = Search(ladders, probe, fitting, tuning, outputs, trial.tolerance, progress)
+    for chosen in search.attempts():
+        built = model.build(chosen.plan)
+        result = trial.judge(destination.stage(built, progress), progress)
+        if not is_numeric_failure(result) or any(
+            check.problem for check in result.runtimes if check.status == "failed"
+        ):
+            break
+
+    def trade_off(other: Point) -> TradeOff:
+        # Overheads are estimates, so sizes are interpolated through the one that was built.
+        return TradeOff(
+            built.size + bytes_saved(chosen.plan) - bytes_saved(other.plan), other.error
+        )
+
+    curve = tuple(map(trade_off, search.frontier()))
+    return Outcome(built, result, Budget(trial.tolerance, trade_off(chosen), curve))
+
+
+def within_size(
+    model: Model,
+    selection: Selection,
+    trial: Trial,
+    destination: Destination,
+    options: ShrinkOptions,
+    whole: int,
+    progress: Progress,
+) -> Outcome:
+    """`whole` is the size of the original."""
+    assert options.max_size is not None
+    allowed, zipped = size_in_bytes(options.max_size, whole), options.zipped
+    fitting, tuning, trial = _shared_out(trial, for_fewer_bits=True)
+    ladders = ladders_of(model.weights, selection, 8 if zipped else options.min_bits or 2, zipped)
+    ladders, probe = _probed(model, ladders, trial, progress)
+
+    def size_of(plan: Plan) -> int:
+        return destination.bytes_of(model.build(plan), zipped)
+
+    search = SizeSearch(ladders, size_of, zipped, progress)
+    if search.smallest_size > allowed:
+        budget = Budget(None, TradeOff(search.smallest_size, math.nan), (), allowed, zipped)
+        refusal = _out_of_reach(search.smallest_size, whole, destination.format, options)
+        return Outcome(model.build(search.smallest), None, budget, refusal)
+    outputs = trial.original.signature.outputs
+    search.measure(allowed, probe, fitting, tuning, outputs)
+    built = model.build(plan := search.within(allowed))
+
+    few = replace(trial, samples=trial.samples[:_MOST_FOR_THE_CURVE])
+    exact = Run("", by_output(outputs, probe.run(few.feeds, outputs, {})))
+
+    def trade_off(plan: Plan) -> TradeOff:
+        movable = (choice for choice, ladder in zip(plan, ladders, strict=True) if ladder[1:])
+        values = {choice.weight.name: choice.decoded() for choice in movable if choice.is_change}
+        try:
+            run = Run("", by_output(outputs, probe.run(few.feeds, outputs, values)))
+        except RunError:  # a check inside the model can trip on rounded weights
+            return TradeOff(size_of(plan), math.inf)
+        checks = [few.compare(name, exact, run, Limits(math.inf)) for name in outputs]
+        errors = (math.inf if x.relative_error is None else x.relative_error for x in checks)
+        agreements = (x.agreement for x in checks if x.agreement is not None)
+        return TradeOff(size_of(plan), max(errors), min(agreements, default=None))
+
+    chosen = trade_off(plan)
+    others = dict.fromkeys(search.near(factor * allowed) for factor in _OTHER_SIZES)
+    points = [trade_off(x) for x in tracked([*others], "Trying other sizes", progress) if x != plan]
+    curve = tuple(sorted([chosen, *points], key=lambda point: point.bytes))
+    result = trial.judge(destination.stage(built, progress), progress)
+    return Outcome(built, result, Budget(None, chosen, curve, allowed, zipped))
+
+
+def _shared_out(trial: Trial, for_fewer_bits: bool) -> tuple[Sequence[Feed], list[Feed], Trial]:
+    """The feeds to fit to, those to tune on, and a trial on the rest."""
+    samples = trial.samples
+    split = split_samples(len(samples), for_fewer_bits)
+    replace(trial, samples=sorted(samples, key=lambda x: x.labels)[-1:]).check_questions()
+    fitting = Lazy(samples[index].read for index in split.fitting)
+    if for_fewer_bits and trial.steps:
+        fitting = spooled(each for feed in fitting for each in (feed, _mirrored(feed, trial)))
+    confirming = [samples[index] for index in split.confirming]
+    warnings = [*trial.warnings]
+    if any(x.labels for x in samples) and not any(x.labels for x in confirming):
+        warnings.append("The search used every labelled sample, so there is no top-1. Label more.")
+    tuning = [samples[index].read() for index in split.tuning]
+    return fitting, tuning, replace(trial, samples=confirming, warnings=warnings)
+
+
+def _mirrored(feed: Feed, trial: Trial) -> Feed:
+    """The last layers see few positions in each image, so more images fit them better."""
+    return {
+        name: np.flip(x, -2 if trial.original.is_channels_last(name) else -1) if x.ndim else x
+        for name, x in feed.items()
+    }
+
+
+def _probed(
+    model: Model, ladders: Sequence[Ladder], trial: Trial, progress: Progress
+) -> tuple[list[Ladder], Probe]:
+    progress("Loading the model", 0, 1)
+    probe = model.probe([ladder[0].weight for ladder in ladders if len(ladder) > 1])
+    needed = probe.needed_by(trial.original.signature.outputs, fed=trial.feeds[0])
+    return only_if_needed(ladders, needed), probe
+
+
+def _out_of_reach(smallest: int, whole: int, target: Format, options: ShrinkOptions) -> str:
+    remedies = {
+        "--slim": not options.slim,
+        "--zipped, if it ships compressed": not options.zipped,
+        "an --output that ends in .onnx": target != Format.ONNX and not options.zipped,
+        "fewer --min-bits": (options.min_bits or 2) > 2,
+        "no --ops or --keep": bool(options.ops or options.keep),
+    }
+    ways = "; ".join(remedy for remedy, helps in remedies.items() if helps)
+    return (
+        f"--max-size {options.max_size} is out of reach. The smallest is {smallest:,} bytes, or "
+        f"{math.ceil(1000 * smallest / whole) / 10:g}%{' zipped' * options.zipped}."
+        + f" To go lower, try {ways}."
+        * bool(ways)
+    )

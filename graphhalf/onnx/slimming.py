@@ -1,0 +1,84 @@
+"""Taking from an ONNX model all that inference does not need, with onnx-ir and ONNX Script.
+
+Names are shortened only in the finished file, so that plans, reports and `--keep` go by the
+original ones.
+"""
+
+from collections import defaultdict
+from collections.abc import Container
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from graphhalf.core.plan import Plan
+from graphhalf.errors import InputError, reraised_as
+from graphhalf.onnx.values import graphs_of, values_of
+from graphhalf.support.optional import require
+from graphhalf.support.text import short_names
+
+_SHORT_NAME_BYTES = 2
+
+
+def slim(model: ir.Model, keep: Container[str]) -> dict[str, list[str]]:
+    """Returns, for each value, the names of those that it now stands for."""
+    rules = require("onnxscript.rewriter.rules.common", "--slim")
+    before = {(use.node, use.idx): x.name or "" for x in values_of(model) for use in x.uses()}
+    with reraised_as(InputError, "--slim cannot rewrite this model: {}. Leave it out."):
+        model.ir_version = max(model.ir_version, 4)  # from which an initializer need be no input
+        common.RemoveInitializersFromInputsPass()(model)
+        common.LiftConstantsToInitializersPass(size_limit=0)(model)
+        common.IdentityEliminationPass()(model)
+        common.RemoveUnusedNodesPass()(model)
+
+        # The passes leave alone an initializer that a caller may feed.
+        kept = [x for name, x in model.graph.initializers.items() if name in keep]
+        model.graph.inputs.extend(kept)
+        for layer in ("conv", "conv_transpose", "gemm"):
+            getattr(rules, f"fuse_batchnorm_into_{layer}_rule").apply_to_model(model)
+        common.RemoveUnusedNodesPass()(model)
+        common.DeduplicateHashedInitializersPass()(model)
+        common.RemoveInitializersFromInputsPass()(model)
+        common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
+    aliases = defaultdict[str, list[str]](list)
+    for value in values_of(model):
+        aliases[value.name or ""] += {before.get(use, "") for use in value.uses()} - {""}
+    return aliases
+
+
+def shorten_names(model: ir.Model) -> dict[str, str]:
+    """Also drops notes and inner shapes. Returns the old name for each new one."""
+    ends = {*model.graph.inputs, *model.graph.outputs}
+    inner = [value for value in dict.fromkeys(values_of(model)) if value.name and value not in ends]
+    inner.sort(key=lambda value: -len(value.uses()))
+    stored = {graph: list(graph.initializers.values()) for graph in graphs_of(model)}
+    for graph in stored:
+        graph.initializers.clear()
+        for holder in (graph, *graph):
+            holder.doc_string = None
+            holder.metadata_props.clear()
+        for node in graph:
+            node.name = ""
+    old_names = {}
+    for value, name in zip(inner, short_names({x.name or "" for x in ends}), strict=False):
+        old_names[name], value.name = value.name or "", name
+        if not (value.is_graph_input() or value.is_graph_output()):
+            value.type = value.shape = value.doc_string = None
+    for graph, values in stored.items():
+        for value in values:
+            graph.register_initializer(value)
+    return old_names
+
+
+def likely_saving(model: ir.Model, plan: Plan) -> int:
+    """About the bytes that slimming would take from a finished model."""
+    saving = sum(
+        len(node.name or "") + len(node.doc_string or "") for node in model.graph.all_nodes()
+    )
+    for value in values_of(model):
+        name, is_described = len(value.name or ""), value.producer() and value.type
+        saving += max(name - _SHORT_NAME_BYTES, 0) * (1 + len(value.uses()))
+        saving += name + 10 + 4 * len(value.shape or ()) if is_described else 0
+    for weight, size in ((each.weight, each.weight.value_bytes(each.codec)) for each in plan):
+        if weight.role == "unused" or "BatchNormalization" in weight.ops:
+            saving += size if weight.role == "unused" else size * 3 // 4
+    return saving

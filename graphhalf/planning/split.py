@@ -1,0 +1,36 @@
+"""Sharing the samples out between fitting, tuning and confirming."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphhalf.errors import UsageError
+
+_MOST_FOR_TUNING = 32
+_MOST_FOR_8_BITS, _MOST_FOR_FEWER_BITS = 64, 256
+
+
+class Split(NamedTuple):
+    """Rounding that is fitted to a sample looks better on it than it is, so none has two jobs."""
+
+    fitting: Sequence[int]
+    tuning: Sequence[int]
+    confirming: Sequence[int]
+
+
+def split_samples(count: int, for_fewer_bits: bool) -> Split:
+    if count < 2:
+        raise UsageError(
+            "A budget needs at least 2 different --samples, since it is confirmed on some that the "
+            "search has not used. With 16 or more the result can be trusted."
+        )
+    order = np.random.default_rng(0).permutation(count).tolist()  # folders often sort by class
+    usable = count - max(1, count // 4)
+    fitted = usable * 3 // 5 if count >= 4 else 0
+    if for_fewer_bits:
+        fitted = min(_MOST_FOR_FEWER_BITS, max(fitted, usable - _MOST_FOR_TUNING))
+    else:
+        fitted = min(_MOST_FOR_8_BITS, fitted)
+    used = min(usable, fitted + _MOST_FOR_TUNING)
+    return Split(order[:fitted], order[fitted:used], order[used:])

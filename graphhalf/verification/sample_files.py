@@ -1,0 +1,44 @@
+"""Finding the files that `--samples` names."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from stat import S_ISDIR
+from typing import NamedTuple
+
+from graphhalf.errors import InputError
+from graphhalf.support.files import explain_read_errors, files_under
+from graphhalf.support.text import listed
+from graphhalf.verification.images import IMAGE_SUFFIXES
+
+_ARRAY_SUFFIXES = (".npy", ".npz")
+
+
+class SampleFiles(NamedTuple):
+    files: list[Path]
+    warnings: list[str]
+
+
+def is_image(file: Path) -> bool:
+    return file.suffix.lower() not in _ARRAY_SUFFIXES
+
+
+def find_samples(sources: Iterable[object], labels: object = None) -> SampleFiles:
+    """Passes over the sources that are arrays, and over a file of `labels` in a folder."""
+    suffixes, found = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES), SampleFiles([], [])
+    of_labels = os.path.realpath(labels) if isinstance(labels, str | os.PathLike) else None
+    for path in (Path(each) for each in sources if isinstance(each, str | os.PathLike)):
+        with explain_read_errors(path):
+            if not S_ISDIR(path.stat().st_mode):
+                found.files.append(path)
+                continue
+            held = sorted(x for x in files_under(path) if os.path.realpath(x) != of_labels)
+            files = {file for file in held if file.suffix.lower() in suffixes and file.is_file()}
+        if not files:
+            raise InputError(
+                f"{path} holds no images, .npy or .npz files. Name a folder that does."
+            )
+        found.files.extend(sorted(files))
+        if skipped := [str(file.relative_to(path)) for file in held if file not in files]:
+            found.warnings.append(f"In {path}, these are skipped as no samples: {listed(skipped)}.")
+    return found

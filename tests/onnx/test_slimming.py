@@ -1,0 +1,75 @@
+"""--slim on ONNX models."""
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+
+from graphhalf import ShrinkOptions, shrink
+from tests.conftest import DIGIT_IMAGES, DIGITS
+from tests.graphs import error, noise, run_tensorflow
+from tests.onnx.test_onnx_input import PLACES, interface, run, write
+
+X = noise(2, 16, 6, 6)
+BODY = """{
+    first_convolution = Conv<kernel_shape=[3,3]>(x, first_kernel)
+    normalised = BatchNormalization(first_convolution, gamma, beta, mean, variance)
+    copied = Identity(normalised)
+    never_used = Mul(copied, gamma)
+    rectified = Relu(copied)
+    second_convolution = Conv<kernel_shape=[3,3], pads=[1,1,1,1]>(rectified, one_twin)
+    y = Conv<kernel_shape=[3,3]>(second_convolution, other_twin)
+}"""
+
+
+@pytest.fixture
+def model(tmp_path):
+    head = '<ir_version: 7, opset_import: ["": 13]> g (float[N,16,6,6] x) => (float[N,16,2,2] y)'
+    model = onnx.parser.parse_model(head + BODY.replace("copied, gamma", "copied, copied"))
+    values = {x: abs(noise(16, seed=len(x))) for x in ("gamma", "beta", "mean", "variance")}
+    values |= dict.fromkeys(("one_twin", "other_twin"), noise(16, 16, 3, 3, seed=1))
+    values["first_kernel"] = noise(16, 16, 3, 3)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, n) for n, x in values.items())
+    onnx.save(onnx.shape_inference.infer_shapes(model), tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+def test_only_the_layers_are_left(model, tmp_path):
+    result = shrink(model, small := tmp_path / "small.onnx", ShrinkOptions(slim=True, verify=True))
+    onnx.checker.check_model(small, full_check=True)
+    graph = onnx.load(small).graph
+    assert sorted(node.op_type for node in graph.node) == ["Cast"] * 2 + ["Conv"] * 3 + ["Relu"]
+    assert (
+        max(len(name) for node in graph.node for name in node.input) == 1 and not graph.value_info
+    )
+    assert error(run(model, X), run(small, X)) < 1e-3 and interface(small) == interface(model)
+    assert {w.name for w in result.weights if w.bits == 16} == {"first_kernel", "one_twin"}
+
+
+def test_keep_and_outputs_go_by_the_original_names(model, tmp_path):
+    options = ShrinkOptions(slim=True, keep="first_k*", outputs="rectified")
+    result = shrink(model, small := tmp_path / "small.onnx", options)
+    assert noise(16, 16, 3, 3).tobytes() in small.read_bytes() and not result.warnings
+    assert [value.name for value in onnx.load(small).graph.output] == ["rectified"]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_wherever_the_weight_is(tmp_path, place):
+    model, small = write(tmp_path / "model.onnx", PLACES[place]), tmp_path / "small.onnx"
+    shrink(model, small, ShrinkOptions(slim=True, max_size="25%", samples=noise(16, 64)))
+    onnx.checker.check_model(small, full_check=True)
+    assert error(run(model), run(small)) < 0.1 and interface(small) == interface(model)
+
+
+def test_a_converted_model_keeps_its_names_in_the_report(tmp_path):
+    plain, slim = (
+        shrink(DIGITS, tmp_path / f"{slim}.onnx", ShrinkOptions(slim=slim, keep="conv2/*/read"))
+        for slim in (False, True)
+    )
+    assert {(w.name, w.ops, w.storage) for w in slim.weights} == {
+        (w.name, w.ops, w.storage) for w in plain.weights
+    }
+    assert slim.bytes_after < plain.bytes_after - 500
+    net, images = cv2.dnn.readNetFromONNX(slim.output), np.load(DIGIT_IMAGES)[:4]
+    net.setInput(images.transpose(0, 3, 1, 2))
+    assert error(run_tensorflow(DIGITS, None, "scores", image=images), net.forward()) < 1e-3
