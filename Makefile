@@ -25,6 +25,7 @@ lint: .venv/ready
 bench: .venv/ready
 	$(BIN)/python -m compileall -q graphhalf  # as installing it would
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.lean
 	$(BIN)/python -m benchmarks.onnx_input
 	$(BIN)/python -m benchmarks.budget
 	$(BIN)/python -m benchmarks.checkpoint
@@ -32,12 +33,12 @@ bench: .venv/ready
 FUZZ_SECONDS ?= 600
 fuzz: .venv/ready
 	$(BIN)/pip install --quiet atheris
-	for reader in graph plan checkpoint_index; do \
+	for reader in graph text_graph plan onnx_model labels checkpoint_index; do \
 		$(BIN)/python -m fuzz.$$reader -max_total_time=$(FUZZ_SECONDS) || exit 1; \
 	done
 
 .venv/ready: PACKAGES = --editable ".[all,dev]"
-.venv-demo/ready: PACKAGES = --editable ".[opencv]"
+.venv-demo/ready: PACKAGES = --editable ".[opencv,onnx]"
 .venv-oldest/ready: PACKAGES = --editable . pytest numpy==1.23.5 protobuf==4.25.0 rich==13.0.0
 .venv-opencv45/ready: PACKAGES = "opencv-python-headless==4.5.5.*" "numpy<2"
 .venv-opencv410/ready: PACKAGES = "opencv-python-headless==4.10.*"

@@ -32,13 +32,14 @@ open(sys.argv[2], "wb").write(graph.SerializeToString())
 
 def write_chain(path: Path, layers: int, width: int) -> None:
     """Const -> Identity -> MatMul, over and over. Serialised graphs can be concatenated."""
-    kernel = np.random.default_rng(0).standard_normal((width, width), np.float32) / width**0.5
+    rng = np.random.default_rng(0)
     with path.open("wb") as stream:
         for layer in range(layers + 1):
             part = GraphDef()
             if layer == 0:
                 part.node.add(name="h0", op="Placeholder").attr["dtype"].type = DT_FLOAT
             else:
+                kernel = rng.standard_normal((width, width), np.float32) / width**0.5
                 stored = part.node.add(name=f"w{layer}", op="Const")
                 tensor = stored.attr["value"].tensor
                 tensor.dtype = stored.attr["dtype"].type = DT_FLOAT

@@ -35,7 +35,7 @@ def run(
     with tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryDirectory() as folder:
         for number, seed in enumerate(seeds):
             Path(corpus, str(number)).write_bytes(seed)
-        limits = ["-max_len=16384", "-timeout=5", "-rss_limit_mb=1024"]
+        limits = ["-max_len=32768", "-timeout=5", "-rss_limit_mb=1024"]
         arguments = [sys.argv[0], corpus, *limits, *sys.argv[1:]]
         atheris.Setup(arguments, lambda data: read(data, Path(folder)), custom_mutator=mutator)
         atheris.Fuzz()

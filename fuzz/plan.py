@@ -13,6 +13,7 @@ with engine.instrumented(__name__):
     from graphhalf.errors import InputError
     from graphhalf.jobs.opening import open_model
     from graphhalf.options import VerifyOptions
+    from graphhalf.planning.ladders import ladders_of
     from graphhalf.planning.planfile import parse_plan, render_plan
     from graphhalf.planning.selection import Selection, make_plan
     from graphhalf.precision.codecs import FLOAT16, UINT8
@@ -31,7 +32,8 @@ def seeds() -> list[bytes]:
         replace(c, offsets=np.ones(c.weight.shape, np.int8)) if c.codec is UINT8 else c
         for c in plans[1]
     )
-    return [render_plan(plan, {}).encode() for plan in (*plans, fitted)]
+    coarse = tuple(ladder[0] for ladder in ladders_of(target().weights, Selection(), zipped=True))
+    return [render_plan(plan, {}).encode() for plan in (*plans, fitted, coarse)]
 
 
 def read(data: bytes, folder: Path) -> bool:

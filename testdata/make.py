@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 from sklearn.datasets import load_digits
 
+from graphhalf import ShrinkOptions, shrink
+
 HERE = Path(__file__).resolve().parent
 HELD_OUT = 360
 v1 = tf.compat.v1
@@ -99,3 +101,4 @@ if __name__ == "__main__":
     make_digits()
     make_dense()
     make_assorted()
+    shrink(HERE / "digits_cnn.pb", HERE / "digits_cnn.onnx", ShrinkOptions(dtype="float32"))

@@ -1,6 +1,7 @@
 """Choosing a command, and turning its outcome into an exit code."""
 
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -60,6 +61,7 @@ def run() -> NoReturn:
         with suppress(OSError):
             terminal.error(f"Cannot print the result ({error.strerror}). Free some space.")
         os._exit(EXIT_ERROR)  # an orderly exit would try to print it again
+    gc.freeze()  # the system frees a large graph sooner than a last collection would
     sys.exit(exit_code)
 
 

@@ -57,7 +57,8 @@ class Model(Protocol):
 
     def size_with(self, plan: Plan) -> int: ...
 
-    def build(self, plan: Plan) -> Built: ...
+    def build(self, plan: Plan, *, is_last: bool = False) -> Built:
+        """`is_last` lets it spare a copy: the weights that change will not be read again."""
 
     def probe(self, weights: Sequence[Weight]) -> Probe:
         """Loads the model in a real runtime, ready to have these weights swapped."""

@@ -10,7 +10,7 @@ from graphhalf.precision.grid import Grid
 from graphhalf.results import Reason
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Choice:
     weight: Weight
     codec: Codec

@@ -1,6 +1,6 @@
 """What passes between a model and the runtime that runs it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -58,7 +58,7 @@ class Probe(Protocol):
 
     def run(
         self, feeds: Sequence[Feed], tensors: Sequence[str], weights: Mapping[str, Floats]
-    ) -> list[list[Array]]:
+    ) -> Iterator[list[Array]]:
         """For each feed, the `tensors`, with `weights` in place of the model's own."""
 
     def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:

@@ -15,7 +15,7 @@ from onnx_ir.passes.common import (
     RemoveUnusedOpsetsPass,
 )
 
-from graphhalf.onnx.values import remove_if_unread
+from graphhalf.onnx.values import read_by, remove_if_unread
 from graphhalf.support.text import claim_name
 
 _COUNTERS = re.compile(
@@ -88,9 +88,7 @@ def _order_depth_first(graph: ir.Graph) -> None:
             order.append(node)
         elif node and node.graph is graph and node not in seen:
             seen.add(node)
-            inner = (a.as_graph() for a in node.attributes.values() if a.type == a.type.GRAPH)
-            readers = [node, *(child for each in inner for child in each.all_nodes())]
-            sources = [value.producer() for each in readers for value in each.inputs if value]
+            sources = [value.producer() for value in read_by(node)]
             waiting += [(node, True), *((source, False) for source in reversed(sources))]
     graph.remove([node for node in graph if node not in seen], safe=True)
     graph.extend(order)

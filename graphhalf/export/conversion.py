@@ -12,6 +12,7 @@ import onnx_ir as ir
 from graphhalf.core.signature import Signature, shape_flag
 from graphhalf.errors import InputError, UsageError, reraised_as
 from graphhalf.export.canonical import make_canonical, without_counter
+from graphhalf.export.large_kernels import cut_out_large_kernels, transpose_large_kernels
 from graphhalf.export.spelling import spell_after_conversion, spell_before_conversion
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
 from graphhalf.graphdef.inference import scalar_input_remedy
@@ -55,6 +56,8 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
             remove_attrs(node, "dtype", "shape")
 
     gaps = spell_before_conversion(graph, [node_name(name) for name in ends]) if respell else []
+    if respell:
+        gaps += cut_out_large_kernels(graph.main, [*ends, *(x for gap in gaps for x in gap.taken)])
     fed = [*signature.input_names, *(name for gap in gaps for name in gap.given)]
     fetched = [*signature.outputs, *(name for gap in gaps for name in gap.taken)]
 
@@ -76,14 +79,26 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
         present = {(node.op_type, node.domain) for node in model.graph.all_nodes()}
         if unknown := sorted(op for op, domain in present if not onnx.defs.has(op, domain)):
             raise ValueError(f"it has no conversion for {listed(unknown)}")
-        for gap in gaps:
-            gap.fill(model.graph)
+        while gaps:  # which lets go of each one's values
+            gaps.pop(0).fill(model.graph)
         if respell:
+            transpose_large_kernels(model.graph)
             spell_after_conversion(model)
         make_canonical(model, {tensor_name(name): name for name in ends}, merge=respell)
-        onnx.checker.check_model(serialized(model))
+        onnx.checker.check_model(serialized(_without_large_values(model)))
     model.producer_name, model.producer_version = "graphhalf", __version__
     model.metadata_props[CHANNELS_FIRST_KEY] = json.dumps(images)
+    return model
+
+
+def _without_large_values(model: ir.Model) -> ir.Model:
+    graph = (model := model.clone()).graph
+    for name, value in list(graph.initializers.items()):
+        if (tensor := value.const_value) is not None and tensor.nbytes > 2**20:
+            del graph.initializers[name]
+            value.const_value = None
+            value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
+            graph.inputs.append(value)
     return model
 
 

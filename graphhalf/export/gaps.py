@@ -29,14 +29,12 @@ class Builder(NamedTuple):
         *inputs: ir.Value | Array | list[int] | None,
         **settings: int | str | list[int],
     ) -> ir.Value:
-        operands = [
-            x if x is None or isinstance(x, ir.Value) else self._constant(x) for x in inputs
-        ]
+        operands = [x if x is None or isinstance(x, ir.Value) else self.constant(x) for x in inputs]
         self.graph.append(node := ir.node(kind, operands, settings, name=f"{self.name}/{kind}"))
         node.outputs[0].name = f"{self.name}/{kind}__{len(self.graph)}"
         return node.outputs[0]
 
-    def _constant(self, values: Array | list[int]) -> ir.Value:
+    def constant(self, values: Array | list[int]) -> ir.Value:
         name = unused_name(f"{self.name}/const", self.graph.initializers)
         value = ir.val(name, const_value=ir.tensor(np.ascontiguousarray(values)))
         self.graph.register_initializer(value)

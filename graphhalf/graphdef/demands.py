@@ -6,17 +6,17 @@ from graphhalf.graphdef import ops
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope, attr
 from graphhalf.graphdef.walker import Use, Walker
-from graphhalf.precision.guard import Demand
+from graphhalf.precision.guard import COMPARED, DIVISOR, LOGARITHM, ROOT, ROUNDED, VARIANCE, Demand
 from graphhalf.support.tensorflow_types import dtype_name
 
 _DIVISIONS = ops.op_set("Div DivNoNan RealDiv TruncateDiv Xdivy")
 _RELATIVE = {
-    **{(op, 1): "is divided by" for op in _DIVISIONS},
-    **{(op, 0): "is divided by" for op in ("Inv", "Reciprocal")},
-    **{(op, 0): "goes into a root" for op in ("Pow", "Rsqrt", "Sqrt")},
-    **dict.fromkeys([("Log", 0), ("Xlogy", 1)], "goes into a logarithm"),
-    **{(op, 4): "is a variance" for op in ops.BATCH_NORMS},
-    ("BatchNormWithGlobalNormalization", 2): "is a variance",
+    **{(op, 1): DIVISOR for op in _DIVISIONS},
+    **{(op, 0): DIVISOR for op in ("Inv", "Reciprocal")},
+    **{(op, 0): ROOT for op in ("Pow", "Rsqrt", "Sqrt")},
+    **dict.fromkeys([("Log", 0), ("Xlogy", 1)], LOGARITHM),
+    **{(op, 4): VARIANCE for op in ops.BATCH_NORMS},
+    ("BatchNormWithGlobalNormalization", 2): VARIANCE,
 }
 _COMPARISONS = ops.op_set("""
     ApproximateEqual Equal Greater GreaterEqual Less LessEqual LowerBound NotEqual UpperBound
@@ -34,9 +34,9 @@ def demands_on(walker: Walker, uses: Sequence[Use]) -> Iterator[Demand]:
             continue
         seen.add(key)
         if node.op in _COMPARISONS:
-            yield Demand("is compared", None)
+            yield COMPARED
         elif node.op in _ROUNDINGS or _makes_integers(node):
-            yield Demand("becomes integers", None)
+            yield ROUNDED
         elif use := _RELATIVE.get((node.op, position)):
             source = scope.origin(node, position)
             if source is None or source.op not in ("Rsqrt", "Sqrt"):  # which has had its say

@@ -1,5 +1,6 @@
 """A graph whose large tensors stay where they are until they are read or written."""
 
+import hashlib
 import io
 import os
 from collections.abc import Container
@@ -21,11 +22,10 @@ _TOKEN_BYTES = len(_MARK) + 4
 
 
 class AsRead(NamedTuple):
-    """The bytes that a graph was read from, and what was parsed of them."""
+    """The bytes that a graph was read from, and the digest of what was parsed of them."""
 
     whole: Payload
-    skeleton: bytes
-    payload_count: int
+    digest: bytes
 
 
 @dataclass(eq=False)
@@ -50,9 +50,10 @@ class Graph:
     @property
     def is_as_read(self) -> bool:
         """Compared each time, so that no edit can go unnoticed."""
-        if self.as_read is None or len(self.payloads) != self.as_read.payload_count:
-            return False
-        return GraphDef.FromString(self.as_read.skeleton) == self.proto
+        return self.as_read is not None and self.as_read.digest == _digest(self._skeleton())
+
+    def remember_as_read(self, whole: Payload) -> None:
+        self.as_read = AsRead(whole, _digest(self._skeleton()))
 
     def copy(self) -> "Graph":
         twin = Graph(self.label, payloads=list(self.payloads), as_read=self.as_read)
@@ -81,9 +82,9 @@ class Graph:
         return None
 
     def serialized(self, *, any_size: bool = False) -> "Serialized":
-        if self.as_read and self.is_as_read:
+        skeleton = self._skeleton()
+        if self.as_read and self.as_read.digest == _digest(skeleton):
             return Serialized(self.as_read.whole.size, b"", [self.as_read.whole])
-        skeleton: bytes = self.proto.SerializeToString(deterministic=True)
 
         def holds_token(part: wire.Field) -> bool:
             return skeleton.find(_MARK, part.body, part.end) >= 0
@@ -94,7 +95,9 @@ class Graph:
                     return part, [wire.field_header(payload.field, payload.size), payload]
             return None
 
-        pieces = wire.Splicer(io.BytesIO(skeleton), holds_token, put_back).splice(len(skeleton))
+        pieces: list[wire.Piece] = [wire.Span(0, len(skeleton))]
+        if _MARK in skeleton:
+            pieces = wire.Splicer(io.BytesIO(skeleton), holds_token, put_back).splice(len(skeleton))
         size = wire.size_of(pieces)
         if size > limits.GRAPH_FILE_BYTES and not any_size:
             raise OutputError(
@@ -102,6 +105,13 @@ class Graph:
                 "could load it. Leave some weights narrow with --keep."
             )
         return Serialized(size, skeleton, pieces)
+
+    def _skeleton(self) -> bytes:
+        return self.proto.SerializeToString(deterministic=True)
+
+
+def _digest(skeleton: bytes) -> bytes:
+    return hashlib.sha256(skeleton).digest()
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from graphhalf.core.model import Built
@@ -47,16 +47,16 @@ class GraphDefModel:
     @cached_property
     def weights(self) -> Sequence[Weight]:
         walker = Walker(self.graph)
+        shared = cache(lambda value: value)  # one copy of what many weights have in common
         return [
             _GraphWeight(
                 name=used.name,
-                layout=used.layouts[0],
+                layout=shared(used.layouts[0]),
                 stored_bytes=used.constant.stored_bytes,
                 role=used.role,
-                ops=used.ops,
+                ops=shared(used.ops),
                 aliases=used.aliases + self.deployment.aliases_of(used.name),
-                barred=_ONNX_ONLY
-                | importer.barred_storage(used.scope, used.uses, self._loads_alone),
+                barred=self._barred(used),
                 used=used,
                 forms=self._forms,
                 levels=self._levels,
@@ -80,8 +80,8 @@ class GraphDefModel:
     def size_with(self, plan: Plan) -> int:
         return self._carry_out(plan)[0].graph.serialized(any_size=True).size
 
-    def build(self, plan: Plan) -> Built:
-        draft, plan, warnings = self._carry_out(plan)
+    def build(self, plan: Plan, *, is_last: bool = False) -> Built:
+        draft, plan, warnings = self._carry_out(plan, is_last)
         main, own, edited = draft.graph.main, self.deployment.own_text_graph, draft.own_text_graph
         old_names: dict[str, str] = {}
         if slimming := self.deployment.slimming:
@@ -99,7 +99,7 @@ class GraphDefModel:
             text_graph=text,
             notes=notes,
             warnings=tuple(warnings),
-            is_copy=draft.graph.is_as_read,
+            is_copy=not any(choice.is_change for choice in plan) and draft.graph.is_as_read,
             slim_saving=0 if slimming else likely_saving(main, plan, self.deployment),
         )
 
@@ -116,10 +116,17 @@ class GraphDefModel:
         """Or may have to, since a text graph holds no branch."""
         return self.deployment.standalone or bool(self.graph.main.with_op(*ops.FRAME_STARTS))
 
-    def _carry_out(self, plan: Plan) -> tuple[Draft, Plan, list[str]]:
+    def _barred(self, used: UsedConstant) -> Mapping[Codec, str]:
+        barred = importer.barred_storage(used.scope, used.uses, self._loads_alone)
+        return _ONNX_ONLY | barred if barred else _ONNX_ONLY
+
+    def _carry_out(self, plan: Plan, is_last: bool = False) -> tuple[Draft, Plan, list[str]]:
         own = self.deployment.own_text_graph
-        draft, done = Draft(self.graph.copy(), own.graph.copy() if own else None), {}
-        changes = [choice for choice in plan if choice.is_change]
+        changes, done = [choice for choice in plan if choice.is_change], {}
+        # Levels are worked out from the graph as it was, up to the moment that they are written.
+        in_place = is_last and all(choice.codec in HALVES.values() for choice in changes)
+        graph = self.graph if in_place and not self.deployment.slimming else self.graph.copy()
+        draft = Draft(graph, own.graph.copy() if own else None)
         order = {codec: position for position, codec in enumerate(self._forms)}
         for choice in sorted(changes, key=lambda choice: order.get(choice.codec, 0)):
             if isinstance(choice.weight, _GraphWeight):
@@ -151,8 +158,8 @@ class _GraphWeight(Weight):
         return self._demands
 
     @cached_property
-    def _demands(self) -> list[Demand]:
-        return list(dict.fromkeys(demands_on(self.walker, self.used.uses)))
+    def _demands(self) -> tuple[Demand, ...]:
+        return tuple(dict.fromkeys(demands_on(self.walker, self.used.uses)))
 
     def layer_inputs(self) -> tuple[LayerInput, ...]:
         return self.used.layer_inputs

@@ -1,8 +1,6 @@
 """A frozen graph in TensorFlow, with weights that can be swapped."""
 
-from collections.abc import Collection, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from graphhalf.core.running import Feed
 from graphhalf.core.weight import Weight
@@ -11,7 +9,7 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.scopes import control_inputs, node_name
 from graphhalf.graphdef.tensors import store
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.runtimes.tensorflow import Session
+from graphhalf.runtimes.tensorflow import Session, aligned
 from graphhalf.support import limits
 
 
@@ -34,7 +32,7 @@ class TensorFlowProbe:
         self._graph, main = graph, graph.main
         # All are fed every time, because each new set of feeds has the graph optimised again.
         self._fed = {
-            weight.name: _aligned(weight.values())
+            weight.name: aligned(weight.values())
             for weight in weights
             if weight.name in main.nodes and not control_inputs(main.nodes[weight.name])
         }
@@ -43,15 +41,15 @@ class TensorFlowProbe:
 
     def run(
         self, feeds: Sequence[Feed], tensors: Sequence[str], weights: Mapping[str, Floats]
-    ) -> list[list[Array]]:
+    ) -> Iterator[list[Array]]:
         built_in = {name: values for name, values in weights.items() if name not in self._fed}
         if built_in.keys() != self._built_in.keys() or any(
             values is not self._built_in[name] for name, values in built_in.items()
         ):
             self._built_in = built_in
             self._session = self._load()
-        swapped = {name: _aligned(values) for name, values in weights.items() if name in self._fed}
-        return [self._session.run({**self._fed, **swapped, **feed}, tensors) for feed in feeds]
+        swapped = {name: aligned(values) for name, values in weights.items() if name in self._fed}
+        return (self._session.run({**self._fed, **swapped, **feed}, tensors) for feed in feeds)
 
     def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:
         functions = (scope for scope in self._graph.scopes.values() if scope.function is not None)
@@ -67,12 +65,3 @@ class TensorFlowProbe:
                 if (values := self._built_in.get(scope.qualified(name))) is not None:
                     store(graph, node, "float32", values.tobytes())
         return Session(graph.serialized().to_bytes())
-
-
-def _aligned(values: Floats) -> Floats:
-    """TensorFlow copies a feed on every run unless it starts on a 64-byte boundary."""
-    room = np.empty(values.size + 16, np.float32)
-    start = -room.ctypes.data % 64 // 4
-    aligned = room[start : start + values.size].reshape(values.shape)
-    aligned[...] = values
-    return aligned

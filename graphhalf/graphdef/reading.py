@@ -1,4 +1,4 @@
-"""Reading a GraphDef, binary or text, and leaving its large tensors on disk."""
+"""Reading a binary GraphDef, and leaving its large tensors on disk."""
 
 import io
 import os
@@ -12,10 +12,9 @@ from google.protobuf.message import DecodeError
 
 from graphhalf.errors import InputError, gist
 from graphhalf.graphdef import wire
-from graphhalf.graphdef.graph import AsRead, Graph
-from graphhalf.graphdef.schema import GraphDef
+from graphhalf.graphdef.graph import Graph
 from graphhalf.support import limits
-from graphhalf.support.files import decode_text, explain_read_errors
+from graphhalf.support.files import explain_read_errors
 from graphhalf.support.text import byte_size
 
 _LARGE_TENSOR_BYTES = 2048
@@ -37,32 +36,6 @@ def read_binary(path: Path) -> Graph:
 
 def from_bytes(label: str, data: bytes) -> Graph:
     return _scan(label, partial(io.BytesIO, data), len(data))
-
-
-def read_text(path: Path) -> Graph:
-    return from_bytes(str(path), parse_text(path).SerializeToString(deterministic=True))
-
-
-def parse_text(path: Path, *, skip_unknown_fields: bool = False) -> GraphDef:
-    from google.protobuf import text_format  # slow to import, and seldom needed
-
-    with explain_read_errors(path):
-        if path.stat().st_size > limits.TEXT_GRAPH_BYTES:
-            raise InputError(
-                f"{path}: a text graph may have at most {limits.TEXT_GRAPH_BYTES >> 20} MiB. "
-                "Save it in binary form, with as_text=False."
-            )
-        text = decode_text(path.read_bytes())
-    try:
-        proto = text_format.Merge(text, GraphDef(), allow_unknown_field=skip_unknown_fields)
-        GraphDef.FromString(proto.SerializeToString())  # applies the limit on nesting
-    except (text_format.ParseError, ValueError) as error:
-        cause = gist(error, 200)
-    except (RecursionError, DecodeError):
-        cause = f"it is nested more than {limits.NESTING} deep"
-    else:
-        return proto
-    raise InputError(f"{path} is not a valid text graph: {cause}. Mend it, or export it again.")
 
 
 @contextmanager
@@ -91,8 +64,8 @@ def _scan(label: str, open_source: _Opener, size: int) -> Graph:
 
     try:
         with open_source() as stream:
-            skeleton = _join(wire.Splicer(stream, is_large, take_out).splice(size), stream)
-        graph.proto.ParseFromString(skeleton)
+            pieces = wire.Splicer(stream, is_large, take_out).splice(size)
+            graph.proto.ParseFromString(_join(pieces, stream))
     except wire.Truncated as error:
         raise InputError(
             f"{label} ends in the middle of a field: it is truncated, or not a TensorFlow graph. "
@@ -108,8 +81,7 @@ def _scan(label: str, open_source: _Opener, size: int) -> Graph:
             f"{label} is not a TensorFlow graph, or it is damaged or nested more than "
             f"{limits.NESTING} deep ({gist(error)}). Download or export it again."
         ) from error
-    whole = wire.Payload(size, partial(_read_chunks, label, open_source, 0, size))
-    graph.as_read = AsRead(whole, skeleton, len(graph.payloads))
+    graph.remember_as_read(wire.Payload(size, partial(_read_chunks, label, open_source, 0, size)))
     return graph
 
 

@@ -1,5 +1,6 @@
 """Who reads whom, in the main graph and in each function of its library."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -34,16 +35,17 @@ def port_of(reference: str) -> int:
 
 
 def data_inputs(node: NodeDef) -> list[str]:
-    return [reference for reference in node.input if not reference.startswith("^")]
+    return [reference for reference in node.input[:] if reference[:1] != "^"]
 
 
 def control_inputs(node: NodeDef) -> list[str]:
-    return [reference for reference in node.input if reference.startswith("^")]
+    return [reference for reference in node.input[:] if reference[:1] == "^"]
 
 
 def attr(node: NodeDef, name: str, kind: str, default: Any = None) -> Any:
     """Reads an attribute. Indexing `node.attr` would create the one that is missing."""
-    return getattr(node.attr[name], kind) if name in node.attr else default
+    attrs = node.attr
+    return getattr(attrs[name], kind) if name in attrs else default
 
 
 def int_list(node: NodeDef, name: str) -> list[int]:
@@ -51,9 +53,10 @@ def int_list(node: NodeDef, name: str) -> list[int]:
 
 
 def remove_attrs(node: NodeDef | FunctionDef, *names: str) -> None:
+    attrs = node.attr
     for name in names:
-        if name in node.attr:
-            del node.attr[name]
+        if name in attrs:
+            del attrs[name]
 
 
 class Scope:
@@ -94,9 +97,10 @@ class Scope:
 
     def source(self, node: NodeDef, position: int) -> tuple[str, int] | None:
         """The node and port that an input comes from, seen through Identity nodes."""
-        if position >= len(node.input) or node.input[position].startswith("^"):
+        inputs = node.input
+        if position >= len(inputs) or (reference := inputs[position]).startswith("^"):
             return None
-        reference, seen = node.input[position], set()
+        seen = set()
         while (name := node_name(reference)) not in seen:
             producer = self.nodes.get(name)
             if producer is None or producer.op != "Identity" or not producer.input:
@@ -242,8 +246,9 @@ class Scope:
             self._returns[node_name(self._results[key])].append(key)
 
     def _index(self, node: NodeDef) -> None:
-        self.nodes[node.name] = node
-        for position, reference in enumerate(node.input):
-            if not reference.startswith("^"):
-                edge = Edge(node, position, port_of(reference))
-                self._readers[node_name(reference)].append(edge)
+        self.nodes[sys.intern(node.name)] = node
+        for position, reference in enumerate(node.input[:]):
+            if reference[:1] != "^":
+                name, colon, _ = reference.partition(":")
+                edge = Edge(node, position, port_of(reference) if colon else 0)
+                self._readers[sys.intern(name)].append(edge)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.schema import NodeDef, data_type_of
+from graphhalf.graphdef.schema import NodeDef, TensorProto, data_type_of
 from graphhalf.graphdef.wire import FLOAT_VAL, Payload
 from graphhalf.precision.codecs import HALVES
 from graphhalf.precision.floats import Array, Floats
@@ -37,22 +37,32 @@ _STORAGE = {
     "quint8": ("u1", "int_val"),
     "qint32": ("<i4", "int_val"),
 }
+_ITEM_BYTES = {dtype: np.dtype(element).itemsize for dtype, (element, _) in _STORAGE.items()}
 _LISTS = {name for _, name in _STORAGE.values()}
 
 
 class Constant:
     """A Const node. Its type, shape and size are known without decoding a value."""
 
+    __slots__ = ("_payload", "content_bytes", "count", "dtype", "graph", "node", "shape")
+
     def __init__(self, graph: "Graph", node: NodeDef) -> None:
         self.graph, self.node = graph, node
-        self.tensor = node.attr["value"].tensor
-        self.dtype = dtype_name(self.tensor.dtype)
-        self.shape = tuple(dim.size for dim in self.tensor.tensor_shape.dim)
-        self._payload = graph.payload_for(self.tensor.tensor_content)
+        tensor = self.tensor
+        self.dtype = dtype_name(tensor.dtype)
+        self.shape = tuple([dim.size for dim in tensor.tensor_shape.dim[:]])
+        self.count = math.prod(self.shape)
+        self._payload = graph.payload_for(content := tensor.tensor_content)
+        self.content_bytes = self._payload.size if self._payload else len(content)
 
     @property
-    def count(self) -> int:
-        return math.prod(self.shape)
+    def tensor(self) -> TensorProto:
+        return self.node.attr["value"].tensor
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether its values lie outside the node, and so outlast a change to that."""
+        return self._payload is not None
 
     @property
     def is_numeric(self) -> bool:
@@ -60,11 +70,7 @@ class Constant:
 
     @property
     def item_bytes(self) -> int:
-        return np.dtype(_STORAGE[self.dtype][0]).itemsize
-
-    @property
-    def content_bytes(self) -> int:
-        return self._payload.size if self._payload else len(self.tensor.tensor_content)
+        return _ITEM_BYTES[self.dtype]
 
     @property
     def is_list(self) -> bool:
@@ -132,7 +138,7 @@ def store(graph: "Graph", node: NodeDef, dtype: str, content: bytes | Payload) -
     """Replaces a Const's type and values, and keeps all else that the node holds."""
     tensor = node.attr["value"].tensor
     for list_name in _LISTS:
-        del getattr(tensor, list_name)[:]
+        tensor.ClearField(list_name)  # type: ignore[arg-type]
     tensor.dtype = node.attr["dtype"].type = data_type_of(dtype)
     tensor.tensor_content = content if isinstance(content, bytes) else graph.token_for(content)
     node.ClearField("experimental_type")  # it would name the old type

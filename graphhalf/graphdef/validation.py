@@ -69,11 +69,12 @@ def _problem_with(constant: Constant) -> str | None:
     if len(constant.shape) > limits.TENSOR_RANK:
         return f"has more than {limits.TENSOR_RANK} dimensions"
     shape = f"the shape {shape_text(constant.shape)}"
-    if min(constant.shape, default=0) < 0 or constant.tensor.tensor_shape.unknown_rank:
+    tensor = constant.tensor
+    if min(constant.shape, default=0) < 0 or tensor.tensor_shape.unknown_rank:
         return f"has {shape}, which is not fully known"
     if max((constant.count, *constant.shape)) > limits.DECLARED_TENSOR_VALUES:
         return f"has {shape}, past the limit of {limits.DECLARED_TENSOR_VALUES:,} values"
-    if attr(constant.node, "dtype", "type", constant.tensor.dtype) != constant.tensor.dtype:
+    if attr(constant.node, "dtype", "type", tensor.dtype) != tensor.dtype:
         return f"holds {constant.dtype} values but declares another type"
     if not constant.is_numeric:
         return None

@@ -47,9 +47,11 @@ class UsedConstant(NamedTuple):
         """One for each different way in which it is used as a kernel."""
         shape = self.constant.shape
         # After a reshape the channels are anyone's guess, and usually last.
-        reshaped = KernelLayout(shape, (len(shape) - 1,) if len(shape) > 1 else ())
+        last = (len(shape) - 1,) if len(shape) > 1 else ()
         layouts = (
-            reshaped if route == Route.RESHAPED else ops.kernel_layout(node, position, shape)
+            KernelLayout(shape, last)
+            if route == Route.RESHAPED
+            else ops.kernel_layout(node, position, shape)
             for node, position, route, _ in self.uses
             if ops.takes_kernel(node, position)
         )

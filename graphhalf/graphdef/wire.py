@@ -37,7 +37,7 @@ class OverLimit(ValueError):
     """The graph is larger than `graphhalf.limits` allows."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Payload:
     """The bytes of one tensor, produced only when they are needed."""
 

@@ -1,7 +1,7 @@
 """Running a search for a budget, and confirming it. Only here is anything built twice."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from graphhalf.options import ShrinkOptions
 from graphhalf.planning.ladders import Ladder, ladders_of, only_if_needed
 from graphhalf.planning.search import Point, Search
 from graphhalf.planning.selection import Selection
+from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.planning.size_search import SizeSearch
 from graphhalf.planning.split import split_samples
 from graphhalf.results import Budget, TradeOff
@@ -24,11 +25,13 @@ from graphhalf.runtimes.base import by_output
 from graphhalf.support.lazy import Lazy, spooled
 from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.sizes import size_in_bytes
+from graphhalf.support.text import percent
 from graphhalf.verification.comparison import Limits
 from graphhalf.verification.trial import Trial, is_numeric_failure
 
 _OTHER_SIZES = (0.8, 1.25, 2)  # times the budget
 _MOST_FOR_THE_CURVE = 128
+_POOR_AGREEMENT, _POOR_ERROR = 0.8, 0.2
 
 
 def within_error(
@@ -85,31 +88,50 @@ def within_size(
         budget = Budget(None, TradeOff(search.smallest_size, math.nan), (), allowed, zipped)
         refusal = _out_of_reach(search.smallest_size, whole, destination.format, options)
         return Outcome(model.build(search.smallest), None, budget, refusal)
-    outputs = trial.original.signature.outputs
-    search.measure(allowed, probe, fitting, tuning, outputs)
+    meter = ErrorMeter(probe, tuning, trial.original.signature.outputs, trial.original.class_scores)
+    search.measure(allowed, probe, fitting, meter)
     built = model.build(plan := search.within(allowed))
 
-    few = replace(trial, samples=trial.samples[:_MOST_FOR_THE_CURVE])
-    exact = Run("", by_output(outputs, probe.run(few.feeds, outputs, {})))
+    others = dict.fromkeys(search.near(factor * allowed) for factor in _OTHER_SIZES)
+    plans = tracked([plan, *(x for x in others if x != plan)], "Trying other sizes", progress)
+    points = list(_trade_offs(plans, ladders, size_of, probe, trial))
+    curve = tuple(sorted(points, key=lambda point: point.bytes))
+    result = trial.judge(destination.stage(built, progress), progress)
+    if math.isinf(trial.tolerance) and trial.min_agreement is None:
+        result = replace(result, warnings=(*result.warnings, *_doubts(points[0])))
+    return Outcome(built, result, Budget(None, points[0], curve, allowed, zipped))
 
-    def trade_off(plan: Plan) -> TradeOff:
+
+def _trade_offs(
+    plans: Iterable[Plan],
+    ladders: Sequence[Ladder],
+    size_of: Callable[[Plan], int],
+    probe: Probe,
+    trial: Trial,
+) -> Iterator[TradeOff]:
+    trial = replace(trial, samples=trial.samples[:_MOST_FOR_THE_CURVE])
+    outputs = trial.original.signature.outputs
+    exact = Run("", by_output(outputs, probe.run(trial.feeds, outputs, {})))
+    for plan in plans:
         movable = (choice for choice, ladder in zip(plan, ladders, strict=True) if ladder[1:])
         values = {choice.weight.name: choice.decoded() for choice in movable if choice.is_change}
         try:
-            run = Run("", by_output(outputs, probe.run(few.feeds, outputs, values)))
+            run = Run("", by_output(outputs, probe.run(trial.feeds, outputs, values)))
         except RunError:  # a check inside the model can trip on rounded weights
-            return TradeOff(size_of(plan), math.inf)
-        checks = [few.compare(name, exact, run, Limits(math.inf)) for name in outputs]
+            yield TradeOff(size_of(plan), math.inf)
+            continue
+        checks = [trial.compare(name, exact, run, Limits(math.inf)) for name in outputs]
         errors = (math.inf if x.relative_error is None else x.relative_error for x in checks)
         agreements = (x.agreement for x in checks if x.agreement is not None)
-        return TradeOff(size_of(plan), max(errors), min(agreements, default=None))
+        yield TradeOff(size_of(plan), max(errors), min(agreements, default=None))
 
-    chosen = trade_off(plan)
-    others = dict.fromkeys(search.near(factor * allowed) for factor in _OTHER_SIZES)
-    points = [trade_off(x) for x in tracked([*others], "Trying other sizes", progress) if x != plan]
-    curve = tuple(sorted([chosen, *points], key=lambda point: point.bytes))
-    result = trial.judge(destination.stage(built, progress), progress)
-    return Outcome(built, result, Budget(None, chosen, curve, allowed, zipped))
+
+def _doubts(point: TradeOff) -> Iterator[str]:
+    """With no limit to fail it, a poor result would pass in silence under --quiet."""
+    if point.agreement is not None and point.agreement < _POOR_AGREEMENT:
+        yield f"At this size, the agreement is only {point.agreement:.0%}. Try a larger one."
+    elif point.error > _POOR_ERROR:
+        yield f"At this size, the error is {percent(point.error)}. Try a larger one."
 
 
 def _shared_out(trial: Trial, for_fewer_bits: bool) -> tuple[Sequence[Feed], list[Feed], Trial]:
@@ -130,10 +152,9 @@ def _shared_out(trial: Trial, for_fewer_bits: bool) -> tuple[Sequence[Feed], lis
 
 def _mirrored(feed: Feed, trial: Trial) -> Feed:
     """The last layers see few positions in each image, so more images fit them better."""
-    return {
-        name: np.flip(x, -2 if trial.original.is_channels_last(name) else -1) if x.ndim else x
-        for name, x in feed.items()
-    }
+    name = next(name for name, value in feed.items() if value.ndim > 1)
+    columns = -2 if trial.original.is_channels_last(name) else -1
+    return {**feed, name: np.flip(feed[name], columns).copy()}
 
 
 def _probed(
@@ -153,10 +174,9 @@ def _out_of_reach(smallest: int, whole: int, target: Format, options: ShrinkOpti
         "fewer --min-bits": (options.min_bits or 2) > 2,
         "no --ops or --keep": bool(options.ops or options.keep),
     }
+    share = f"{math.ceil(1000 * smallest / whole) / 10:g}%{' zipped' * options.zipped}"
     ways = "; ".join(remedy for remedy, helps in remedies.items() if helps)
     return (
         f"--max-size {options.max_size} is out of reach. The smallest is {smallest:,} bytes, or "
-        f"{math.ceil(1000 * smallest / whole) / 10:g}%{' zipped' * options.zipped}."
-        + f" To go lower, try {ways}."
-        * bool(ways)
+        f"{share}.{f' To go lower, try {ways}.' if ways else ''}"
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from graphhalf.options import ShrinkOptions, flag_of
 from graphhalf.results import ShrinkResult
+from graphhalf.support.text import fraction
 
 
 def command_line(result: ShrinkResult, options: ShrinkOptions) -> str:
@@ -30,6 +31,8 @@ def _values(name: str, value: Any) -> Iterator[str]:
         yield from (f"{key}={_joined(each)}".removeprefix("=") for key, each in value.items())
     elif isinstance(value, Collection):
         yield from map(str, value)
+    elif name == "scale":
+        yield fraction(value)
     elif value is not True:
         yield str(value)
 

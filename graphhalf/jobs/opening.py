@@ -11,12 +11,13 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import checked_values, for_inference
 from graphhalf.graphdef.model import GraphDefModel
 from graphhalf.graphdef.opencv.deployment import Deployment, read_text_graph
-from graphhalf.graphdef.reading import read_binary, read_text
+from graphhalf.graphdef.reading import read_binary
 from graphhalf.graphdef.reference import Unfrozen, set_up_reference, with_inputs_set
 from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import node_name
 from graphhalf.graphdef.signature import checked_names, likely_outputs, resolve_signature
 from graphhalf.graphdef.slimming import slimmed
+from graphhalf.graphdef.text_reading import read_text
 from graphhalf.graphdef.validation import check_complete, check_consistent
 from graphhalf.graphdef.weights import check_frozen
 from graphhalf.jobs import usage

@@ -4,6 +4,7 @@ Whatever only some runs need is imported where it is used, to keep the plain run
 """
 
 import io
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -32,6 +33,7 @@ from graphhalf.planning.selection import Selection, make_plan, parse_selection, 
 from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32
 from graphhalf.results import CheckFailed, ShrinkResult
 from graphhalf.support.files import StrPath, as_path
+from graphhalf.support.garbage import collecting_no_garbage
 from graphhalf.support.progress import Progress, no_progress
 
 
@@ -77,19 +79,28 @@ def shrink(
         raise UsageError(f"{source} is an ONNX model, so give --output a name that ends in .onnx.")
     usage.check_shrinking(options, input_format, destination.format)
     recipe = recipe_for(options, destination.format)
-    if source is None:
-        original = open_keras(input, recipe.options, progress)
-    elif input_format == Format.ONNX:
-        options = recipe.options
-        is_cut = options.prune or (options.slim and bool(options.inputs or options.outputs))
-        opened = open_onnx(source, options, prune=is_cut)
-        ledger.also_reads(opened.data_files)
-        onnx_model = opened.model.slimmed(recipe.keep) if options.slim else opened.model
-        return _run(opened, onnx_model, destination, recipe, progress)[0]
-    else:
-        original = open_model(source, recipe.options, progress, recipe.is_of_version_1)
-    model = model_to_shrink(original, destination.format, recipe, progress)
-    return _run(original, model, destination, recipe, progress)[0]
+    needs_runtimes = options.runs_the_model or destination.format == Format.ONNX
+    is_plain = input_format.is_frozen_graph and not needs_runtimes
+    with collecting_no_garbage() if is_plain else nullcontext():
+        if source is None:
+            original = open_keras(input, recipe.options, progress)
+        elif input_format != Format.ONNX:
+            original = open_model(source, recipe.options, progress, recipe.is_of_version_1)
+        else:
+            return _shrink_onnx(source, ledger, destination, recipe, progress)
+        model = model_to_shrink(original, destination.format, recipe, progress)
+        return _run(original, model, destination, recipe, progress)[0]
+
+
+def _shrink_onnx(
+    source: Path, ledger: Ledger, destination: Destination, recipe: Recipe, progress: Progress
+) -> ShrinkResult:
+    options = recipe.options
+    is_cut = options.prune or (options.slim and bool(options.inputs or options.outputs))
+    opened = open_onnx(source, options, prune=is_cut)
+    ledger.also_reads(opened.data_files)
+    model = opened.model.slimmed(recipe.keep) if options.slim else opened.model
+    return _run(opened, model, destination, recipe, progress)[0]
 
 
 def shrink_graph(
@@ -123,7 +134,8 @@ def _run(
 
             outcome = attempt(original, model, selection, plan, destination, options, progress)
         else:
-            outcome = Outcome(model.build(plan()))
+            reads_weights_again = options.report or options.save_plan
+            outcome = Outcome(model.build(plan(), is_last=not reads_weights_again))
         result = accounting.summarise(original, selection, outcome, destination, options)
         failure = outcome.refusal
         if outcome.verification and not outcome.verification.passed:

@@ -11,7 +11,7 @@ from graphhalf.core.signature import NamedEnds, Signature, with_shapes
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.onnx.reading import read_onnx
 from graphhalf.onnx.shapes import fed_inputs, sizes_of
-from graphhalf.onnx.values import remove_if_unread
+from graphhalf.onnx.values import read_by, remove_if_unread
 from graphhalf.onnx.writing import serialized
 from graphhalf.results import Input
 from graphhalf.support.text import listed
@@ -39,9 +39,7 @@ def needed_for(graph: ir.Graph, outputs: Iterable[str]) -> set[ir.Value]:
         if (value := waiting.pop()) not in needed:
             needed.add(value)
             if node := value.producer():
-                inner = (x.as_graph() for x in node.attributes.values() if x.type == x.type.GRAPH)
-                readers = [node, *(child for each in inner for child in each.all_nodes())]
-                waiting += (source for each in readers for source in each.inputs if source)
+                waiting += read_by(node)
     return needed
 
 

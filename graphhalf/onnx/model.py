@@ -88,7 +88,7 @@ class OnnxModel:
     def size_with(self, plan: Plan) -> int:
         return Serialized(self._carry_out(plan)).size
 
-    def build(self, plan: Plan) -> Built:
+    def build(self, plan: Plan, *, is_last: bool = False) -> Built:
         model = self._carry_out(plan)
         support = replace(support_of(model, self.channels_first), remedy=self.remedy)
         saving = 0 if self.is_slim else likely_saving(model, plan)

@@ -1,6 +1,6 @@
 """An ONNX model in ONNX Runtime, with weights that can be swapped."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
@@ -42,12 +42,12 @@ class OnnxProbe:
 
     def run(
         self, feeds: Sequence[Feed], tensors: Sequence[str], weights: Mapping[str, Floats]
-    ) -> list[list[Array]]:
+    ) -> Iterator[list[Array]]:
         if tuple(tensors) not in self._sessions:
             self._sessions = {tuple(tensors): self._load(tensors)}
         session = self._sessions[tuple(tensors)]
         swapped = {self._inputs[name].name or "": values for name, values in weights.items()}
-        return [session.run({**feed, **swapped}, tensors) for feed in feeds]
+        return (session.run({**feed, **swapped}, tensors) for feed in feeds)
 
     def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:
         needed = needed_for(self._model.graph, outputs)

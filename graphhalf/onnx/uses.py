@@ -6,7 +6,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from graphhalf.onnx.values import stored_tensor
-from graphhalf.precision.guard import Demand
+from graphhalf.precision.guard import COMPARED, DIVISOR, LOGARITHM, ROOT, ROUNDED, VARIANCE, Demand
 
 KERNEL_POSITIONS = {
     **dict.fromkeys(("Conv", "ConvTranspose"), (1,)),
@@ -19,10 +19,10 @@ _CARRIERS = (
     *("Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
 )
 _RELATIVE = {
-    **dict.fromkeys([("Div", 1), ("Reciprocal", 0)], "is divided by"),
-    **dict.fromkeys([("Pow", 0), ("Sqrt", 0)], "goes into a root"),
-    ("Log", 0): "goes into a logarithm",
-    ("BatchNormalization", 4): "is a variance",
+    **dict.fromkeys([("Div", 1), ("Reciprocal", 0)], DIVISOR),
+    **dict.fromkeys([("Pow", 0), ("Sqrt", 0)], ROOT),
+    ("Log", 0): LOGARITHM,
+    ("BatchNormalization", 4): VARIANCE,
 }
 _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
@@ -77,7 +77,7 @@ def demands_on(model: ir.Model, uses: list[Use]) -> Iterator[Demand]:
         )
         is_rounded = op in ("Ceil", "Floor", "Mod", "Round") or (op == "Cast" and _is_whole(node))
         if op in _COMPARISONS or is_rounded:
-            yield Demand("becomes integers" if is_rounded else "is compared", None)
+            yield ROUNDED if is_rounded else COMPARED
         elif use := _RELATIVE.get((op, position)):
             usual = 1e-5 if op == "BatchNormalization" else offset
             yield Demand(use, node.attributes.get_float("epsilon") or usual)

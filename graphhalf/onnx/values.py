@@ -68,3 +68,10 @@ def remove_if_unread(value: ir.Value) -> None:
         if value.is_graph_input():
             graph.inputs.remove(value)
         del graph.initializers[value.name or ""]
+
+
+def read_by(node: ir.Node) -> list[ir.Value]:
+    """Its inputs, and those of the nodes in its loops and branches."""
+    inner = (x.as_graph() for x in node.attributes.values() if x.type == x.type.GRAPH)
+    readers = [node, *(child for each in inner for child in each.all_nodes())]
+    return [source for each in readers for source in each.inputs if source]

@@ -25,6 +25,7 @@ _PATCHES, _PATCHES_PER_FEED, _PATCHES_AT_ONCE = 2**16, 1024, 2048
 # Damping keeps the fit from leaning on correlations or quiet inputs that only the samples have.
 _OWN_DAMPING, _MEAN_DAMPING = 0.02, 0.01
 _DAMPING_FOR_FEW = 0.6  # times the inputs for each patch seen
+_WEIGHT_OF_FLAT_INPUT = 2
 
 
 class _Moments(NamedTuple):
@@ -102,7 +103,7 @@ class _Sums:
 
     def add(self, probe: Probe, feed: Feed) -> None:
         tensors = list(dict.fromkeys(source.tensor for _, source in self._sources))
-        activations = dict(zip(tensors, probe.run([feed], tensors, {})[0], strict=True))
+        activations = dict(zip(tensors, next(probe.run([feed], tensors, {})), strict=True))
         for weight, source in self._sources:
             values = activations[source.tensor]
             values = np.moveaxis(values, 1, -1) if source.channels_first else values
@@ -154,7 +155,9 @@ def _damped(moments: _Moments, layout: KernelLayout, for_few_levels: bool) -> Ar
         # Later layers average over the image, so an error counts most where the input is flat.
         places = math.prod(layout.window)
         split = damped.reshape(len(damped), layout.inputs, places, layout.inputs, places)
-        split += np.einsum("giwjw->gij", split)[:, :, None, :, None] / places
+        split += (
+            _WEIGHT_OF_FLAT_INPUT * np.einsum("giwjw->gij", split)[:, :, None, :, None] / places
+        )
     diagonal = np.einsum("gii->gi", damped)
     floor = diagonal.mean(axis=1, keepdims=True)
     diagonal += own * diagonal + _MEAN_DAMPING * floor + (floor == 0)

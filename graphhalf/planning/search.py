@@ -21,6 +21,7 @@ _NEGLIGIBLE = 0.1  # of the budget: 1% of its square
 _UNSEEN = 1e-4  # of the budget
 _LEAST_ERROR_OF_LEVELS, _LEAST_ERROR_OF_FLOATS = 0.02, 0.002  # of the budget
 _MOST_FOR_RANKING, _MOST_FOR_SECOND_LOOK = 4, 12
+_MOST_RUNS = 128  # for each type, on the samples for ranking
 _TUNING_ROUNDS, _WIDENING_ROUNDS = 5, 8
 _OTHER_BUDGETS = (0.0, 0.125, 0.25, 0.5, 2.0, 4.0, np.inf)  # times the budget
 _BITS_MEASURED = 5  # the error at other widths below 8 follows from that
@@ -136,7 +137,7 @@ class Search:
         # A weight behind a ReLU that is shut on a few samples can still matter on others.
         squared, unseen = {}, values
         for meter in meters:
-            squared.update(meter.each(unseen, self._budget * _NEGLIGIBLE, report))
+            squared.update(meter.each(unseen, self._budget * _NEGLIGIBLE, report, _MOST_RUNS))
             floor = (self._budget * _UNSEEN) ** 2
             unseen = {name: values[name] for name in unseen if squared[name].max() < floor}
         # No error counts as none at all, so that a tighter target comes to widen these too.

@@ -43,17 +43,9 @@ class SizeSearch:
         self._measured: dict[Choice, float] = {}
         self._noise = cache(rounding_noise)
 
-    def measure(
-        self,
-        size: int,
-        probe: Probe,
-        fitting: Sequence[Feed],
-        tuning: Sequence[Feed],
-        outputs: Sequence[str],
-    ) -> None:
+    def measure(self, size: int, probe: Probe, fitting: Sequence[Feed], meter: ErrorMeter) -> None:
         movable = [ladder for ladder in self._ladders if len(ladder) > 1]
         self._fitted = cache(Calibration(movable, probe, fitting, self._progress).fitted)
-        meter = ErrorMeter(probe, tuning, outputs)
 
         def measure_each(choices: Sequence[Choice], stage: str) -> None:
             values, report = self._values(choices, stage), partial(self._progress, stage)

@@ -17,7 +17,7 @@ FLOAT16_MIN_NORMAL = 2.0**-14
 FLOAT16_MIN_SUBNORMAL = 2.0**-24
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ValueRange:
     """The extremes of a tensor. Both are NaN if any value is."""
 
@@ -50,6 +50,11 @@ class Demand(NamedTuple):
     """In words, as in "goes into a root"."""
     offset: float | None
     """It is added before the values have to be relatively near. None if they must be exact."""
+
+
+COMPARED, ROUNDED = Demand("is compared", None), Demand("becomes integers", None)
+DIVISOR, ROOT, LOGARITHM = "is divided by", "goes into a root", "goes into a logarithm"
+VARIANCE = "is a variance"
 
 
 def is_whole(chunks: Chunks) -> bool:

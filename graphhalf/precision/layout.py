@@ -8,7 +8,7 @@ import numpy as np
 from graphhalf.precision.floats import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class KernelLayout:
     shape: tuple[int, ...]
     channel_axes: tuple[int, ...] = ()

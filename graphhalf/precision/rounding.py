@@ -10,7 +10,7 @@ import numpy as np
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.precision.grid import Grid
 
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**16
 _BLOCK_COLUMNS = 64
 
 
@@ -24,7 +24,7 @@ def round_cancelling(positions: Floats, lowest: int, highest: int) -> Array:
     levels = np.empty(positions.shape, np.int16)
     rows = max(1, _BLOCK_VALUES // max(1, positions[0].size))
     for start in range(0, len(positions), rows):
-        block = positions[start : start + rows]
+        block = np.ascontiguousarray(positions[start : start + rows])
         nearest = np.rint(block)
         if block.shape[2] > 1:
             nearest += _flips(nearest - block)
@@ -39,11 +39,17 @@ def round_cancelling(positions: Floats, lowest: int, highest: int) -> Array:
 def _flips(errors: Array) -> Array:
     """Steps of one that bring each sum along the last axis to within a half of zero."""
     excess = np.rint(errors.sum(axis=-1, keepdims=True, dtype=np.float64))
-    direction = np.sign(excess)
-    order = np.argsort(-errors * direction, axis=-1, kind="stable")
-    is_flipped = np.empty(errors.shape, bool)
-    np.put_along_axis(is_flipped, order, np.arange(errors.shape[-1]) < np.abs(excess), axis=-1)
-    return np.asarray(-direction * is_flipped, np.float32)
+    direction, count = np.sign(excess).astype(np.float32), np.abs(excess).astype(int)
+    # Those that are furthest off go, and of equal ones the first. Sorting values alone is quick.
+    off = errors * direction
+    least = np.take_along_axis(np.sort(off, axis=-1), -count.clip(1, off.shape[-1]), axis=-1)
+    is_flipped = off >= np.where(count, least, np.inf)
+    spare = np.count_nonzero(is_flipped, axis=-1, keepdims=True) - count
+    if (tied := spare[..., 0] > 0).any():
+        is_least = off[tied] == least[tied]
+        is_late = is_least[:, ::-1].cumsum(axis=-1)[:, ::-1] <= spare[tied]
+        is_flipped[tied] &= ~(is_least & is_late)
+    return np.asarray(-direction * is_flipped)
 
 
 def _flips_across_windows(errors: Array) -> Array:

@@ -85,7 +85,7 @@ def size_chart(budget: Budget, bytes_before: int) -> Markup:
     y = _Axis(low, 1 if has_classes else max(heights) or 1, _BOTTOM, _TOP, is_log=False)
     widest = 1.1 * max(points[-1].bytes, min(allowed, bytes_before))
     x = _Axis(0, widest, _LEFT, _RIGHT, is_log=False)
-    sizes, levels = np.linspace(0, widest, 6), np.linspace(y.low, y.high, 5)
+    sizes, levels = np.linspace(0, widest, 6, endpoint=False), np.linspace(y.low, y.high, 5)
     parts = _frame(
         [(x(size), byte_size(int(size))) for size in sizes],
         [(y(level), percent(level)) for level in levels],

@@ -101,9 +101,8 @@ def _verification(result: Verification | None) -> Iterator[Markup]:
     if result is None:
         yield tag("p", "The result was not run. Add --verify to check it.", class_="warning")
         return
-    yield tag(
-        "p", tag("b", wording.verdict(result), class_="passed" if result.passed else "failed")
-    )
+    kind = "failed" if not result.passed else "passed" if wording.has_limits(result) else "measured"
+    yield tag("p", tag("b", wording.verdict(result), class_=kind))
     if rows := wording.check_rows(result):
         yield _table(wording.CHECK_HEADER, rows, numbers=wording.CHECK_FIGURES)
     yield from (tag("p", line) for line in wording.accuracies(result))

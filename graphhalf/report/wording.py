@@ -38,6 +38,10 @@ def promise(releases: Sequence[str]) -> str:
     return f"It runs in OpenCV {joined(releases)}."
 
 
+def has_limits(result: Verification) -> bool:
+    return math.isfinite(result.tolerance) or result.min_agreement is not None
+
+
 def verdict(result: Verification) -> str:
     inputs = counted(result.samples, "random input" if result.random_input else "sample")
     limits = [f"a tolerance of {100 * result.tolerance:g}%"] * math.isfinite(result.tolerance)
@@ -50,7 +54,6 @@ def verdict(result: Verification) -> str:
 
 
 def check_rows(result: Verification) -> list[list[str]]:
-    is_judged = math.isfinite(result.tolerance) or result.min_agreement is not None
     return [
         [
             f"{check.runtime} {check.version}",
@@ -58,7 +61,9 @@ def check_rows(result: Verification) -> list[list[str]]:
             percent(output.relative_error),
             figure(output.max_abs_error),
             share(output.agreement),
-            ("ok" if is_judged else "ran") if output.passed else f"FAILED: {output.problem}",
+            ("ok" if has_limits(result) else "ran")
+            if output.passed
+            else f"FAILED: {output.problem}",
         ]
         for check in result.runtimes
         for output in check.outputs

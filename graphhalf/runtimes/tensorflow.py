@@ -11,6 +11,8 @@ from graphhalf.precision.floats import Array
 from graphhalf.runtimes.base import by_output
 from graphhalf.support.optional import require
 
+_LARGE_GRAPH_BYTES, _LARGE_CONSTANT_BYTES = 2**26, 2**18
+
 
 class TensorFlow:
     name = "tensorflow"
@@ -28,16 +30,38 @@ def version() -> str:
 class Session:
     def __init__(self, serialized: bytes) -> None:
         tf = require("tensorflow", "Running a model in TensorFlow")
+        self._constants: dict[str, Array] = {}
         with reraised_as(RunError), tf.Graph().as_default() as graph:
-            tf.import_graph_def(tf.compat.v1.GraphDef.FromString(serialized), name="")
+            graph_def = tf.compat.v1.GraphDef.FromString(serialized)
+            if len(serialized) > _LARGE_GRAPH_BYTES:
+                self._take_out_large_constants(graph_def)
+            tf.import_graph_def(graph_def, name="")
             config = tf.compat.v1.ConfigProto(allow_soft_placement=True)
             self._session = tf.compat.v1.Session(graph=graph, config=config)
 
     def run(self, feed: Mapping[str, Any], tensors: Sequence[str]) -> list[Array]:
-        values = {tensor_name(name): value for name, value in feed.items()}
+        values = {tensor_name(name): value for name, value in {**self._constants, **feed}.items()}
         with reraised_as(RunError):
             results = self._session.run([tensor_name(name) for name in tensors], values)
         return [np.asarray(result) for result in results]
+
+    def _take_out_large_constants(self, graph_def: Any) -> None:
+        """A session holds about ten copies of a Const, and none of a feed."""
+        for node in (node for node in graph_def.node if node.op == "Const" and not node.input):
+            if len((tensor := node.attr["value"].tensor).tensor_content) > _LARGE_CONSTANT_BYTES:
+                self._constants[node.name] = aligned(require("tensorflow").make_ndarray(tensor))
+                node.op = "Placeholder"
+                node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
+                del node.attr["value"]
+
+
+def aligned(values: Array) -> Array:
+    """TensorFlow copies a feed on every run unless it starts on a 64-byte boundary."""
+    room = np.empty(values.nbytes + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    copy = room[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
+    copy[...] = values
+    return copy
 
 
 def tensor_name(name: str) -> str:

@@ -1,7 +1,6 @@
 """A size as a user types it."""
 
 import re
-from fractions import Fraction
 
 from graphhalf.errors import UsageError
 
@@ -14,6 +13,8 @@ _UNITS = {
 
 def size_in_bytes(size: int | str, whole: int) -> int:
     """A percentage is one of `whole`."""
+    from fractions import Fraction  # slow to import, and seldom needed
+
     match = re.fullmatch(
         r"(\d{1,15}(?:\.\d{0,15})?|\.\d{1,15}) *(%|[a-z]*)", str(size).strip().lower()
     )

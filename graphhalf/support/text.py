@@ -72,5 +72,11 @@ def percent(share: float | None) -> str:
     return f"{share:.0%}" if share >= 0.0995 else f"{100 * share:.2g}%"
 
 
+def fraction(value: float) -> str:
+    """As in 1/255, where that is exact."""
+    is_one_over = 1e-9 < value < 1 and value == 1 / round(1 / value)
+    return f"1/{round(1 / value)}" if is_one_over else repr(float(value))
+
+
 def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:.3g}"

@@ -10,7 +10,7 @@ from graphhalf.precision.floats import Array
 from graphhalf.precision.metrics import is_numeric, relative_error
 from graphhalf.results import OutputCheck, SampleChange
 from graphhalf.support.lazy import mapped, spooled
-from graphhalf.support.text import percent, shape_text
+from graphhalf.support.text import shape_text
 from graphhalf.verification.classes import Picker, accuracy
 from graphhalf.verification.samples import Sample
 
@@ -51,7 +51,7 @@ def check_output(
 
     agreement, classes = same / picked if picked else None, picker.classes if picker else None
     if error > limits.tolerance:
-        problem = f"the error is above {percent(limits.tolerance)}"
+        problem = f"the error is above {100 * limits.tolerance:g}%"
     elif agreement is not None and agreement < (limits.min_agreement or 0):
         problem = f"the agreement is below {100 * (limits.min_agreement or 0):g}%"
     has_labels = judged and max(judged)[0] < (classes or 0)

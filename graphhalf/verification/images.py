@@ -11,7 +11,7 @@ from graphhalf.precision.floats import Array
 from graphhalf.results import Input
 from graphhalf.support.files import explain_read_errors
 from graphhalf.support.optional import require
-from graphhalf.support.text import shape_text
+from graphhalf.support.text import fraction, shape_text
 
 IMAGE_SUFFIXES = (
     *(".bmp", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm"),
@@ -69,11 +69,9 @@ def as_python(
     `is_transposed` says that OpenCV takes NCHW where the original takes NHWC.
     """
     height, width, channels = _sizes(shape := tensor.shape or (), channels_last)
-    scale = 1.0 if steps.scale is None else float(steps.scale)
-    is_fraction = 0 < scale < 1 and scale == 1 / round(1 / scale)
     arguments = [
         "cv2.imread(path, cv2.IMREAD_GRAYSCALE)" if channels == 1 else "cv2.imread(path)",
-        f"1 / {round(1 / scale)}" if is_fraction else repr(scale),
+        fraction(1.0 if steps.scale is None else steps.scale),
         f"({width or 'width'}, {height or 'height'})" if width or height else "(0, 0)",
         *[repr(_for_each_channel(steps.mean))] * bool(steps.mean),
         *["swapRB=True"] * (steps.swap_rb and channels != 1),

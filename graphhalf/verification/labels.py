@@ -18,7 +18,8 @@ from graphhalf.support.text import counted, listed, shape_text
 from graphhalf.verification.samples import Sample, load_arrays
 
 _SEPARATORS = "\t;,|: "
-_CLASS_NUMBER = re.compile(r"\+?(\d{1,9})([.,]0+)?", re.ASCII)
+# 1.000 could be one or a thousand.
+_NUMBER = re.compile(r"\+?\d{1,9}(?![.,]000$)([.,]\d+)?(e[-+]?0?\d)?", re.ASCII | re.IGNORECASE)
 _REMEDY = "Give a file name and a class number on each row."
 
 
@@ -41,7 +42,7 @@ def labelled(samples: Sequence[Sample], labels: Path | Array) -> Labelled:
     with explain_read_errors(labels):
         data = labels.read_bytes()
     with reraised_as(InputError, f"{labels} is no table of text ({{}}). Save it as CSV."):
-        rows, warnings = _parse(decode_text(data), labels)
+        rows, warnings = _parse(unicodedata.normalize("NFKC", decode_text(data)), labels)
     matched = _by_name(samples, rows, labels)
     return Labelled(matched.samples, warnings + matched.warnings)
 
@@ -84,12 +85,10 @@ def _parse(text: str, path: Path) -> tuple[list[_Row], list[str]]:
 
     width = max(map(len, table.values()), default=0)
     table = {line: [*cells, *[""] * (width - len(cells))] for line, cells in table.items()}
-    columns = [
-        [cells[column] for cells in table.values()]
-        for column in range(width)
-        if header[column : column + 1] != [""]  # a column of row numbers has no heading
-    ]
+    columns = [list(column) for column in zip(*table.values(), strict=True)]
     numbers = [x for x in columns if 2 * sum(map(_is_class, x)) > len(x)]
+    if header[:1] == [""] and numbers[1:] and numbers[0] is columns[0]:  # row numbers, unheaded
+        columns, numbers = columns[1:], numbers[1:]
     texts = [x for x in columns if x not in numbers and any(x)]
     if len(numbers) == 2 and not texts:  # files that are named by numbers
         texts, numbers = numbers[:1], numbers[1:]
@@ -101,8 +100,8 @@ def _parse(text: str, path: Path) -> tuple[list[_Row], list[str]]:
 
     rows, unread = [], []
     for line, name, cell in zip(table, names, numbers[0], strict=True):
-        if name and (number := _CLASS_NUMBER.fullmatch(cell)):
-            rows.append(_Row(line, name, int(number[1])))
+        if name and _is_class(cell):
+            rows.append(_Row(line, name, int(float(cell.replace(",", ".")))))
         else:
             unread.append(str(line))
     skipped = f"In {path}, these rows lack a name or a class number: {listed(unread)}."
@@ -117,7 +116,7 @@ def _cells(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _is_class(cell: str) -> bool:
-    return bool(_CLASS_NUMBER.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(cell)) and float(cell.replace(",", ".")).is_integer()
 
 
 def _by_name(samples: Sequence[Sample], rows: Sequence[_Row], path: Path) -> Labelled:
@@ -169,5 +168,5 @@ def _depth(row: _Row, by_ending: Container[tuple[str, ...]]) -> int:
 
 def _endings(name: str) -> list[tuple[str, ...]]:
     """Longest first. macOS stores accents apart from their letters, and spreadsheets do not."""
-    parts = PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/")).parts
+    parts = PurePosixPath(unicodedata.normalize("NFKC", name).replace("\\", "/")).parts
     return [parts[start:] for start in range(len(parts))]

@@ -8,7 +8,7 @@ import numpy as np
 from graphhalf.core.model import Reference
 from graphhalf.core.releases import USE_ONNX
 from graphhalf.core.running import Feed, ModelFile, Run
-from graphhalf.errors import InputError, MissingExtraError, RunError, UsageError
+from graphhalf.errors import MissingExtraError, RunError
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import OutputCheck, RuntimeCheck, Verification
 from graphhalf.runtimes.base import ModelRefused, Runtime
@@ -19,14 +19,13 @@ from graphhalf.support.lazy import Lazy
 from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.text import listed
 from graphhalf.verification import comparison
-from graphhalf.verification.classes import Meaning, picker_for
+from graphhalf.verification.classes import Meaning, check_answers, picker_for
 from graphhalf.verification.comparison import Limits
 from graphhalf.verification.images import Preprocessing
 from graphhalf.verification.layers import first_difference
 from graphhalf.verification.samples import Sample
 
 _RUNTIMES_DIFFER_BY = 0.02
-_SUSPECT_ACCURACY = 0.2
 
 
 class _Skipped(Exception):
@@ -139,24 +138,8 @@ class Trial:
         )
 
     def _check_classes(self, outputs: Sequence[OutputCheck]) -> list[str]:
-        names = listed(list(dict.fromkeys(output.name for output in outputs)))
-        unknown = f"needs class scores, and graphhalf sees none in {names}. Name one in --outputs."
-        if self.min_agreement is not None and all(x.agreement is None for x in outputs):
-            raise UsageError(f"--min-agreement {unknown}")
         labels = [label for sample in self.samples for label in sample.labels]
-        if labels and all(output.top1_agreement is None for output in outputs):
-            raise UsageError(f"--labels {unknown}")
-        if labels and not any(output.accuracy for output in outputs):
-            raise InputError(
-                f"--labels has the class {max(labels)}, which {names} has no score for. "
-                "Number the classes as the model does, from 0."
-            )
-        best = max((output.accuracy.before for output in outputs if output.accuracy), default=1)
-        doubt = (
-            f"The original is right on only {best:.0%} of the samples. Check that --labels numbers "
-            "the classes as the model does, and that the samples are prepared as in training."
-        )
-        return [doubt] * (best < _SUSPECT_ACCURACY)
+        return check_answers(outputs, labels, self.min_agreement is not None)
 
     def _in_own_runtime(
         self, runtime: Runtime, small: ModelFile, warnings: list[str]

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from fuzz import graph, plan
+from fuzz import graph, labels, onnx_model, plan, text_graph
 from graphhalf.graphdef.schema import DT_FLOAT, GraphDef
 from tests.conftest import DIGITS
 
@@ -80,7 +80,10 @@ def with_bytes_changed(data, rng):
 
 @pytest.mark.parametrize(
     ("fuzzer", "mutate"),
-    [(graph, with_bytes_changed), (graph, graph.mutate), (plan, with_bytes_changed)],
+    [
+        *((fuzzer, with_bytes_changed) for fuzzer in (graph, labels, plan, text_graph)),
+        *((fuzzer, fuzzer.mutate) for fuzzer in (graph, onnx_model)),
+    ],
 )
 def test_seeded_mutations_are_accepted_or_refused_cleanly(tmp_path, fuzzer, mutate):
     rng, seeds = random.Random(0), fuzzer.seeds()

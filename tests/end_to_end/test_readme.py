@@ -27,6 +27,9 @@ def users_folder(tmp_path, monkeypatch):
     (tmp_path / "photos").mkdir()
     for number, image in enumerate(np.load(DIGIT_IMAGES)[:16]):
         cv2.imwrite(f"photos/{number}.png", (image * 255).astype(np.uint8))
+    labels = np.load(TESTDATA / "digits_labels.npy")[:16]
+    (tmp_path / "labels.csv").write_text("".join(f"{n}.png,{x}\n" for n, x in enumerate(labels)))
+    shutil.copy(DIGITS.with_suffix(".onnx"), "classifier.onnx")
 
     layers = [keras.Input((8, 8, 3)), keras.layers.Conv2D(32, 3), keras.layers.Flatten()]
     keras.Sequential([*layers, keras.layers.Dense(4, "softmax")]).save("model.keras")
@@ -59,7 +62,7 @@ def test_every_command_and_snippet_runs(users_folder, cli):
 def test_the_demo_keeps_its_accuracy():
     done = subprocess.run([sys.executable, ROOT / "examples" / "demo.py"], capture_output=True)
     before, *after = map(float, re.findall(rb"accuracy ([\d.]+)%", done.stdout))
-    assert before > 97 and len(after) == 2 and min(after) > before - 1
+    assert before > 97 and len(after) == 3 and min(after) > before - 1
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))])

@@ -1,9 +1,11 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import tensorflow as tf
 
 from graphhalf import InputError, ShrinkOptions, UsageError, VerifyOptions, shrink, verify
+from graphhalf.export import large_kernels
 from tests.conftest import DIGIT_IMAGES, DIGITS
 from tests.graphs import (
     batch_norm,
@@ -119,3 +121,26 @@ def test_a_graph_can_be_cut_around_what_onnx_lacks(tmp_path, opencv51):
     shrink(model, small, ShrinkOptions(inputs="decoded", input_shapes={"": X.shape}))
     assert error(run_tensorflow(model, None, decoded=X), run_onnx_in(opencv51, small, X)) < 1e-3
     assert verify(model, small).passed
+
+
+def test_large_kernels_bypass_tf2onnx_and_come_out_the_same(tmp_path, monkeypatch):
+    def model():
+        x = conv(batch_norm(conv(placeholder(1, 4, 4, 64), "merged", 64), "norm"), "plain", 64)
+        x = tf.nn.bias_add(tf.reshape(x, [1, -1]) @ weight("dense", 1024, 40), weight("bias", 40))
+        return tf.matmul(x, weight("turned", 900, 40), transpose_b=True)
+
+    source, plan, held_back = save(build(model), tmp_path / "model.pb"), tmp_path / "plan.json", []
+    shrink(source, tmp_path / "usual.onnx", ShrinkOptions(save_plan=plan))
+    monkeypatch.setattr(large_kernels, "_LARGE_VALUES", 2**15)
+    put_back = large_kernels._put_back
+    monkeypatch.setattr(large_kernels, "_put_back", lambda *x: held_back.append(1) or put_back(*x))
+    shrink(source, small := tmp_path / "small.onnx", ShrinkOptions(plan=plan))  # the same weights
+
+    graphs = [onnx.load(tmp_path / f"{name}.onnx").graph for name in ("usual", "small")]
+    usual, got = (sorted(node.op_type for node in graph.node) for graph in graphs)
+    assert len(held_back) == 3 and got == usual
+    x, session = noise(1, 4, 4, 64), onnxruntime.InferenceSession(small)
+    assert (
+        error(run_tensorflow(source, x), session.run(None, {"x": x.transpose(0, 3, 1, 2)})[0])
+        < 2e-3
+    )

@@ -15,8 +15,9 @@ from graphhalf import CheckFailed, InputError, ShrinkOptions, UsageError, shrink
 from graphhalf.planning.allocation import least_error_within
 from graphhalf.support.sizes import size_in_bytes
 from tests.conftest import DIGIT_IMAGES, DIGITS, TESTDATA
-from tests.graphs import error, run_opencv, run_tensorflow
+from tests.graphs import error, noise, run_opencv, run_tensorflow
 from tests.onnx.packed import shrink_to
+from tests.onnx.test_onnx_input import write
 
 IMAGES, LABELS = np.load(DIGIT_IMAGES), np.load(TESTDATA / "digits_labels.npy")
 SEEN, UNSEEN = IMAGES[:160], IMAGES[160:]
@@ -186,3 +187,10 @@ def test_sizes_as_people_type_them():
 def test_flags_that_make_no_sense_are_refused(tmp_path, options, message):
     with pytest.raises(UsageError, match=message):
         shrink(DIGITS, tmp_path / "small.pb", ShrinkOptions(**{"samples": SEEN} | options))
+
+
+def test_a_poor_result_is_not_silent(cli, tmp_path):
+    np.save(tmp_path / "x.npy", noise(8, 64))
+    words = ["--input", write(tmp_path / "model.onnx"), "--output", tmp_path / "small.onnx"]
+    outcome = cli(*words, "--max-size", "12%", "--samples", tmp_path / "x.npy", "--quiet")
+    assert outcome.code == 0 and "At this size" in outcome.err

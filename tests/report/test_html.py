@@ -1,3 +1,6 @@
+import html
+import re
+import shlex
 from html.parser import HTMLParser
 
 import numpy as np
@@ -57,3 +60,16 @@ def test_the_report_shows_every_weight_the_check_and_the_budget(tmp_path):
     assert all(f"\n{w.name}\n" in page.text and w.detail in page.text for w in result.weights)
     errors = {w.storage: w.rounding_error for w in result.weights}
     assert errors["float32"] == 0 and 0.001 < errors["uint8"] < 0.05
+
+
+def test_the_command_on_the_page_of_a_size_budget_gives_the_same_file(cli, tmp_path):
+    np.save(samples := tmp_path / "my digits.npy", np.load(DIGIT_IMAGES)[:16])
+    options = {"samples": samples, "outputs": "scores", "input_shapes": {"": [1, 8, 8, 1]}}
+    options = ShrinkOptions(max_size="20%", zipped=True, report=tmp_path / "page.html", **options)
+    shrink(DIGITS, small := tmp_path / "small.pb", options)
+    first, page = small.read_bytes(), (tmp_path / "page.html").read_text()
+    for part in ("size, against agreement", "Bits for each weight", "my digits.npy["):
+        assert part in page
+    small.unlink()
+    command = html.unescape(re.search("<pre>graphhalf (.*?)</pre>", page)[1])
+    assert cli(*shlex.split(command)).code == 0 and small.read_bytes() == first

@@ -38,6 +38,7 @@ def read(tmp_path, text, encoding="utf-8", samples=SAMPLES):
         table("{};{}", head="sep=;\nMy photos;\n;\nDatei;Klasse\n") + ";\n\n",
         table("{};{},0", end="\r"),
         table("{}\t{}.0"),
+        table("{},{:.18e}", head=",label\n").replace("a b", "a\N{NO-BREAK SPACE}b"),
         table('"{}" {}'),
         table(" {} | {} "),
         table('"{}","{}",,'),
@@ -54,7 +55,7 @@ def test_each_way_of_saving_gives_the_same(tmp_path, text, encoding):
 
 
 def test_rows_and_files_that_do_not_match_are_named(tmp_path):
-    labels, warnings = read(tmp_path, "a b.jpg,3\ngone.jpg,1\n007.png,\n007.png,12\n")
+    labels, warnings = read(tmp_path, "a b.jpg,3\ngone.jpg,1\n007.png,1.000\n007.png,12\n")
     assert labels == [(3,), (), (12,)]
     assert all(part in warnings for part in ("gone.jpg (row 2)", NAMES[1], "class number: 3"))
 

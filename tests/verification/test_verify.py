@@ -233,3 +233,23 @@ def test_a_detector_is_compared_before_suppression_or_in_any_order(tmp_path):
     guessed = verify(original, reordered, VerifyOptions(runtimes="tensorflow"))
     assert [output.name for output in guessed.runtimes[0].outputs] == ["raw"]
     assert verify(original, reordered, VerifyOptions(runtimes="tensorflow", outputs="y")).passed
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "uint8"])
+def test_a_large_graph_whose_constants_are_fed_gives_the_same_figures(tmp_path, monkeypatch, dtype):
+    shrink(DIGITS, small := tmp_path / "small.pb", ShrinkOptions(dtype=dtype))
+    options = VerifyOptions(runtimes="tensorflow")
+    usual = verify(DIGITS, small, options).runtimes[0].outputs[0].relative_error
+    monkeypatch.setattr("graphhalf.runtimes.tensorflow._LARGE_GRAPH_BYTES", 0)
+    monkeypatch.setattr("graphhalf.runtimes.tensorflow._LARGE_CONSTANT_BYTES", 1000)
+    fed = verify(DIGITS, small, options).runtimes[0].outputs[0].relative_error
+    assert fed == pytest.approx(usual, rel=0.02) and fed > 0
+
+
+def test_a_wide_tolerance_does_not_hide_that_opencv_misreads(tmp_path):
+    def model():
+        return conv(placeholder(1, 9, 9, 3), "a", 8, dilations=2)  # OpenCV ignores the attribute
+
+    path = save(build(model), tmp_path / "model.pb")
+    result = verify(path, path, VerifyOptions(tolerance=100, runtimes="opencv"))
+    assert not result.passed and "misreads" in result.runtimes[0].problem

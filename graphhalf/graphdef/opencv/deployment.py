@@ -7,8 +7,8 @@ from pathlib import Path
 from graphhalf.errors import InputError
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.reading import parse_text
 from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name
+from graphhalf.graphdef.text_reading import parse_text
 
 
 @dataclass(frozen=True)

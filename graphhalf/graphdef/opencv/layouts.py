@@ -1,7 +1,7 @@
 """Telling OpenCV a tensor's layout again, where it has lost track of it."""
 
 from graphhalf.graphdef.editing import add_op
-from graphhalf.graphdef.opencv.forms import LOST, MERGED_PAD, UNSETTLED_INPUT
+from graphhalf.graphdef.opencv.forms.operands import LOST, MERGED_PAD, UNSETTLED_INPUT
 from graphhalf.graphdef.opencv.net import Layer
 from graphhalf.graphdef.opencv.support import named_layers
 from graphhalf.graphdef.schema import NodeDef

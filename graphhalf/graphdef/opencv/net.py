@@ -56,10 +56,7 @@ def layers_of(net: Scope, stored: Scope, shapes: Shapes, *, is_alone: bool) -> I
     layers = _connect(net, stored, shapes)
     for layer in layers.values() if is_alone else ():
         layer.op = "Add" if layer.op == "AddV2" else layer.op
-    sources = {name: [x.node.name for x in each.inputs] for name, each in layers.items()}
-    in_net = {name: inputs for name, inputs in sources.items() if name in net.nodes}
-    ordered = [layers[name] for name in execution_order(in_net)]
-    ordered += [layers[name] for name in in_net.keys() - {each.node.name for each in ordered}]
+    ordered = _in_order(layers, net)
 
     declared = {each: _DECLARED.get(attr(each.node, "data_format", "s")) for each in ordered}
     for layer in reversed(ordered):
@@ -74,6 +71,14 @@ def layers_of(net: Scope, stored: Scope, shapes: Shapes, *, is_alone: bool) -> I
         elif given:
             layer.assumed = given.pop() if len(given) == 1 else Layout.UNKNOWN
         yield layer
+
+
+def _in_order(layers: dict[str, Layer], net: Scope) -> list[Layer]:
+    sources = {
+        n: [x.node.name for x in each.inputs] for n, each in layers.items() if n in net.nodes
+    }
+    order = execution_order(sources)
+    return [layers[name] for name in (*order, *(sources.keys() - set(order)))]
 
 
 def _merged(held: Layout, offered: Layout) -> Layout:

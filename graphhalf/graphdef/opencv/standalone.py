@@ -30,7 +30,8 @@ def is_weight_cast(scope: Scope, node: NodeDef) -> bool:
     return (
         node.op == "Cast"
         and (attr(node, "SrcT", "type"), attr(node, "DstT", "type")) == (DT_HALF, DT_FLOAT)
-        and scope.constant(scope.origin(node, 0)) is not None
+        and (source := scope.origin(node, 0)) is not None
+        and source.op == "Const"
     )
 
 

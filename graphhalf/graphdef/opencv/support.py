@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from graphhalf.core.releases import Feeding, Support, judge_forms
-from graphhalf.graphdef.opencv.forms import UNSETTLED_INPUT, form_of
+from graphhalf.graphdef.opencv.forms import form_of
+from graphhalf.graphdef.opencv.forms.operands import UNSETTLED_INPUT
 from graphhalf.graphdef.opencv.fusions import as_cleaned_up
 from graphhalf.graphdef.opencv.net import Layer, Layout, layers_of
 from graphhalf.graphdef.opencv.table import FORMS

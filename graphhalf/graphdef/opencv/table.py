@@ -1,7 +1,7 @@
 """Which releases of OpenCV compute each form of a `.pb` rightly. Tests run every line.
 
 The verdicts are for 4.5, 4.10, 4.14, 5.0 and 5.1: `y` is right, `1` right on a batch of one only,
-`n` refused or wrong, and `?` unknown. `forms.py` names the forms.
+`n` refused or wrong, and `?` unknown. `forms/` names the forms.
 """
 
 from graphhalf.core.releases import read_table

@@ -5,7 +5,6 @@ binary file by name. So the text holds the layers, wired straight to the stored 
 Consts of its own whatever has to be computed from those.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,38 +52,41 @@ class _Builder:
         self._text = Graph("").main
         self._computed: dict[str, str] = {}
         self._resolved: dict[str, str] = {}
+        casts = self._scope.with_op("Cast")
+        self._weight_casts = {node.name for node in casts if is_weight_cast(self._scope, node)}
 
     def build(self) -> TextGraph:
-        original = self._sources()
-        read = {source for sources in original.values() for source in sources}
         self._evaluator = ConstantEvaluator(self._scope)
-        sinks = {n for n in original if n not in read and not self._evaluator.is_constant(n)}
-        names: Iterable[str] = original
+        layers = self._layers()
+        sinks = {node.name for node in layers}
+        sinks.difference_update(source for node in layers for source in self._sources(node))
         if self._respell or self._scope.with_op("Exp", "Pack", "Shape"):
             self._rewrite()
-            names = self._sources()
-
-        needed = self._scope.ancestors(sinks, data_only=True)
-        layers = [self._scope.nodes[name] for name in names if name in needed]
-        layers = [node for node in layers if not self._evaluator.is_constant(node.name)]
+            needed = self._scope.ancestors(sinks, data_only=True)
+            layers = [node for node in self._layers() if node.name in needed]
         if lacking := sorted({node.op for node in layers if not self._is_layer(node)}):
             raise CannotCarry(f"it uses {listed(lacking)}")
         if not layers:
             raise CannotCarry("it has no input")
         for node in layers:
             self._add_layer(node)
+        self._resolved.clear()
         if self._respell:
             restate_layouts(self._binary, self._text)
-        text = self._ordered(original, sinks)
+        text = self._ordered(sinks)
         self._merge_batch_norms(text.graph.main)
         return text
 
-    def _sources(self) -> dict[str, list[str]]:
-        return {
-            name: [node_name(self._resolve(source)) for source in data_inputs(node)]
-            for name, node in self._scope.nodes.items()
-            if not self._is_stepped_over(node) and node.op != "NoOp"
-        }
+    def _layers(self) -> list[NodeDef]:
+        nodes = self._scope.nodes.items()
+        computed = (node for name, node in nodes if not self._evaluator.is_constant(name))
+        return [node for node in computed if self._is_kept(node)]
+
+    def _is_kept(self, node: NodeDef) -> bool:
+        return node.op != "NoOp" and not self._is_stepped_over(node)
+
+    def _sources(self, node: NodeDef) -> list[str]:
+        return [node_name(self._resolve(source)) for source in data_inputs(node)]
 
     def _rewrite(self) -> None:
         self._scope = self._binary.graph.copy().main
@@ -117,7 +119,7 @@ class _Builder:
         if new_names:
             net.rename_all(new_names)
 
-    def _ordered(self, original: dict[str, list[str]], sinks: set[str]) -> TextGraph:
+    def _ordered(self, sinks: set[str]) -> TextGraph:
         nodes = self._text.nodes
         sources = {name: list(map(node_name, node.input)) for name, node in nodes.items()}
         if len(execution_order(sources)) < len(sources):
@@ -125,12 +127,16 @@ class _Builder:
         inputs = {name for name, node in nodes.items() if node.op == "Placeholder"}
         if len(sinks) < 2 and len(inputs) < 2:
             return TextGraph(self._text.graph, True)
+        plain = _Builder(self._binary.graph, respell=False)
+        original = {x.name: plain._sources(x) for x in self._binary.node_list if plain._is_kept(x)}
         order = file_order(original, sources, [inputs, sinks - inputs])
         ordered = GraphDef(node=[nodes[name] for name in order or nodes])
         return TextGraph(Graph("", ordered), bool(order))
 
     def _is_stepped_over(self, node: NodeDef) -> bool:
-        return node.op in importer.STEPPED_OVER or is_weight_cast(self._scope, node)
+        if (op := node.op) != "Cast":
+            return op in importer.STEPPED_OVER
+        return node.name in self._weight_casts
 
     def _resolve(self, reference: str) -> str:
         """What an input comes to, once OpenCV has stepped over all that it steps over."""

@@ -1,7 +1,7 @@
 """Makes the readers of equal Consts read one of them, if they use it in the same way.
 
 OpenCV frees or edits some Consts once a layer has read them, and expects only a layer of the same
-kind to ask again. It overwrites those that sizes are computed with, so they are never shared.
+kind to ask again. It overwrites levels, and what sizes are computed with, so those stay apart.
 """
 
 import hashlib
@@ -22,7 +22,8 @@ def merge_duplicates(graph: Graph, ends: Collection[str]) -> dict[str, str]:
         name = constant.node.name
         uses = frozenset((edge.node.op, edge.position) for edge in scope.readers(name))
         is_size = constant.dtype != "float32" and any(op in _COMPUTING_SIZES for op, _ in uses)
-        if constant.is_numeric and uses and not is_size and name not in ends:
+        is_spoilt = is_size or ("Dequantize", 0) in uses
+        if constant.is_numeric and uses and not is_spoilt and name not in ends:
             form = constant.dtype, constant.shape, constant.stored_count
             alike[form, uses, (*control_inputs(constant.node),)].append(constant)
 

@@ -43,8 +43,12 @@ def store_behind_cast(
 ) -> None:
     """The Const keeps its name, which is how a text graph finds it. But one that nothing reads may
     be an output, so there the Cast takes the name, unless `keep_name` is set."""
-    name, size = node.name, codec.size(Constant(scope.graph, node).count)
-    store(scope.graph, node, codec.name, Payload(size, lambda: map(codec.narrow, chunks())))
+    name, constant = node.name, Constant(scope.graph, node)
+    if constant.is_streamed:
+        payload = Payload(codec.size(constant.count), lambda: map(codec.narrow, chunks()))
+        store(scope.graph, node, codec.name, payload)
+    else:
+        store(scope.graph, node, codec.name, b"".join([codec.narrow(x).data for x in chunks()]))
     if (cast := _only_identity(scope, name)) is not None:
         cast.op = "Cast"
         remove_attrs(cast, "T", "_class")

@@ -46,9 +46,7 @@ def form_of(node: ir.Node, facts: Facts) -> str:
     if node.outputs[0] in facts.sizes:
         return f"{op} of sizes{opened}"
     if node.outputs[0] in facts.constants:
-        target = ir.convenience.get_const_tensor(inputs[-1]) if op == "Reshape" else None
-        is_inferred = target is not None and -1 in target.numpy()  # OpenCV 4 then fails on those
-        return f"{op} of constants{opened if is_inferred else ''}"
+        return f"{op} of constants{_oddity(node, opened)}"
     if any(value.shape is None for value in inputs):
         return f"{op} on a tensor of unknown shape"
     if facts.guessed.intersection(inputs) and op in (*_FORMS, *_ELEMENTWISE):
@@ -62,6 +60,21 @@ def form_of(node: ir.Node, facts: Facts) -> str:
         return _FORMS[op](node, facts) if op in _FORMS else op
     except (LookupError, TypeError, ValueError):
         return f"{op} with inputs of an unusual kind"
+
+
+def _oddity(node: ir.Node, opened: str) -> str:
+    """What sets a computation on constants apart from those that unpack a kernel."""
+    result, last = node.outputs[0], node.inputs[-1] if node.inputs else None
+    if node.op_type == "Reshape" and last and (target := ir.convenience.get_const_tensor(last)):
+        return opened if -1 in target.numpy() else ""  # OpenCV 4 then cannot work that size out
+    is_plain = result.dtype == ir.DataType.FLOAT and len(sizes_of(result)) > 1
+    if node.op_type == "Slice":
+        is_plain = is_plain and len(sizes_of(result)) == 2 and len(node.inputs) < 5
+    return (
+        ""
+        if is_plain or node.op_type not in ("Add", "Floor", "Slice", "Sub")
+        else " other than kernels"
+    )
 
 
 def _integers(node: ir.Node, name: str, position: int) -> list[int]:
