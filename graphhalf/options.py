@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 
 from graphhalf.errors import UsageError, did_you_mean
-from graphhalf.precision.codecs import PLAIN_CODECS
+from graphhalf.precision.codecs import CODECS, PLAIN_CODECS
 from graphhalf.precision.floats import Array
-from graphhalf.support.arguments import as_samples, check_type
+from graphhalf.support.arguments import as_numpy, as_samples, check_type
 from graphhalf.support.files import StrPath
 from graphhalf.support.sizes import size_in_bytes
 
@@ -54,6 +54,7 @@ class VerifyOptions:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "samples", as_samples(self.samples))
+        object.__setattr__(self, "labels", as_numpy(self.labels))
         for each in fields(self):
             value = getattr(self, each.name)
             if each.name in _LISTS and isinstance(value, str | os.PathLike | int | float):
@@ -126,6 +127,8 @@ class ShrinkOptions(VerifyOptions):
         super().__post_init__()
         if self.dtype == "int8":  # which is how ONNX stores the same levels
             object.__setattr__(self, "dtype", "uint8")
+        if self.dtype in CODECS.keys() - DTYPES:
+            raise UsageError(f"--dtype {self.dtype} is unsafe without samples. Use --max-size.")
         if self.dtype is not None:
             _check_choice("--dtype", self.dtype, DTYPES)
         if self.plan is not None:

@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
     if arguments.json:
         terminal.json(result)
     if result.verification or not failure:  # a size that is out of reach needs only its error
-        show_shrink(result, terminal)
+        show_shrink(result, terminal, failed=failure is not None)
     if failure:
         terminal.error(str(failure))
     return EXIT_CHECK_FAILED if failure else EXIT_OK

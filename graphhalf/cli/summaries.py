@@ -19,8 +19,7 @@ def warn_about(verification: Verification, terminal: Terminal) -> None:
         terminal.warning(warning)
 
 
-def show_shrink(result: ShrinkResult, terminal: Terminal) -> None:
-    failed = result.verification is not None and not result.verification.passed
+def show_shrink(result: ShrinkResult, terminal: Terminal, *, failed: bool) -> None:
     state = "" if result.written else " (not written)" if failed else " (dry run)"
     frozen = (
         "" if result.input_format in ("frozen graph", "text graph", "ONNX model") else " frozen"

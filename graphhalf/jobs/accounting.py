@@ -17,10 +17,11 @@ from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32, Codec
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import Budget, Saving, ShrinkResult, Verification, WeightResult
 from graphhalf.support.globs import unmatched_warnings
-from graphhalf.support.text import listed
+from graphhalf.support.text import byte_size, listed
 
 _LARGEST_FOLDED = 10 * 2**20
 _WORTH_SLIMMING = 0.05
+_UNPACKING_BYTES = 52  # for each value: OpenCV 4 keeps every step until it has read the whole file
 
 
 class Outcome(NamedTuple):
@@ -28,7 +29,7 @@ class Outcome(NamedTuple):
     verification: Verification | None = None
     budget: Budget | None = None
     refusal: str | None = None
-    """Why it must not be written, if no check was needed to tell."""
+    """Why it must not be written, whatever a check says."""
     preprocessing: tuple[str, ...] = ()
 
 
@@ -71,7 +72,12 @@ def summarise(
         further_savings=() if options.plan else (*_further_savings(built.plan, selection, codec),),
         text_graph=str(text_graph) if text_graph else None,
         opencv_line=destination.opencv_line(built) if support.releases else None,
-        notes=(*built.notes, *promises.notes_on(support, not is_graph), *_slowed(built, is_graph)),
+        notes=(
+            *built.notes,
+            *promises.notes_on(support, not is_graph),
+            *_slowed(built, is_graph),
+            *_unpacking(built),
+        ),
         warnings=(*warnings, *destination.warnings(built)),
         budget=outcome.budget,
         verification=outcome.verification,
@@ -90,6 +96,14 @@ def _slowed(built: Built, is_graph: bool) -> Iterator[str]:
         yield (
             f"TensorFlow widens a weight of over 10 MiB on every call, which slows it: "
             f"{listed(names)}. OpenCV does so once. To serve with TensorFlow, --keep those."
+        )
+
+
+def _unpacking(built: Built) -> Iterator[str]:
+    if count := sum(choice.weight.count for choice in built.plan if choice.codec.bits < 8):
+        yield (
+            f"While it loads the file, OpenCV 4 takes about {byte_size(_UNPACKING_BYTES * count)} "
+            "more memory, to unpack the kernels. OpenCV 5 does not."
         )
 
 

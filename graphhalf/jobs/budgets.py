@@ -13,14 +13,14 @@ from graphhalf.errors import RunError
 from graphhalf.jobs.accounting import Outcome
 from graphhalf.jobs.destination import Destination
 from graphhalf.jobs.formats import Format
-from graphhalf.options import ShrinkOptions
+from graphhalf.options import DEFAULT_TOLERANCE, ShrinkOptions
 from graphhalf.planning.ladders import Ladder, ladders_of, only_if_needed
 from graphhalf.planning.search import Point, Search
 from graphhalf.planning.selection import Selection
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.planning.size_search import SizeSearch
 from graphhalf.planning.split import split_samples
-from graphhalf.results import Budget, TradeOff
+from graphhalf.results import Budget, TradeOff, Verification
 from graphhalf.runtimes.base import by_output
 from graphhalf.support.lazy import Lazy, spooled
 from graphhalf.support.progress import Progress, tracked
@@ -87,6 +87,8 @@ def within_size(
     if search.smallest_size > allowed:
         budget = Budget(None, TradeOff(search.smallest_size, math.nan), (), allowed, zipped)
         refusal = _out_of_reach(search.smallest_size, whole, destination.format, options)
+        if model.narrow_weights:
+            refusal += " This model is shrunk already, so start from the original."
         return Outcome(model.build(search.smallest), None, budget, refusal)
     meter = ErrorMeter(probe, tuning, trial.original.signature.outputs, trial.original.class_scores)
     search.measure(allowed, probe, fitting, meter)
@@ -98,8 +100,9 @@ def within_size(
     curve = tuple(sorted(points, key=lambda point: point.bytes))
     result = trial.judge(destination.stage(built, progress), progress)
     if math.isinf(trial.tolerance) and trial.min_agreement is None:
-        result = replace(result, warnings=(*result.warnings, *_doubts(points[0])))
-    return Outcome(built, result, Budget(None, points[0], curve, allowed, zipped))
+        result = replace(result, warnings=(*result.warnings, *_doubts(result)))
+    budget = Budget(None, points[0], curve, allowed, zipped)
+    return Outcome(built, result, budget, _fault_besides_rounding(result, points[0].error))
 
 
 def _trade_offs(
@@ -126,12 +129,26 @@ def _trade_offs(
         yield TradeOff(size_of(plan), max(errors), min(agreements, default=None))
 
 
-def _doubts(point: TradeOff) -> Iterator[str]:
+def _doubts(result: Verification) -> Iterator[str]:
     """With no limit to fail it, a poor result would pass in silence under --quiet."""
-    if point.agreement is not None and point.agreement < _POOR_AGREEMENT:
-        yield f"At this size, the agreement is only {point.agreement:.0%}. Try a larger one."
-    elif point.error > _POOR_ERROR:
-        yield f"At this size, the error is {percent(point.error)}. Try a larger one."
+    outputs = [output for check in result.runtimes for output in check.outputs]
+    agreement = min((x.agreement for x in outputs if x.agreement is not None), default=1)
+    if agreement < _POOR_AGREEMENT:
+        yield f"At this size, the agreement is only {agreement:.0%}. Try a larger one."
+    elif (error := max((x.relative_error or 0 for x in outputs), default=0)) > _POOR_ERROR:
+        yield f"At this size, the error is {percent(error)}. Try a larger one."
+
+
+def _fault_besides_rounding(result: Verification, of_rounding: float) -> str | None:
+    """Rounding may cost what it must, but freezing, converting and slimming may cost nothing."""
+    own = (x for check in result.runtimes if check.runtime != "opencv" for x in check.outputs)
+    error = max((output.relative_error or 0 for output in own), default=0)
+    if error <= 2 * of_rounding + DEFAULT_TOLERANCE:
+        return None
+    return (
+        f"the result is {percent(error)} off, and rounding explains only {percent(of_rounding)}, "
+        "so it was not written. Try --dtype float32 --verify, to find the layer at fault."
+    )
 
 
 def _shared_out(trial: Trial, for_fewer_bits: bool) -> tuple[Sequence[Feed], list[Feed], Trial]:

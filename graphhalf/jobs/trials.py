@@ -1,16 +1,17 @@
 """From the options to the trial that a shrunk model has to pass."""
 
 import os
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from graphhalf.core.model import Reference
+from graphhalf.core.running import Feed
 from graphhalf.jobs import usage
 from graphhalf.jobs.formats import Format
 from graphhalf.options import RUNTIMES, VerifyOptions
+from graphhalf.precision.floats import Array
 from graphhalf.runtimes.opencv import OpenCV
 from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support.files import StrPath
@@ -35,8 +36,7 @@ def make_trial(
     able = [name for name in RUNTIMES if name in ("opencv", small.runtime)]
     pythons: Sequence[StrPath | None] = options.opencv_pythons or [None]
     if options.samples:
-        arrays = (each for each in options.samples if not isinstance(each, str | os.PathLike))
-        samples = list(read_samples(chain(files, arrays), original, steps))
+        samples = list(read_samples(_in_order(options), original, steps))
         if (labels := options.labels) is not None:
             given = Path(labels) if isinstance(labels, str | os.PathLike) else np.array(labels)
             samples, strays = labelled(samples, given)
@@ -60,3 +60,11 @@ def make_trial(
         ],
         required=options.runtimes or (["opencv"] if options.opencv_python else []),
     )
+
+
+def _in_order(options: VerifyOptions) -> Iterator[Path | Array | Feed]:
+    for source in options.samples:
+        if isinstance(source, str | os.PathLike):
+            yield from find_samples([source], options.labels).files
+        else:
+            yield source

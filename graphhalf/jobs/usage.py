@@ -37,9 +37,8 @@ def check_input(options: VerifyOptions, path: Path | str, format: Format) -> Non
 def check_shrinking(options: ShrinkOptions, source: Format, target: Format) -> None:
     if options.slim and target == Format.ONNX:
         optional.check_installed("onnxscript", purpose="--slim")
-    if source == Format.ONNX and not (options.runs_the_model or options.prune or options.slim):
-        why = "has an effect on an ONNX model only with --verify, a budget, --prune or --slim"
-        options.refuse(["inputs", "outputs", "input_shapes"], why)
+    if source == Format.ONNX:
+        _check_ends(options, "an ONNX model", ["inputs", "outputs"], "")
     if target == Format.ONNX:
         options.refuse(["standalone", "config"], "is for a .pb. An .onnx file always loads alone")
         if options.dtype == "bfloat16":
@@ -52,16 +51,20 @@ def check_shrinking(options: ShrinkOptions, source: Format, target: Format) -> N
         options.refuse(["min_bits"], "below 8 needs an .onnx --output: a .pb takes a byte a value")
     if options.budget_flag:
         optional.check_installed("tensorflow", purpose=options.budget_flag)
-    if source.is_frozen_graph and not (options.runs_the_model or options.prune):
-        why = (
-            "has an effect on a frozen graph only with --verify, a budget, --prune, --slim or ONNX"
-        )
-        options.refuse(["input_shapes"] if options.slim else ["inputs", "input_shapes"], why)
+    if source.is_frozen_graph:
         has_scales = options.plan or (options.dtype and CODECS[options.dtype].has_levels)
-        if not (
-            has_scales or options.set_inputs or options.slim
-        ):  # which all work towards the outputs
-            options.refuse(["outputs"], why)
+        works_towards_outputs = has_scales or options.set_inputs
+        ends = ["inputs"] if works_towards_outputs else ["inputs", "outputs"]
+        _check_ends(options, "a frozen graph", ends, ", or an .onnx --output")
+
+
+def _check_ends(options: ShrinkOptions, model: str, ends: list[str], others: str) -> None:
+    if not (options.runs_the_model or options.prune):
+        why = f"has an effect on {model} only with --verify, a budget or --prune{others}"
+        if not (options.slim and options.inputs):
+            options.refuse(["input_shapes"], why)
+        if not options.slim:
+            options.refuse(ends, why.replace(" or --prune", ", --prune or --slim"))
 
 
 def check_in_memory(graph_def: object, options: ShrinkOptions) -> None:

@@ -21,6 +21,14 @@ _SHORT_NAME_BYTES = 2
 
 def slim(model: ir.Model, keep: Container[str]) -> dict[str, list[str]]:
     """Returns, for each value, the names of those that it now stands for."""
+    for node in (node for graph in graphs_of(model) for node in graph):
+        if node.op_type == "BatchNormalization" and _is_training(
+            node
+        ):  # the passes would ignore that
+            raise InputError(
+                f"--slim: the batch norm that gives {node.outputs[0].name} is in training mode. "
+                "Export the model for inference, or leave out --slim."
+            )
     rules = require("onnxscript.rewriter.rules.common", "--slim")
     before = {(use.node, use.idx): x.name or "" for x in values_of(model) for use in x.uses()}
     with reraised_as(InputError, "--slim cannot rewrite this model: {}. Leave it out."):
@@ -82,3 +90,7 @@ def likely_saving(model: ir.Model, plan: Plan) -> int:
         if weight.role == "unused" or "BatchNormalization" in weight.ops:
             saving += size if weight.role == "unused" else size * 3 // 4
     return saving
+
+
+def _is_training(norm: ir.Node) -> bool:
+    return bool(norm.attributes.get_int("training_mode") or any(x.name for x in norm.outputs[1:]))

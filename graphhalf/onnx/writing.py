@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import onnx
 import onnx_ir as ir
 
-from graphhalf.errors import OutputError
+from graphhalf.errors import GraphhalfError, OutputError
 from graphhalf.support import limits
 from graphhalf.support.progress import Progress, no_progress, tracked
 from graphhalf.support.protos import encode_varint
@@ -26,7 +26,7 @@ class Serialized:
             tensor = value.const_value
             if tensor is not None and not tensor.dtype.is_string() and tensor.nbytes > _LARGE_BYTES:
                 large[name], value.const_value = tensor, stand_in
-        proto = ir.serde.serialize_model(twin)
+        proto = _as_message(twin)
         _forget_shapes_of_initializers(proto.graph)
         _remove_named(proto.graph.initializer, large)
         for name, tensor in large.items():
@@ -56,6 +56,19 @@ class Serialized:
 def serialized(model: ir.Model) -> bytes:
     Serialized(model).write(stream := io.BytesIO())
     return stream.getvalue()
+
+
+def _as_message(model: ir.Model) -> onnx.ModelProto:
+    """Weights are encoded on the way, and onnx-ir wraps whatever that raises."""
+    try:
+        return ir.serde.serialize_model(model)
+    except ir.serde.SerdeError as error:
+        cause: BaseException = error
+        while isinstance(cause, ir.serde.SerdeError) and cause.__cause__:
+            cause = cause.__cause__
+        if isinstance(cause, GraphhalfError | MemoryError):
+            raise cause from None
+        raise
 
 
 def _header(field: int, length: int) -> bytes:

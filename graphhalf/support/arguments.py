@@ -20,20 +20,23 @@ def check_type(name: str, value: object, annotation: Any) -> None:
         wanted = getattr(annotation, "__name__", "") if not get_args(annotation) else annotation
         wanted = str(wanted).replace("collections.abc.", "").replace("os.PathLike[str]", "Path")
         wanted = wanted.replace(str(NDArray[Any]), "ndarray")
+        if get_origin(annotation) is Sequence and isinstance(value, Lazy | tuple | list):
+            item = next(each for each in value if not _fits(each, get_args(annotation)[0]))
+            raise UsageError(f"{name} takes {wanted}, but holds {item!r:.60}.")
         raise UsageError(f"{name} takes {wanted}, not {value!r:.60}.")
 
 
+@reraised_as(UsageError, "samples cannot be read as arrays: {}.")
 def as_samples(given: Any) -> Any:
     """A sequence of paths, arrays and feeds, if that is what it holds. A stream is read once."""
     is_text = getattr(getattr(given, "dtype", None), "kind", None) in ("O", "U")  # paths, then
     if isinstance(given, Mapping) or (hasattr(given, "__array__") and not is_text):
-        return (_as_numpy(given),)
+        return (as_numpy(given),)
     if isinstance(given, str | bytes | Lazy) or not isinstance(given, Iterable):
         return given
     if isinstance(given, Sequence):
-        return given if all(map(_is_path, given)) else tuple(map(_as_numpy, given))
-    with reraised_as(UsageError, "samples: reading them failed: {}."):
-        kept = spooled(map(_as_numpy, given))
+        return given if all(map(_is_path, given)) else tuple(map(as_numpy, given))
+    kept = spooled(map(as_numpy, given))
     return tuple(kept) if all(map(_is_path, kept)) else kept
 
 
@@ -41,7 +44,7 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _as_numpy(value: Any) -> Any:
+def as_numpy(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: np.asarray(each) for name, each in value.items()}
     return np.asarray(value) if hasattr(value, "__array__") and not _is_path(value) else value

@@ -80,7 +80,8 @@ def _parse(text: str, path: Path) -> tuple[list[_Row], list[str]]:
     header = []
     while table and not any(map(_is_class, table[first := min(table)])):
         header = table.pop(first)
-    if table and table[first] in (["0", "1"], ["", "0", "1"]):  # as pandas heads its columns
+    has_names = not all(_is_class(cell) for cells in table.values() for cell in cells if cell)
+    if has_names and table[first] in (["0", "1"], ["", "0", "1"]):  # as pandas heads its columns
         header = table.pop(first)
 
     width = max(map(len, table.values()), default=0)
@@ -93,7 +94,7 @@ def _parse(text: str, path: Path) -> tuple[list[_Row], list[str]]:
     if len(numbers) == 2 and not texts:  # files that are named by numbers
         texts, numbers = numbers[:1], numbers[1:]
     if not (numbers and texts):
-        raise InputError(f"{path} has no rows of labels. {_REMEDY}")
+        raise InputError(f"{path} has no rows of labels with a class as a number. {_REMEDY}")
     if len(numbers) > 1:
         raise InputError(f"{path} has {len(numbers)} columns of numbers. Keep only the classes.")
     names = max(texts, key=lambda column: sum("." in cell for cell in column))

@@ -66,10 +66,19 @@ def test_samples_in_any_form_give_what_a_file_gives(tmp_path, make):
 
 
 def test_samples_that_are_none_are_named():
-    with pytest.raises(UsageError, match="samples takes"):
-        VerifyOptions(samples=[(IMAGES, 1)])
+    with pytest.raises(UsageError, match=r"samples takes .* but holds \(array"):
+        VerifyOptions(samples=iter([(IMAGES, 1)]))
+    with pytest.raises(UsageError, match="cannot be read as arrays"):
+        VerifyOptions(samples={"image": [[1], [1, 2]]})
     with pytest.raises(InputError, match=r"samples\[1\] gives image the shape"):
         verify(DIGITS, DIGITS, VerifyOptions(samples=[IMAGES, noise(3, 3)]))
+
+
+def test_labels_follow_the_order_of_arrays_and_files_alike(tmp_path):
+    np.save(tmp_path / "rest.npy", IMAGES[2:])
+    labels = tf.constant(np.load(DIGITS.with_name("digits_labels.npy"))[:6])
+    options = VerifyOptions(samples=[IMAGES[:2], tmp_path / "rest.npy"], labels=labels)
+    assert verify(DIGITS, DIGITS, options).runtimes[0].outputs[0].accuracy.before == 1
 
 
 def test_no_sample_or_output_stays_in_memory(tmp_path, monkeypatch):

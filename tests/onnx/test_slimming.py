@@ -5,7 +5,8 @@ import numpy as np
 import onnx
 import pytest
 
-from graphhalf import ShrinkOptions, shrink
+from graphhalf import CheckFailed, InputError, ShrinkOptions, shrink
+from graphhalf.onnx.slimming import slim
 from tests.conftest import DIGIT_IMAGES, DIGITS
 from tests.graphs import error, noise, run_tensorflow
 from tests.onnx.test_onnx_input import PLACES, interface, run, write
@@ -73,3 +74,25 @@ def test_a_converted_model_keeps_its_names_in_the_report(tmp_path):
     net, images = cv2.dnn.readNetFromONNX(slim.output), np.load(DIGIT_IMAGES)[:4]
     net.setInput(images.transpose(0, 3, 1, 2))
     assert error(run_tensorflow(DIGITS, None, "scores", image=images), net.forward()) < 1e-3
+
+
+def test_a_batch_norm_in_training_mode_is_never_folded(model, tmp_path):
+    proto = onnx.load(model)
+    proto.opset_import[0].version = 15
+    proto.graph.node[1].attribute.append(onnx.helper.make_attribute("training_mode", 1))
+    proto.graph.node[1].output.extend(["running_mean", "running_variance"])
+    onnx.save(proto, model)
+    with pytest.raises(InputError, match="normalised is in training mode"):
+        shrink(model, tmp_path / "small.onnx", ShrinkOptions(slim=True))
+
+
+def test_a_size_budget_does_not_pass_a_fault_off_as_rounding(model, tmp_path, monkeypatch):
+    def faulty(model, keep):
+        next(node for node in model.graph if node.op_type == "Relu").op_type = "Abs"
+        return slim(model, keep)
+
+    monkeypatch.setattr("graphhalf.onnx.model.slim", faulty)
+    options = ShrinkOptions(slim=True, max_size="60%", samples=noise(8, 16, 6, 6))
+    with pytest.raises(CheckFailed, match="rounding explains only"):
+        shrink(model, tmp_path / "small.onnx", options)
+    assert not (tmp_path / "small.onnx").exists()

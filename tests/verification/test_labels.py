@@ -144,3 +144,8 @@ def test_the_margin_covers_the_true_change():
         top = accuracy([1] * 100, (fate != 2).astype(int), (fate != 1).astype(int))
         covered += abs(top.after - top.before + 0.04) <= top.margin
     assert 930 < covered < 985
+
+
+def test_a_first_row_that_looks_like_a_header_of_numbers_is_kept(tmp_path):
+    samples = [Sample(name, dict, Path(name)) for name in ("0.png", "1.png")]
+    assert read(tmp_path, "0,1\n1,7", samples=samples) == ([(1,), (7,)], "")
