@@ -1,9 +1,11 @@
 """`graphhalf --input ... --output ...`"""
 
 import argparse
+from contextlib import nullcontext
 
 from graphhalf.cli import arguments as shared
 from graphhalf.cli.arguments import EXIT_CHECK_FAILED, EXIT_OK, MANY, Parser, number
+from graphhalf.cli.garbage import collecting_no_garbage
 from graphhalf.cli.summaries import show_shrink, warn_about
 from graphhalf.cli.terminal import Terminal
 from graphhalf.jobs.shrink import shrink
@@ -63,8 +65,15 @@ def build_parser() -> Parser:
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
     options, failure = shared.options_from(arguments, ShrinkOptions), None
+    files = filter(None, (arguments.input, arguments.output))
+    is_plain = (
+        all(name.endswith((".pb", ".pbtxt")) for name in files) and not options.runs_the_model
+    )
     try:
-        with terminal.progress() as progress:
+        with (
+            terminal.progress() as progress,
+            collecting_no_garbage() if is_plain else nullcontext(),
+        ):
             result = shrink(arguments.input, arguments.output, options, progress)
     except CheckFailed as error:
         result, failure = error.result, error

@@ -4,7 +4,6 @@ Whatever only some runs need is imported where it is used, to keep the plain run
 """
 
 import io
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -33,7 +32,6 @@ from graphhalf.planning.selection import Selection, make_plan, parse_selection, 
 from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32
 from graphhalf.results import CheckFailed, ShrinkResult
 from graphhalf.support.files import StrPath, as_path
-from graphhalf.support.garbage import collecting_no_garbage
 from graphhalf.support.progress import Progress, no_progress
 
 
@@ -79,17 +77,14 @@ def shrink(
         raise UsageError(f"{source} is an ONNX model, so give --output a name that ends in .onnx.")
     usage.check_shrinking(options, input_format, destination.format)
     recipe = recipe_for(options, destination.format)
-    needs_runtimes = options.runs_the_model or destination.format == Format.ONNX
-    is_plain = input_format.is_frozen_graph and not needs_runtimes
-    with collecting_no_garbage() if is_plain else nullcontext():
-        if source is None:
-            original = open_keras(input, recipe.options, progress)
-        elif input_format != Format.ONNX:
-            original = open_model(source, recipe.options, progress, recipe.is_of_version_1)
-        else:
-            return _shrink_onnx(source, ledger, destination, recipe, progress)
-        model = model_to_shrink(original, destination.format, recipe, progress)
-        return _run(original, model, destination, recipe, progress)[0]
+    if source is None:
+        original = open_keras(input, recipe.options, progress)
+    elif input_format == Format.ONNX:
+        return _shrink_onnx(source, ledger, destination, recipe, progress)
+    else:
+        original = open_model(source, recipe.options, progress, recipe.is_of_version_1)
+    model = model_to_shrink(original, destination.format, recipe, progress)
+    return _run(original, model, destination, recipe, progress)[0]
 
 
 def _shrink_onnx(

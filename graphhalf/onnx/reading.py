@@ -88,7 +88,21 @@ def _check_values(model: ir.Model) -> None:
                 raise ValueError(f"nothing gives {value.name}")
         if any(isinstance(name, bytes) for node in graph for name in (node.op_type, node.name)):
             raise ValueError("a node's name or op is not UTF-8")
+        for node in graph:
+            _check_ends(node, model.opset_imports.get("", _OLDEST_OPSET))
     for value in values_of(model):
-        if (tensor := stored_tensor(value)) and tensor.dtype == ir.DataType.UNDEFINED:
-            raise ValueError(f"{value.name} has no type")
+        if (tensor := stored_tensor(value)) is not None:
+            if tensor.dtype == ir.DataType.UNDEFINED:
+                raise ValueError(f"{value.name} has no type")
+            try:
+                tensor.numpy()
+            except ValueError as error:
+                raise ValueError(f"{value.name} does not fit its shape") from error
     Serialized(model)  # onnx-ir reads some things that it cannot write
+
+
+def _check_ends(node: ir.Node, opset: int) -> None:
+    if not node.domain and onnx.defs.has(node.op_type, opset):
+        schema = onnx.defs.get_schema(node.op_type, opset)
+        if len(node.inputs) < schema.min_input or len(node.outputs) < schema.min_output:
+            raise ValueError(f"a {node.op_type} lacks an input or an output")

@@ -194,15 +194,29 @@ def _make_identity(scope: Scope, node: NodeDef) -> None:
 def _with_scales(scope: Scope, dequantize: NodeDef) -> NodeDef:
     """The Mul that puts a kernel's per-channel scales back, if it has one."""
     edge = scope.only_reader(dequantize.name)
-    is_scaled = edge and edge.node.op == "Mul" and are_scales(scope, node_name(edge.node.input[-1]))
-    return edge.node if edge and is_scaled else dequantize
+    if not edge or edge.node.op != "Mul" or edge.position:
+        return dequantize
+    scales, levels = _scales_of(scope, edge.node), scope.constant(scope.origin(dequantize, 0))
+    if not (scales and levels and len(scales.shape) == len(levels.shape)):
+        return dequantize
+    fits = all(size in (1, whole) for size, whole in zip(scales.shape, levels.shape, strict=True))
+    return edge.node if fits else dequantize
+
+
+def _scales_of(scope: Scope, mul: NodeDef) -> Constant | None:
+    node = scope.producer(mul, 1)
+    if node is None or not are_scales(scope, node.name):
+        return None
+    is_narrow = node.op == "Identity" or _is_widening_cast(node)
+    stored = scope.constant(scope.origin(node, 0) if is_narrow else node)
+    return stored if stored and stored.is_numeric else None
 
 
 def _decoded(scope: Scope, name: str) -> Floats:
     node = scope.nodes[name]
     if node.op == "Mul":
-        scales = scope.ancestors([node_name(node.input[1])], data_only=True)
-        stored = next(filter(None, (scope.constant(scope.nodes[each]) for each in scales)))
+        stored = _scales_of(scope, node)
+        assert stored
         return _decoded(scope, node_name(node.input[0])) * stored.values().astype(np.float32)
     operands = filter(None, (scope.constant(scope.origin(node, place)) for place in range(3)))
     return dequantized(node, *(operand.values() for operand in operands))

@@ -1,4 +1,4 @@
-"""Pausing Python's collector of cycles."""
+"""Pausing Python's collector of cycles, in a process that is about to end anyway."""
 
 import gc
 from collections.abc import Iterator
@@ -9,13 +9,10 @@ from contextlib import contextmanager
 def collecting_no_garbage() -> Iterator[None]:
     """For work that makes many small objects and keeps most: looking them over again and again
     takes a quarter of its time."""
-    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if not gc.get_freeze_count():  # this makes them old, so that they are not due for a look
-            gc.freeze()
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()
+        gc.freeze()  # this makes them old, so that they are not due for a look at once
+        gc.unfreeze()
+        gc.enable()
