@@ -37,6 +37,7 @@ def read_with_data_files(path: Path) -> tuple[ir.Model, set[Path]]:
             raise ValueError("it has no graph or no opset, as when it is cut short")
         model = ir.serde.deserialize_model(proto)
         files = set(_take_in_external_data(model, path))
+        model.graph.sort()  # which also finds a cycle
         _check_values(model)
     if (opset := model.opset_imports.get("", _OLDEST_OPSET)) < _OLDEST_OPSET:
         raise InputError(

@@ -14,7 +14,7 @@ REASONS = {
     "budget": "chosen for the budget",
     "small": "too small for 8 bits",
     "not_kernel": "only kernels go to 8 bits",
-    "not_selected": "not selected by --ops",
+    "not_selected": "not selected: small, or outside --ops",
     "keep": "named by --keep",
     "would_grow": "the file would not get smaller",
     "overflow": "would overflow",
