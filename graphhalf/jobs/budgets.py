@@ -78,7 +78,7 @@ def within_size(
     allowed, zipped = size_in_bytes(options.max_size, whole), options.zipped
     fitting, tuning, trial = _shared_out(trial, for_fewer_bits=True)
     ladders = ladders_of(model.weights, selection, 8 if zipped else options.min_bits or 2, zipped)
-    ladders, probe = _probed(model, ladders, trial, progress)
+    ladders, probe = _probed(model, [*map(_worded_for_size, ladders)], trial, progress)
 
     def size_of(plan: Plan) -> int:
         return destination.bytes_of(model.build(plan), zipped)
@@ -103,6 +103,12 @@ def within_size(
         result = replace(result, warnings=(*result.warnings, *_doubts(result)))
     budget = Budget(None, points[0], curve, allowed, zipped)
     return Outcome(built, result, budget, _fault_besides_rounding(result, points[0].error))
+
+
+def _worded_for_size(ladder: Ladder) -> Ladder:
+    """A weight may be wide only because some bytes were left over."""
+    detail = "its share of the size"
+    return [replace(each, detail=detail) if each.reason == "budget" else each for each in ladder]
 
 
 def _trade_offs(

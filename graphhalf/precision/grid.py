@@ -62,7 +62,8 @@ class Grid:
     def positions(self, kernel: Floats) -> Floats:
         """Each value's level, before rounding."""
         if not self.is_bent:
-            return np.clip(self.in_steps(kernel), self.lowest, self.highest)
+            in_steps = self.in_steps(kernel)
+            return in_steps.clip(self.lowest, self.highest, out=in_steps)
         levels = np.arange(self.lowest, self.highest + 1)
         return np.interp(self.in_steps(kernel), self.values_of_levels, levels).astype(np.float32)
 

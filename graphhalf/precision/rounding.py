@@ -21,10 +21,11 @@ def round_cancelling(positions: Floats, lowest: int, highest: int) -> Array:
     most through its sum over a window and over a channel. Flipping the roundings that are nearest
     to a tie brings those sums to zero at the least cost.
     """
-    levels = np.empty(positions.shape, np.int16)
+    # A kernel is often stored transposed, and turning it is quick only for what fits the cache.
+    levels = np.empty_like(positions, np.int16)
     rows = max(1, _BLOCK_VALUES // max(1, positions[0].size))
     for start in range(0, len(positions), rows):
-        block = np.ascontiguousarray(positions[start : start + rows])
+        block = np.ascontiguousarray(positions[start : start + rows].copy("K"))
         nearest = np.rint(block)
         if block.shape[2] > 1:
             nearest += _flips(nearest - block)
@@ -32,7 +33,7 @@ def round_cancelling(positions: Floats, lowest: int, highest: int) -> Array:
                 nearest += _flips_across_windows(nearest - block)
         else:
             nearest[..., 0] += _flips((nearest - block)[..., 0])
-        levels[start : start + rows] = np.clip(nearest, lowest, highest)
+        levels[start : start + rows] = nearest.astype(np.int16).clip(lowest, highest)
     return levels
 
 
