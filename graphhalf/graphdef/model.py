@@ -17,7 +17,7 @@ from graphhalf.graphdef.opencv import importer, standalone, text_file
 from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.opencv.loading import choose_route, loading_of
 from graphhalf.graphdef.probe import TensorFlowProbe
-from graphhalf.graphdef.slimming import likely_saving, shorten_names
+from graphhalf.graphdef.slim_saving import likely_saving
 from graphhalf.graphdef.storage.cast import CastForm
 from graphhalf.graphdef.storage.dequantize import DequantizeForm
 from graphhalf.graphdef.storage.draft import Draft, NodeForm
@@ -85,6 +85,8 @@ class GraphDefModel:
         main, own, edited = draft.graph.main, self.deployment.own_text_graph, draft.own_text_graph
         old_names: dict[str, str] = {}
         if slimming := self.deployment.slimming:
+            from graphhalf.graphdef.slimming import shorten_names  # seldom needed
+
             old_names = shorten_names(draft.graph, slimming, edited.main if edited else None)
         support, text_graph, notes = choose_route(main, self.deployment, edited)
         text = text_file.render(text_graph.proto) if text_graph else None

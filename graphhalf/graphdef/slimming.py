@@ -4,23 +4,21 @@ The structure is slimmed before the weights are planned. Names are shortened onl
 file, so that plans, reports and `--keep` go by the original ones.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from graphhalf.core.plan import Plan
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv.deployment import Deployment, Slimming
 from graphhalf.graphdef.opencv.layer_names import layer_names
 from graphhalf.graphdef.outputs import outputs_to_compare
-from graphhalf.graphdef.rewrites.annotations import drop_annotations, strip
+from graphhalf.graphdef.rewrites.annotations import drop_annotations
 from graphhalf.graphdef.rewrites.batch_norms import fold_batch_norms
 from graphhalf.graphdef.rewrites.copies import bypass_copies
 from graphhalf.graphdef.rewrites.duplicates import merge_duplicates
 from graphhalf.graphdef.rewrites.grouped_biases import add_after_grouped_convolutions
 from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope, node_name
 from graphhalf.graphdef.shapes import Shapes
 from graphhalf.graphdef.weights import find_weights
@@ -28,7 +26,6 @@ from graphhalf.support.globs import matches
 from graphhalf.support.text import short_names
 
 _STATE = ("Var", "Table", "Queue", "Iterator", "Stack", "TensorArray")  # parts of the names of ops
-_NODES_SAMPLED, _SHORT_NAME_BYTES = 200, 2
 
 
 def slimmed(
@@ -83,33 +80,6 @@ def shorten_names(graph: Graph, slimming: Slimming, text: Scope | None) -> dict[
     new_names = dict(zip(inner, short_names(named), strict=False))
     scope.rename_all(new_names)
     return {new: old for old, new in new_names.items()}
-
-
-def likely_saving(scope: Scope, plan: Plan, deployment: Deployment) -> int:
-    """About the bytes that slimming would take from a finished graph, by a few of its nodes."""
-    stride = -(-len(scope.node_list) // _NODES_SAMPLED) | 1
-    sampled = (scope.node_list[index] for index in range(0, len(scope.node_list), stride))
-    saving = stride * sum(_spare_bytes(node) for node in sampled if not deployment.reads(node.name))
-
-    alike = defaultdict[object, list[int]](list)
-    for choice in (choice for choice in plan if not deployment.reads(choice.weight.name)):
-        weight, size = choice.weight, choice.weight.value_bytes(choice.codec)
-        if weight.role == "unused":
-            saving += size
-        elif not ops.BATCH_NORMS.isdisjoint(weight.ops):
-            saving += size * 3 // 4
-        elif weight.stored_as.bits == 32:
-            alike[weight.shape, weight.ops, weight.extremes].append(size)
-    return saving + sum(sum(sizes[1:]) for sizes in alike.values())
-
-
-def _spare_bytes(node: NodeDef) -> int:
-    if node.op == "Identity":
-        return node.ByteSize()
-    (bare := NodeDef()).CopyFrom(node)
-    strip(bare)
-    names = (len(name) - _SHORT_NAME_BYTES for name in (node.name, *node.input))
-    return node.ByteSize() - bare.ByteSize() + sum(max(spare, 0) for spare in names)
 
 
 def _initialisers(scope: Scope, ends: Collection[str]) -> set[str]:

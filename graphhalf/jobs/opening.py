@@ -16,7 +16,6 @@ from graphhalf.graphdef.reference import Unfrozen, set_up_reference, with_inputs
 from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import node_name
 from graphhalf.graphdef.signature import checked_names, likely_outputs, resolve_signature
-from graphhalf.graphdef.slimming import slimmed
 from graphhalf.graphdef.text_reading import read_text
 from graphhalf.graphdef.validation import check_complete, check_consistent
 from graphhalf.graphdef.weights import check_frozen
@@ -179,6 +178,8 @@ def model_to_shrink(
     model = original.for_opencv(deployment, graph) if respell else GraphDefModel(graph, deployment)
     if not options.slim:
         return model
+    from graphhalf.graphdef.slimming import slimmed
+
     outputs = [name for name in named if node_name(name) in model.graph.main.nodes]
     declared = original.unfrozen.outputs if original.unfrozen else ()
     outputs = [*(outputs or declared or likely_outputs(model.graph.main))]
