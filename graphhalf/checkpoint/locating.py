@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from graphhalf.checkpoint import limits
-from graphhalf.checkpoint.table import is_table
+from graphhalf.checkpoint.footer import is_table
 from graphhalf.errors import InputError, did_you_mean, gist
 from graphhalf.support.files import decode_text
 from graphhalf.support.text import listed

@@ -12,10 +12,9 @@ import cramjam
 import google_crc32c
 
 from graphhalf.checkpoint import limits
+from graphhalf.checkpoint.footer import FOOTER_BYTES, is_table
 from graphhalf.support.protos import read_varint
 
-MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
-FOOTER_BYTES = 48
 TRAILER_BYTES = 5  # after each block: its kind of compression, then a checksum
 _PLAIN, _SNAPPY = 0, 1
 
@@ -24,13 +23,6 @@ def masked_crc32c(data: bytes) -> int:
     """Rotated and offset, so that data may hold checksums of its own."""
     crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-
-def is_table(stream: BinaryIO) -> bool:
-    if stream.seek(0, os.SEEK_END) < FOOTER_BYTES:
-        return False
-    stream.seek(-len(MAGIC), os.SEEK_END)
-    return stream.read() == MAGIC
 
 
 def read_table(stream: BinaryIO, largest_block: int) -> Iterator[tuple[bytes, bytes]]:

@@ -14,8 +14,6 @@ from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.options import VerifyOptions
 from graphhalf.support.text import split_words
 
-EXIT_OK, EXIT_CHECK_FAILED, EXIT_ERROR, EXIT_INTERRUPTED = 0, 1, 2, 130
-
 Group = argparse._ArgumentGroup
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 _Options = TypeVar("_Options", bound=VerifyOptions)

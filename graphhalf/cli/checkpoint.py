@@ -7,7 +7,8 @@ from typing import Any
 
 from graphhalf.checkpoint.converting import DTYPES, convert_checkpoint
 from graphhalf.checkpoint.results import CheckpointResult, ConvertedVariable
-from graphhalf.cli.arguments import EXIT_OK, MANY, Parser, add_printing_options
+from graphhalf.cli.arguments import MANY, Parser, add_printing_options
+from graphhalf.cli.exit_codes import EXIT_OK
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError
 from graphhalf.support.text import byte_size, counted

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from graphhalf.checkpoint.listing import Variable, list_variables, load_variable
-from graphhalf.cli.arguments import EXIT_OK, MANY, Parser, add_printing_options
+from graphhalf.cli.arguments import MANY, Parser, add_printing_options
+from graphhalf.cli.exit_codes import EXIT_OK
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError
 from graphhalf.jobs.formats import Format, identify

@@ -10,7 +10,8 @@ from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from typing import NoReturn, TextIO
 
-from graphhalf.cli.arguments import EXIT_ERROR, EXIT_INTERRUPTED
+from graphhalf.cli.exit_codes import EXIT_ERROR, EXIT_INTERRUPTED
+from graphhalf.cli.garbage import collecting_no_garbage
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import GraphhalfError
 from graphhalf.support.optional import discard_writes_to
@@ -25,8 +26,9 @@ _IN_WORDS = {
 
 def main(argv: Sequence[str], terminal: Terminal) -> int:
     name = argv[0] if argv and argv[0] in _SUBCOMMANDS else "shrink"
-    command = import_module(f"graphhalf.cli.{name}")
     try:
+        with collecting_no_garbage():
+            command = import_module(f"graphhalf.cli.{name}")
         with redirect_stdout(terminal.out):  # argparse prints --help there
             arguments = command.build_parser().parse_args(argv if name == "shrink" else argv[1:])
         terminal.quiet = arguments.quiet or arguments.json

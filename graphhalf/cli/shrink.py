@@ -4,7 +4,8 @@ import argparse
 from contextlib import nullcontext
 
 from graphhalf.cli import arguments as shared
-from graphhalf.cli.arguments import EXIT_CHECK_FAILED, EXIT_OK, MANY, Parser, number
+from graphhalf.cli.arguments import MANY, Parser, number
+from graphhalf.cli.exit_codes import EXIT_CHECK_FAILED, EXIT_OK
 from graphhalf.cli.garbage import collecting_no_garbage
 from graphhalf.cli.summaries import show_shrink, warn_about
 from graphhalf.cli.terminal import Terminal

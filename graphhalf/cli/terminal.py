@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
-from graphhalf.report.data import as_data
 from graphhalf.support.progress import Progress, no_progress
 from graphhalf.support.text import printable
 
@@ -35,6 +34,8 @@ class Terminal:
             self.line(("  " + "  ".join(padded)).rstrip())
 
     def json(self, result: object) -> None:
+        from graphhalf.report.data import as_data  # NumPy loads later, with the collector paused
+
         self.out.write(json.dumps(as_data(result), indent=2, allow_nan=False) + "\n")
         self.out.flush()
 

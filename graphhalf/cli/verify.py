@@ -3,7 +3,8 @@
 import argparse
 
 from graphhalf.cli import arguments as shared
-from graphhalf.cli.arguments import EXIT_CHECK_FAILED, EXIT_OK, Parser
+from graphhalf.cli.arguments import Parser
+from graphhalf.cli.exit_codes import EXIT_CHECK_FAILED, EXIT_OK
 from graphhalf.cli.summaries import show_verification, warn_about
 from graphhalf.cli.terminal import Terminal
 from graphhalf.jobs.verify import verify

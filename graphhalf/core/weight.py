@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ class LayerInput(NamedTuple):
     channels_first: bool
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, slots=True)
 class Weight(ABC):
     """What only levels need is behind methods, so that the main job never works it out."""
 
@@ -39,6 +38,7 @@ class Weight(ABC):
     """Other names that `--keep` may use."""
     barred: Mapping[Codec, str] = field(default_factory=dict)
     """Storage that would break the model, and why."""
+    _extremes: ValueRange | None = None
 
     @abstractmethod
     def chunks(self) -> Iterable[Floats]:
@@ -74,9 +74,12 @@ class Weight(ABC):
         """A few values stand for the whole tensor, and only those are ever read."""
         return self.stored_as is FLOAT32 and self.stored_bytes < self.count
 
-    @cached_property
+    @property
     def extremes(self) -> ValueRange:
-        return value_range(self.chunks)
+        """Remembered in a slot: a `cached_property` would give each weight a dict."""
+        if (extremes := self._extremes) is None:
+            object.__setattr__(self, "_extremes", extremes := value_range(self.chunks))
+        return extremes
 
     def value_bytes(self, codec: Codec) -> int:
         return self.stored_bytes if codec is self.stored_as else codec.size(self.count)

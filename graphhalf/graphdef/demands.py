@@ -30,28 +30,26 @@ def demands_on(walker: Walker, uses: Sequence[Use]) -> Iterator[Demand]:
     """A looked-up value is followed too, as it is through arithmetic with one number."""
     waiting, seen = list(uses), set()
     for node, position, _, scope in waiting:  # grows as it goes
-        if (key := (scope.name, node.name, position)) in seen:
-            continue
-        seen.add(key)
-        if node.op in _COMPARISONS:
+        if (op := node.op) in _COMPARISONS:
             yield COMPARED
-        elif node.op in _ROUNDINGS or _makes_integers(node):
+        elif op in _ROUNDINGS or (op == "Cast" and _makes_integers(node)):
             yield ROUNDED
-        elif use := _RELATIVE.get((node.op, position)):
+        elif use := _RELATIVE.get((op, position)):
             source = scope.origin(node, position)
             if source is None or source.op not in ("Rsqrt", "Sqrt"):  # which has had its say
                 yield Demand(use, _offset(scope, node, position))
         elif (
-            (node.op in ops.LOOKUPS and position == 0)
-            or (node.op in ("Select", "SelectV2") and position > 0)
-            or node.op in _PASSING_ON
-            or (node.op in _WITH_A_SCALAR and _scalar(scope, node, 1 - position) is not None)
-        ):
+            (op in ops.LOOKUPS and position == 0)
+            or (op in ("Select", "SelectV2") and position > 0)
+            or op in _PASSING_ON
+            or (op in _WITH_A_SCALAR and _scalar(scope, node, 1 - position) is not None)
+        ) and (key := (scope.name, node.name)) not in seen:
+            seen.add(key)
             waiting += walker.uses(scope, node.name)
 
 
-def _makes_integers(node: NodeDef) -> bool:
-    return node.op == "Cast" and "float" not in dtype_name(attr(node, "DstT", "type", 0))
+def _makes_integers(cast: NodeDef) -> bool:
+    return "float" not in dtype_name(attr(cast, "DstT", "type", 0))
 
 
 def _offset(scope: Scope, node: NodeDef, position: int) -> float:

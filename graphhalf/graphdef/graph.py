@@ -1,6 +1,5 @@
 """A graph whose large tensors stay where they are until they are read or written."""
 
-import hashlib
 import io
 import os
 from collections.abc import Container
@@ -25,7 +24,7 @@ class AsRead(NamedTuple):
     """The bytes that a graph was read from, and the digest of what was parsed of them."""
 
     whole: Payload
-    digest: bytes
+    digest: tuple[int, int]
 
 
 @dataclass(eq=False)
@@ -110,8 +109,9 @@ class Graph:
         return self.proto.SerializeToString(deterministic=True)
 
 
-def _digest(skeleton: bytes) -> bytes:
-    return hashlib.sha256(skeleton).digest()
+def _digest(skeleton: bytes) -> tuple[int, int]:
+    """It never leaves the process, so Python's own hash serves, and OpenSSL need not load."""
+    return len(skeleton), hash(skeleton)
 
 
 @dataclass(frozen=True)

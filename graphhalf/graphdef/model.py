@@ -140,12 +140,13 @@ class GraphDefModel:
         return draft, tuple(done.get(choice, choice) for choice in plan), warnings
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, slots=True)
 class _GraphWeight(Weight):
     used: UsedConstant
     forms: Mapping[Codec, NodeForm]
     levels: DequantizeForm
     walker: Walker
+    _demands: tuple[Demand, ...] | None = None
 
     def chunks(self) -> Iterable[Floats]:
         return self.used.constant.chunks()
@@ -157,11 +158,10 @@ class _GraphWeight(Weight):
         return self.levels.rounding(self.used)
 
     def demands(self) -> Iterable[Demand]:
-        return self._demands
-
-    @cached_property
-    def _demands(self) -> tuple[Demand, ...]:
-        return tuple(dict.fromkeys(demands_on(self.walker, self.used.uses)))
+        if (demands := self._demands) is None:  # a search asks often, and the walk has a limit
+            demands = tuple(dict.fromkeys(demands_on(self.walker, self.used.uses)))
+            object.__setattr__(self, "_demands", demands)
+        return demands
 
     def layer_inputs(self) -> tuple[LayerInput, ...]:
         return self.used.layer_inputs

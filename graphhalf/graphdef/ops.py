@@ -1,7 +1,7 @@
 """What graphhalf knows about TensorFlow's ops."""
 
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import attr
+from graphhalf.graphdef.scopes import attr, has_flag
 from graphhalf.precision.layout import KernelLayout
 
 
@@ -93,6 +93,6 @@ def kernel_layout(node: NodeDef, position: int, shape: tuple[int, ...]) -> Kerne
         return KernelLayout(shape, (0,))
     if node.op in MATRIX_PRODUCTS:
         flags = ("transpose_b", "adj_y") if position else ("transpose_a", "adj_x")
-        is_transposed = any(attr(node, flag, "b") for flag in flags)
+        is_transposed = has_flag(node, *flags)
         return KernelLayout(shape, (last if is_transposed != bool(position) else last - 1,))
     return KernelLayout(shape, (last,))

@@ -187,12 +187,13 @@ if TYPE_CHECKING:  # the classes have TensorFlow's fields, so typeshed's stubs d
     from tensorflow.core.framework.graph_pb2 import GraphDef as GraphDef
     from tensorflow.core.framework.node_def_pb2 import NodeDef as NodeDef
     from tensorflow.core.framework.tensor_pb2 import TensorProto as TensorProto
+    from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto as TensorShapeProto
     from tensorflow.core.framework.types_pb2 import DataType
 else:
     _MESSAGES = build_messages("graphhalf", _TABLE)
-    AttrValue, FunctionDef, GraphDef, NodeDef, TensorProto = map(
-        _MESSAGES.get, ("AttrValue", "FunctionDef", "GraphDef", "NodeDef", "TensorProto")
-    )
+    AttrValue, FunctionDef = _MESSAGES["AttrValue"], _MESSAGES["FunctionDef"]
+    GraphDef, NodeDef = _MESSAGES["GraphDef"], _MESSAGES["NodeDef"]
+    TensorProto, TensorShapeProto = _MESSAGES["TensorProto"], _MESSAGES["TensorShapeProto"]
 
 
 @cache

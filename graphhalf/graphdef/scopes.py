@@ -1,6 +1,5 @@
 """Who reads whom, in the main graph and in each function of its library."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -38,8 +37,22 @@ def data_inputs(node: NodeDef) -> list[str]:
     return [reference for reference in node.input[:] if reference[:1] != "^"]
 
 
+def input_names(node: NodeDef) -> list[str]:
+    """The nodes whose values it reads."""
+    return [reference.partition(":")[0] for reference in node.input[:] if reference[:1] != "^"]
+
+
 def control_inputs(node: NodeDef) -> list[str]:
     return [reference for reference in node.input[:] if reference[:1] == "^"]
+
+
+def has_flag(node: NodeDef, *flags: str) -> bool:
+    """Whether any of those boolean attributes is true."""
+    attrs = node.attr
+    for flag in flags:  # noqa: SIM110  (a generator would take longer than the look-ups)
+        if flag in attrs and attrs[flag].b:
+            return True
+    return False
 
 
 def attr(node: NodeDef, name: str, kind: str, default: Any = None) -> Any:
@@ -77,7 +90,8 @@ class Scope:
         return f"{name}@{self.name}" if self.name else name
 
     def readers(self, name: str) -> list[Edge]:
-        return self._readers.get(name, [])
+        held = self._readers.get(name)
+        return [held] if isinstance(held, Edge) else held or []
 
     def returned_as(self, name: str) -> list[str]:
         """The outputs of the function that this node gives."""
@@ -97,16 +111,16 @@ class Scope:
 
     def source(self, node: NodeDef, position: int) -> tuple[str, int] | None:
         """The node and port that an input comes from, seen through Identity nodes."""
-        inputs = node.input
-        if position >= len(inputs) or (reference := inputs[position]).startswith("^"):
+        inputs = node.input[:]
+        if position >= len(inputs) or (reference := inputs[position])[:1] == "^":
             return None
         seen = set()
         while (name := node_name(reference)) not in seen:
             producer = self.nodes.get(name)
-            if producer is None or producer.op != "Identity" or not producer.input:
+            if producer is None or producer.op != "Identity" or not (inputs := producer.input[:]):
                 break
             seen.add(name)
-            reference = producer.input[0]
+            reference = inputs[0]
         return name, port_of(reference)
 
     def origin(self, node: NodeDef, position: int) -> NodeDef | None:
@@ -156,18 +170,20 @@ class Scope:
         return unused_name(wanted, self.nodes)
 
     def add(self, name: str, op: str, inputs: Iterable[str], device: str = "") -> NodeDef:
-        node = self.node_list.add(name=self.free_name(name), op=op, input=inputs, device=device)
-        self._index(node)
+        name = self.free_name(name)
+        self.nodes[name] = node = self.node_list.add(name=name, op=op, input=inputs, device=device)
+        self._index_inputs(node)
         return node
 
     def redirect(self, name: str, to: NodeDef) -> None:
         """Makes all that read the node `name`, except `to` itself, read `to`."""
         reference = self.reference(to)
-        for edge in self._readers.pop(name, []):
+        edges, self._readers[name] = self.readers(name), None
+        for edge in edges:
             is_moved = edge.node.name != to.name
             if is_moved:
                 edge.node.input[edge.position] = reference
-            self._readers[to.name if is_moved else name].append(edge)
+            self._add_reader(to.name if is_moved else name, edge)
         for key in self._returns.pop(name, []):
             self._results[key] = reference
             self._returns[to.name].append(key)
@@ -189,10 +205,10 @@ class Scope:
         return heir
 
     def set_inputs(self, node: NodeDef, references: Sequence[str]) -> None:
-        for name in set(map(node_name, data_inputs(node))):
+        for name in set(input_names(node)):
             self._readers[name] = [edge for edge in self.readers(name) if edge.node is not node]
         node.input[:] = references
-        self._index(node)
+        self._index_inputs(node)
 
     def rename_all(self, new_names: Mapping[str, str]) -> None:
         """Only in the main graph. Colocation, which goes by names, is dropped."""
@@ -237,18 +253,25 @@ class Scope:
         return [node for node in self.nodes.values() if node.op in ops]
 
     def _reindex(self) -> None:
-        self.nodes: dict[str, NodeDef] = {}
-        self._readers: defaultdict[str, list[Edge]] = defaultdict(list)
+        self.nodes: dict[str, NodeDef] = {node.name: node for node in self.node_list}
+        # Most nodes have one reader, and a list around each would double the index.
+        self._readers: dict[str, Edge | list[Edge] | None] = dict.fromkeys(self.nodes)
         self._returns: defaultdict[str, list[str]] = defaultdict(list)
         for node in self.node_list:
-            self._index(node)
+            self._index_inputs(node)
         for key in sorted(self._results):
             self._returns[node_name(self._results[key])].append(key)
 
-    def _index(self, node: NodeDef) -> None:
-        self.nodes[sys.intern(node.name)] = node
+    def _index_inputs(self, node: NodeDef) -> None:
         for position, reference in enumerate(node.input[:]):
             if reference[:1] != "^":
                 name, colon, _ = reference.partition(":")
-                edge = Edge(node, position, port_of(reference) if colon else 0)
-                self._readers[sys.intern(name)].append(edge)
+                self._add_reader(name, Edge(node, position, port_of(reference) if colon else 0))
+
+    def _add_reader(self, name: str, edge: Edge) -> None:
+        if not (held := self._readers.get(name)):
+            self._readers[name] = edge
+        elif isinstance(held, list):
+            held.append(edge)
+        else:
+            self._readers[name] = [held, edge]

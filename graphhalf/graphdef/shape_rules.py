@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import attr, int_list
+from graphhalf.graphdef.scopes import attr, has_flag, int_list
 from graphhalf.graphdef.sizes import Shape, Size
+from graphhalf.graphdef.tensors import Constant
 
 
 class Static(NamedTuple):
@@ -18,6 +19,8 @@ class Static(NamedTuple):
     value: Any = None
     """Of a few integers: an array, whose elements may be open sizes."""
     is_constant: bool = False
+    stored: Constant | None = None
+    """Of a Const, as it was when this was worked out."""
 
 
 def axes_of(axes: Static, rank: int) -> list[int]:
@@ -83,8 +86,10 @@ def _pooling(node: NodeDef, x: Static) -> Shape:
 def _product(node: NodeDef, left: Static, right: Static) -> Shape:
     if attr(node, "kernel_comes_first", "b"):  # how a text graph says `transpose_b`
         return (right.shape[0], left.shape[0])
-    rows = left.shape[-1 if attr(node, "transpose_a", "b") or attr(node, "adj_x", "b") else -2]
-    columns = right.shape[-2 if attr(node, "transpose_b", "b") or attr(node, "adj_y", "b") else -1]
+    rows = left.shape[-1 if has_flag(node, "transpose_a", "adj_x") else -2]
+    columns = right.shape[-2 if has_flag(node, "transpose_b", "adj_y") else -1]
+    if len(left.shape) == len(right.shape) == 2:
+        return (rows, columns)
     return (*_broadcast(node, Static(left.shape[:-2]), Static(right.shape[:-2])), rows, columns)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from graphhalf.graphdef import folding, ops
 from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, data_inputs, node_name
+from graphhalf.graphdef.scopes import Scope, input_names, node_name
 from graphhalf.graphdef.shape_rules import RULES, Static
 from graphhalf.graphdef.signature import describe_input
 from graphhalf.graphdef.sizes import BATCH, Open, Shape, Size, is_fixed
@@ -17,6 +17,7 @@ from graphhalf.graphdef.tensors import Constant
 from graphhalf.precision.floats import Array
 
 _MOST_SIZES = 16
+_UNKNOWN = Static()
 _UNFIT = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 _SIZE_RULES: dict[str, Callable[..., Any]] = {
     **folding.RULES,
@@ -76,19 +77,20 @@ class Shapes:
     def static(self, reference: str) -> Static:
         if (known := self._known.get(reference)) is not None:
             return known
-        waiting, entered = [node_name(reference)], set()
+        waiting = [node_name(reference)]
+        entered: dict[str, tuple[NodeDef | None, list[str]]] = {}  # which also ends a cycle
         while waiting:
             if (name := waiting[-1]) in self._known:
                 waiting.pop()
-                continue
-            node = self._scope.nodes.get(name) or self._stored.nodes.get(name)
-            sources = [node_name(source) for source in data_inputs(node)] if node else []
-            if name not in entered:
-                entered.add(name)  # which also ends a cycle
-                waiting += (source for source in sources if source not in entered)
+            elif name in entered:
+                node, sources = entered[name]
+                operands = [self._known.get(source, _UNKNOWN) for source in sources]
+                self._known[waiting.pop()] = self._infer(node, operands) if node else _UNKNOWN
             else:
-                operands = [self._known.get(source, Static()) for source in sources]
-                self._known[name] = self._infer(node, operands) if node else Static()
+                node = self._scope.nodes.get(name) or self._stored.nodes.get(name)
+                sources = input_names(node) if node and node.op != "Const" else []
+                entered[name] = node, sources
+                waiting += [source for source in sources if source not in entered]
         return self._known[node_name(reference)]
 
     @cached_property
@@ -100,9 +102,8 @@ class Shapes:
         if op == "Const" and "value" in node.attr:
             constant = Constant(self._stored.graph, node)
             has_sizes = constant.dtype in ("int32", "int64") and constant.count <= _MOST_SIZES
-            return Static(
-                constant.shape, constant.values().astype(int) if has_sizes else None, True
-            )
+            sizes = constant.values().astype(int) if has_sizes else None
+            return Static(constant.shape, sizes, True, constant)
         if op == "Placeholder":
             return Static(self._shape_of_input(node.name))
         is_constant = op in folding.RULES and all(x.is_constant for x in operands)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.schema import NodeDef, TensorProto, data_type_of
+from graphhalf.graphdef.schema import NodeDef, TensorProto, TensorShapeProto, data_type_of
 from graphhalf.graphdef.wire import FLOAT_VAL, Payload
 from graphhalf.precision.codecs import HALVES
 from graphhalf.precision.floats import Array, Floats
@@ -50,8 +51,7 @@ class Constant:
         self.graph, self.node = graph, node
         tensor = self.tensor
         self.dtype = dtype_name(tensor.dtype)
-        self.shape = tuple([dim.size for dim in tensor.tensor_shape.dim[:]])
-        self.count = math.prod(self.shape)
+        self.shape, self.count = _shape_and_count(tensor.tensor_shape.SerializeToString())
         self._payload = graph.payload_for(content := tensor.tensor_content)
         self.content_bytes = self._payload.size if self._payload else len(content)
 
@@ -132,6 +132,19 @@ class Constant:
         if filled:
             values[filled:] = values[filled - 1]
         return values.reshape(self.shape)
+
+
+@lru_cache(maxsize=1024)
+def _shape_and_count(serialized: bytes) -> tuple[tuple[int, ...], int]:
+    """A graph has few different shapes, and reading one through protobuf is slow."""
+    shape = tuple(dim.size for dim in TensorShapeProto.FromString(serialized).dim)
+    return shape, math.prod(shape)
+
+
+def has_content(graph: "Graph", node: NodeDef) -> bool:
+    """Whether a Const holds the bytes of all its values, and not a list."""
+    payload = graph.payload_for(content := node.attr["value"].tensor.tensor_content)
+    return payload.field != FLOAT_VAL if payload else bool(content)
 
 
 def store(graph: "Graph", node: NodeDef, dtype: str, content: bytes | Payload) -> None:

@@ -47,7 +47,7 @@ def _problem_in(scope: Scope) -> str | None:
     for name, node in scope.nodes.items():
         if not name or not node.op or node_name(name) != name:
             return f"the node '{name}' has no op, or no valid name"
-        for reference in node.input:
+        for reference in node.input[:]:
             source = node_name(reference)
             if source not in scope.nodes and source not in arguments:
                 return _dangling(scope, name, reference)
@@ -68,12 +68,13 @@ def _dangling(scope: Scope, name: str, reference: str) -> str:
 def _problem_with(constant: Constant) -> str | None:
     if len(constant.shape) > limits.TENSOR_RANK:
         return f"has more than {limits.TENSOR_RANK} dimensions"
-    shape = f"the shape {shape_text(constant.shape)}"
     tensor = constant.tensor
     if min(constant.shape, default=0) < 0 or tensor.tensor_shape.unknown_rank:
-        return f"has {shape}, which is not fully known"
+        return f"has {_shape_of(constant)}, which is not fully known"
     if max((constant.count, *constant.shape)) > limits.DECLARED_TENSOR_VALUES:
-        return f"has {shape}, past the limit of {limits.DECLARED_TENSOR_VALUES:,} values"
+        return (
+            f"has {_shape_of(constant)}, past the limit of {limits.DECLARED_TENSOR_VALUES:,} values"
+        )
     if attr(constant.node, "dtype", "type", tensor.dtype) != tensor.dtype:
         return f"holds {constant.dtype} values but declares another type"
     if not constant.is_numeric:
@@ -81,7 +82,12 @@ def _problem_with(constant: Constant) -> str | None:
     if not constant.is_list:
         needed = constant.count * constant.item_bytes
         if constant.content_bytes != needed:
-            return f"has {constant.content_bytes:,} bytes of content, but {shape} needs {needed:,}"
+            held = f"has {constant.content_bytes:,} bytes of content"
+            return f"{held}, but {_shape_of(constant)} needs {needed:,}"
     elif constant.content_bytes and (constant.dtype != "float32" or constant.content_bytes % 4):
         return f"has a float_val list that does not fit its type, {constant.dtype}"
     return None
+
+
+def _shape_of(constant: Constant) -> str:
+    return f"the shape {shape_text(constant.shape)}"

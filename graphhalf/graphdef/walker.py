@@ -73,44 +73,43 @@ class Walker:
         waiting = [_Step(scope, name, None, Route.DIRECT, None)]
         seen = set()
         while waiting:
-            step = waiting.pop()
-            key = (*step[:4], step.call and step.call[:2])
-            if key in seen:
+            scope, name, port, route, call = step = waiting.pop()
+            if (key := (scope, name, port, route, call and call[:2])) in seen:
                 continue
             seen.add(key)
-            readers = step.scope.readers(step.name)
+            readers = scope.readers(name)
             self._spend(1 + len(readers))
             for edge in readers:
-                if step.port in (None, edge.port):
-                    uses.append(Use(edge.node, edge.position, step.route, step.scope))
+                if port in (None, edge.port):
+                    uses.append(Use(edge.node, edge.position, route, scope))
                     waiting += self._through(edge, step)
-            if step.scope.function is not None:
+            if scope.function is not None:
                 waiting += self._back_to_callers(step)
         return uses
 
-    def _through(self, edge: Edge, step: _Step) -> Iterator[_Step]:
-        node, op, scope = edge.node, edge.node.op, step.scope
-
-        def onward(route: Route, port: int | None = None) -> _Step:
-            return _Step(scope, node.name, port, max(step.route, route), step.call)
-
+    def _through(self, edge: Edge, step: _Step) -> list[_Step]:
+        node, op, port = edge.node, edge.node.op, None
         if op == "Identity":
-            yield onward(Route.DIRECT)
+            route = Route.DIRECT
         elif op == "IdentityN":
-            yield onward(Route.FORWARDED, edge.position)
+            route, port = Route.FORWARDED, edge.position
         elif op == "Merge" or ops.CARRIERS.get(op) == edge.position or op == "ReadVariableOp":
-            yield onward(Route.FORWARDED if op in _FORWARDERS else Route.RESHAPED)
+            route = Route.FORWARDED if op in _FORWARDERS else Route.RESHAPED
         elif op in ops.JOINERS or op in ops.ARITHMETIC:
-            if node.name in self._constants_of(scope):
-                yield onward(Route.RESHAPED if op in ops.JOINERS else Route.COMPUTED)
-        elif len(self._scopes) > 1:
-            call = _Call(scope, node.name, step.call)
-            for callee, first_position in self._callees(node):
-                assert callee.function is not None
-                arguments = callee.function.signature.input_arg
-                if 0 <= (index := edge.position - first_position) < len(arguments):
-                    route = max(step.route, Route.FORWARDED)
-                    yield _Step(callee, arguments[index].name, None, route, call)
+            if node.name not in self._constants_of(step.scope):
+                return []
+            route = Route.RESHAPED if op in ops.JOINERS else Route.COMPUTED
+        else:
+            return list(self._into_callees(edge, step)) if len(self._scopes) > 1 else []
+        return [_Step(step.scope, node.name, port, max(step.route, route), step.call)]
+
+    def _into_callees(self, edge: Edge, step: _Step) -> Iterator[_Step]:
+        call, route = _Call(step.scope, edge.node.name, step.call), max(step.route, Route.FORWARDED)
+        for callee, first_position in self._callees(edge.node):
+            assert callee.function is not None
+            arguments = callee.function.signature.input_arg
+            if 0 <= (index := edge.position - first_position) < len(arguments):
+                yield _Step(callee, arguments[index].name, None, route, call)
 
     def _back_to_callers(self, step: _Step) -> Iterator[_Step]:
         assert step.scope.function is not None
@@ -159,12 +158,11 @@ def constant_nodes(scope: Scope, through_ops: frozenset[str] | set[str]) -> list
     found = [name for name, node in scope.nodes.items() if node.op == "Const"]
     inputs_left: dict[str, int] = {}
     for name in found:  # grows as it goes
-        for edge in scope.readers(name):
-            reader = edge.node.name
-            if edge.node.op in through_ops:
-                if reader not in inputs_left:
-                    inputs_left[reader] = len(data_inputs(edge.node))
-                inputs_left[reader] -= 1
-                if not inputs_left[reader]:
+        for node, _, _ in scope.readers(name):
+            if node.op in through_ops:
+                reader = node.name
+                if left := (inputs_left.pop(reader, 0) or len(data_inputs(node))) - 1:
+                    inputs_left[reader] = left
+                else:
                     found.append(reader)
     return found

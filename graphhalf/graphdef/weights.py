@@ -7,7 +7,7 @@ from graphhalf.core.weight import LayerInput, Role
 from graphhalf.errors import InputError
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import Scope, attr, control_inputs
+from graphhalf.graphdef.scopes import Scope, control_inputs, has_flag
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.graphdef.walker import Route, Use, Walker
 from graphhalf.precision.layout import KernelLayout
@@ -74,7 +74,7 @@ def _is_plain_layer(use: Use) -> bool:
     return (
         (use.route, use.position) == (Route.DIRECT, 1)
         and node.op in ops.CONVOLUTIONS | ops.MATRIX_PRODUCTS
-        and not any(attr(node, flag, "b") for flag in ("transpose_a", "adj_x"))
+        and not has_flag(node, "transpose_a", "adj_x")
         and ("dilations" not in node.attr or set(node.attr["dilations"].list.i) <= {1})
     )
 

@@ -1,6 +1,5 @@
 """The options that decide a result's bytes, as a plan records them and a replay takes them up."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -67,5 +66,7 @@ def recipe_for(options: ShrinkOptions, target: Format) -> Recipe:
 def _digest_of_config(options: ShrinkOptions) -> str | None:
     if not options.config:
         return None
+    import hashlib  # which loads OpenSSL
+
     with explain_read_errors(path := Path(options.config)):
         return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()

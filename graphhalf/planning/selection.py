@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
-from graphhalf.core.plan import Choice, Plan, bytes_saved
+from graphhalf.core.plan import Choice, Plan
 from graphhalf.core.weight import Weight
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.planning.guard import hazard_of
@@ -69,7 +70,7 @@ def make_plan(
     plan = tuple(_choose(each, selection, codec) for each in tracked(weights, "Checking", progress))
     if codec.has_levels:
         plan = _spare_the_smallest(plan)
-    if bytes_saved(plan) > fixed_overhead:
+    if any(saved > fixed_overhead for saved in accumulate(each.bytes_saved for each in plan)):
         return plan
     return tuple(_would_grow(choice.weight) if choice.is_change else choice for choice in plan)
 

@@ -12,10 +12,12 @@ from graphhalf.support.optional import is_installed, require
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
 Bits = NDArray[np.uint16]
+_FEWEST_FOR_SIMD = 512
 
 
 def to_float16(values: Floats) -> Bits:
-    return _float16_encoder()(values)
+    is_small = values.size < _FEWEST_FOR_SIMD
+    return _to_float16_with_numpy(values) if is_small else _float16_encoder()(values)
 
 
 def from_float16(bits: Bits) -> Floats:
@@ -44,7 +46,7 @@ def _to_float16_with_numpy(values: Floats) -> Bits:
 
 
 def _to_float16_with_simd(values: Floats) -> Bits:
-    if not values.size or np.isnan(values.min()):  # the two differ in the payload of a NaN
+    if np.isnan(values.min()):  # the two differ in the payload of a NaN
         return _to_float16_with_numpy(values)
     halves = np.empty(values.shape, np.float16)
     require("numkong").astype(values, "float16", out=halves)

@@ -1,15 +1,14 @@
 """Seeing any kernel as channels x inputs x window, whatever order its axes are stored in."""
 
 import math
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from graphhalf.precision.floats import Array
 
 
-@dataclass(frozen=True, slots=True)
-class KernelLayout:
+class KernelLayout(NamedTuple):
     shape: tuple[int, ...]
     channel_axes: tuple[int, ...] = ()
     """The axes that together index an output channel. Without any, the tensor is one channel."""
@@ -45,7 +44,7 @@ class KernelLayout:
     def per_input(self, values: Array) -> Array:
         """Takes one channel's worth, as `by_channel` orders it, to broadcast against the kernel."""
         shape = tuple(1 if axis in self.channel_axes else n for axis, n in enumerate(self.shape))
-        return replace(self, shape=shape).as_stored(values)
+        return self._replace(shape=shape).as_stored(values)
 
     @property
     def _input_axes(self) -> tuple[int, ...]:

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from graphhalf.checkpoint.footer import FOOTER_BYTES, MAGIC
 from graphhalf.checkpoint.schema import MESSAGES
-from graphhalf.checkpoint.table import FOOTER_BYTES, MAGIC, masked_crc32c, read_table
+from graphhalf.checkpoint.table import masked_crc32c, read_table
 from graphhalf.support.protos import encode_varint
 
 TESTDATA = Path(__file__).resolve().parents[2] / "testdata" / "checkpoint"

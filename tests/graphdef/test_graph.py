@@ -25,6 +25,8 @@ def test_an_edit_of_a_freshly_read_graph_is_written():
         lambda scope: scope.remove({"scores"}),
         lambda scope: scope.rename_all({"hidden/kernel": "dense", "scores": "classes"}),
         lambda scope: scope.set_inputs(scope.nodes["scores"], ["image", "^MatMul"]),
+        lambda scope: [scope.add("copy", "Identity", ["image"]) for _ in range(3)],
+        lambda scope: scope.redirect("image", scope.add("copy", "Identity", ["image"])),
         lambda scope: scope.take_over(scope.nodes["MatMul"], "inner", "Identity"),
     ],
 )

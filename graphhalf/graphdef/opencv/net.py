@@ -5,9 +5,11 @@ layout each tensor has in TensorFlow, by guessing from `data_format` attributes 
 Where that guess is wrong, so is the result.
 """
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import IntEnum
+from itertools import chain
 
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.ordering import execution_order
@@ -18,8 +20,8 @@ from graphhalf.graphdef.sizes import Shape
 from graphhalf.graphdef.tensors import Constant
 
 
-class Layout(Enum):
-    NHWC, NCHW, PLANAR, UNKNOWN = range(4)
+class Layout(IntEnum):
+    NHWC, NCHW, PLANAR, UNKNOWN = range(1, 5)
 
 
 _DECLARED = {b"NHWC": Layout.NHWC, b"NCHW": Layout.NCHW}
@@ -27,6 +29,7 @@ _DECLARED = {b"NHWC": Layout.NHWC, b"NCHW": Layout.NCHW}
 
 @dataclass(eq=False, slots=True)
 class Layer:
+    name: str
     node: NodeDef
     op: str
     shape: Shape | None
@@ -54,17 +57,18 @@ class Layer:
 def layers_of(net: Scope, stored: Scope, shapes: Shapes, *, is_alone: bool) -> Iterator[Layer]:
     """Each layer's assumed layout is settled as it is yielded, from those of its inputs."""
     layers = _connect(net, stored, shapes)
-    for layer in layers.values() if is_alone else ():
+    for layer in layers if is_alone else ():
         layer.op = "Add" if layer.op == "AddV2" else layer.op
-    ordered = _in_order(layers, net)
-
+    sources = {layer: layer.inputs for layer in layers if layer.name in net.nodes}
+    ordered = chain(execution_order(sources), sources)  # any cycle comes last
     declared = {each: _DECLARED.get(attr(each.node, "data_format", "s")) for each in ordered}
-    for layer in reversed(ordered):
+    del layers, sources
+    for layer in reversed(declared):
         if own := declared[layer]:
             layer.assumed = _merged(layer.assumed, own)
         for source in layer.inputs if layer.assumed is not Layout.UNKNOWN else ():
             source.assumed = _merged(source.assumed, layer.assumed)
-    for layer in (layer for layer in ordered if not layer.stored):
+    for layer in (layer for layer in declared if not layer.stored):
         given = {source.assumed for source in layer.inputs} - {Layout.UNKNOWN}
         if own := declared[layer]:
             layer.assumed = own
@@ -73,49 +77,40 @@ def layers_of(net: Scope, stored: Scope, shapes: Shapes, *, is_alone: bool) -> I
         yield layer
 
 
-def _in_order(layers: dict[str, Layer], net: Scope) -> list[Layer]:
-    sources = {
-        n: [x.node.name for x in each.inputs] for n, each in layers.items() if n in net.nodes
-    }
-    order = execution_order(sources)
-    return [layers[name] for name in (*order, *(sources.keys() - set(order)))]
-
-
 def _merged(held: Layout, offered: Layout) -> Layout:
     return offered if held in (Layout.UNKNOWN, offered) else Layout.UNKNOWN
 
 
-def _connect(net: Scope, stored: Scope, shapes: Shapes) -> dict[str, Layer]:
-    layers: dict[str, Layer] = {}
+def _connect(net: Scope, stored: Scope, shapes: Shapes) -> list[Layer]:
+    layers: list[Layer] = []
     resolved: dict[str, Layer] = {}
 
     def layer_for(name: str) -> Layer:
-        passed = []
-        while name not in resolved:
+        passed: list[str] = []
+        while (layer := resolved.get(name)) is None:
             node = net.nodes.get(name) or stored.nodes.get(name) or NodeDef(name=name, op="nothing")
-            passed.append(name)
-            if (
-                node.op in importer.STEPPED_OVER
-                and data_inputs(node)
-                and len(passed) <= len(net.nodes)
-            ):
+            op = sys.intern(node.op)
+            if op in importer.STEPPED_OVER and data_inputs(node) and len(passed) < len(net.nodes):
+                passed.append(name)
                 name = node_name(node.input[0])
             else:
-                layer = Layer(node, node.op, shapes.of(name), _stored(node, stored))
-                resolved[name] = layers[name] = layer
-        resolved.update(dict.fromkeys(passed, resolved[name]))
-        return resolved[name]
+                static = shapes.static(name)
+                constant = _levels_of(node, stored) if op == "Dequantize" else static.stored
+                resolved[name] = Layer(name, node, op, static.shape, constant)
+                layers.append(resolved[name])
+        for name in passed:
+            resolved[name] = layer
+        return layer
 
     for name, node in net.nodes.items():
         if node.op not in importer.STEPPED_OVER and not (layer := layer_for(name)).stored:
-            layer.inputs = [layer_for(node_name(source)) for source in node.input]
+            layer.inputs = [layer_for(node_name(source)) for source in node.input[:]]
             for source in layer.inputs:
                 source.readers.append(layer)
     return layers
 
 
-def _stored(node: NodeDef, stored: Scope) -> Constant | None:
-    if node.op == "Dequantize" and attr(node, "mode", "s") == b"MIN_FIRST":
-        parts = [stored.constant(stored.origin(node, position)) for position in range(3)]
-        return parts[0] if all(parts) and parts[0] and parts[0].dtype == "quint8" else None
-    return stored.constant(node)
+def _levels_of(dequantize: NodeDef, stored: Scope) -> Constant | None:
+    parts = [stored.constant(stored.origin(dequantize, position)) for position in range(3)]
+    is_read = attr(dequantize, "mode", "s") == b"MIN_FIRST" and all(parts)
+    return parts[0] if is_read and parts[0] and parts[0].dtype == "quint8" else None

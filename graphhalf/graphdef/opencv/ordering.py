@@ -7,12 +7,16 @@ sort, so a text graph, which has none, can come out differently.
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from typing import TypeVar
 
+from graphhalf.graphdef.scopes import node_name
+
+_Node = TypeVar("_Node")
 Sources = Mapping[str, Sequence[str]]
 """For each node, in file order, the nodes that it reads."""
 
 
-def execution_order(sources: Sources) -> list[str]:
+def execution_order(sources: Mapping[_Node, Sequence[_Node]]) -> list[_Node]:
     """OpenCV's order. Nodes in a cycle are missing from it."""
     readers, inputs_left = defaultdict(list), {}
     for name, inputs in sources.items():
@@ -28,6 +32,17 @@ def execution_order(sources: Sources) -> list[str]:
             if not inputs_left[reader]:
                 ready.append(reader)
     return order
+
+
+def has_cycle(references: Sources) -> bool:
+    """Most files have each node after those that it reads, which is quicker to see."""
+    ahead = set(references)
+    for name, inputs in references.items():
+        if not ahead.isdisjoint(map(node_name, inputs)):
+            sources = {name: [*map(node_name, inputs)] for name, inputs in references.items()}
+            return len(execution_order(sources)) < len(sources)
+        ahead.remove(name)
+    return False
 
 
 def file_order(

@@ -19,14 +19,16 @@ _STORED = ("Const", "Dequantize")
 
 def support_of(binary: Scope, text_graph: Scope | None) -> Support:
     layers = list(named_layers(binary, text_graph))
-    forms = [("", "a .pb"), *((layer.node.name, form) for layer, form in layers)]
+    forms = [("", "a .pb"), *((layer.name, form) for layer, form in layers)]
     if text_graph:
         forms += ((name, "a Const in both files") for name in shared_constants(binary, text_graph))
     inputs = [layer for layer, _ in layers if layer.op == "Placeholder" and layer.rank]
     if len(inputs) > 1:  # OpenCV then asks for shapes before it has seen them all
         products = (layer for layer, form in layers if form.startswith(_PRODUCTS))
-        forms += ((layer.node.name, "a product in a net with several inputs") for layer in products)
-    feeding = [Feeding(x.node.name, _declared(x), x.is_transposed) for x in inputs]
+        forms += ((layer.name, "a product in a net with several inputs") for layer in products)
+    feeding = [Feeding(x.name, _declared(x), x.is_transposed) for x in inputs]
+    for layer, _ in layers:
+        layer.inputs.clear()  # without their cycles, they are freed at once
     return replace(judge_forms(forms, FORMS), inputs=sorted(feeding))
 
 
@@ -39,7 +41,7 @@ def named_layers(binary: Scope, text_graph: Scope | None) -> Iterator[tuple[Laye
     asks_for_shapes = any(not any(map(shapes.is_constant, each)) for each in operands)
     for layer in layers_of(net, stored, shapes, is_alone=text_graph is None):
         if layer.op == "Placeholder":
-            layer.is_transposed = layer.rank == 4 and is_channels_last(net, layer.node.name)
+            layer.is_transposed = layer.rank == 4 and is_channels_last(net, layer.name)
             if layer.is_transposed and asks_for_shapes and layer.assumed is not Layout.NHWC:
                 yield layer, UNSETTLED_INPUT
                 continue

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Callable
 from itertools import chain, count
@@ -11,28 +12,29 @@ from graphhalf.graphdef.schema import GraphDef
 
 _HEADER = "# Written by graphhalf, which replaces this file unless it is edited. Checksum: "
 _OWNER = b"# For "
+_PLAIN = re.compile(r"[\w./:^-]*", re.ASCII)
 
 
 def render(proto: GraphDef) -> bytes:
     from google.protobuf import text_encoding, text_format  # slow to import
 
     def quoted(text: str) -> str:
-        return f'"{text_encoding.CEscape(text.encode(), as_utf8=False)}"'
+        is_plain = _PLAIN.fullmatch(text)
+        return f'"{text if is_plain else text_encoding.CEscape(text.encode(), as_utf8=False)}"'
 
     # Protobuf's printer is slow, and a graph has few different attributes.
     printed: dict[tuple[str, bytes], str] = {}
-    lines = []
+    nodes = []
     for node in proto.node:
-        lines += ["node {", f"  name: {quoted(node.name)}", f"  op: {quoted(node.op)}"]
-        lines += [f"  input: {quoted(source)}" for source in node.input]
-        for key in sorted(node.attr):
-            entry = key, node.attr[key].SerializeToString()
-            if entry not in printed:
-                value = text_format.MessageToString(node.attr[key], as_one_line=True, as_utf8=False)
-                printed[entry] = f"  attr {{ key: {quoted(key)} value {{ {value} }} }}"
+        lines = [f"node {{\n  name: {quoted(node.name)}\n  op: {quoted(node.op)}\n"]
+        lines += [f"  input: {quoted(source)}\n" for source in node.input[:]]
+        for key in sorted(attrs := node.attr):
+            if (entry := (key, attrs[key].SerializeToString())) not in printed:
+                value = text_format.MessageToString(attrs[key], as_one_line=True, as_utf8=False)
+                printed[entry] = f"  attr {{ key: {quoted(key)} value {{ {value} }} }}\n"
             lines.append(printed[entry])
-        lines.append("}")
-    body = "\n".join([*lines, ""]).encode()
+        nodes.append("".join(lines) + "}\n")
+    body = "".join(nodes).encode()
     return _header_for(body) + b"\n" + body
 
 

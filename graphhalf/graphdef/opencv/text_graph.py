@@ -5,7 +5,9 @@ binary file by name. So the text holds the layers, wired straight to the stored 
 Consts of its own whatever has to be computed from those.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -16,12 +18,12 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.clean_up import resolve_patterns, resolve_softmax
 from graphhalf.graphdef.opencv.layouts import restate_layouts
-from graphhalf.graphdef.opencv.ordering import execution_order, file_order
+from graphhalf.graphdef.opencv.ordering import file_order, has_cycle
 from graphhalf.graphdef.opencv.standalone import is_weight_cast
 from graphhalf.graphdef.schema import GraphDef, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name, port_of
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, input_names, node_name, port_of
 from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.tensors import Constant
+from graphhalf.graphdef.tensors import Constant, has_content
 from graphhalf.precision.layout import is_vector
 from graphhalf.support.text import listed
 
@@ -57,36 +59,41 @@ class _Builder:
 
     def build(self) -> TextGraph:
         self._evaluator = ConstantEvaluator(self._scope)
-        layers = self._layers()
-        sinks = {node.name for node in layers}
-        sinks.difference_update(source for node in layers for source in self._sources(node))
+        layers = self._layers(self._scope.nodes)
+        sinks = set(layers).difference(map(node_name, chain.from_iterable(layers.values())))
         if self._respell or self._scope.with_op("Exp", "Pack", "Shape"):
             self._rewrite()
-            needed = self._scope.ancestors(sinks, data_only=True)
-            layers = [node for node in self._layers() if node.name in needed]
-        if lacking := sorted({node.op for node in layers if not self._is_layer(node)}):
+            layers = self._layers(self._scope.ancestors(sinks, data_only=True))
+        nodes = self._scope.nodes
+        if lacking := sorted(
+            {nodes[name].op for name in layers if not self._is_layer(nodes[name])}
+        ):
             raise CannotCarry(f"it uses {listed(lacking)}")
         if not layers:
             raise CannotCarry("it has no input")
-        for node in layers:
-            self._add_layer(node)
-        self._resolved.clear()
+        if has_cycle(layers):
+            raise CannotCarry("it has a cycle")
+        for name, sources in layers.items():
+            self._add_layer(name, sources)
         if self._respell:
             restate_layouts(self._binary, self._text)
         text = self._ordered(sinks)
         self._merge_batch_norms(text.graph.main)
         return text
 
-    def _layers(self) -> list[NodeDef]:
-        nodes = self._scope.nodes.items()
-        computed = (node for name, node in nodes if not self._evaluator.is_constant(name))
-        return [node for node in computed if self._is_kept(node)]
+    def _layers(self, needed: Container[str]) -> dict[str, list[str]]:
+        """The nodes that become layers, each with the tensors that it reads."""
+        return {
+            name: self._sources(node)
+            for name, node in self._scope.nodes.items()
+            if name in needed and not self._evaluator.is_constant(name) and self._is_kept(node)
+        }
 
     def _is_kept(self, node: NodeDef) -> bool:
         return node.op != "NoOp" and not self._is_stepped_over(node)
 
     def _sources(self, node: NodeDef) -> list[str]:
-        return [node_name(self._resolve(source)) for source in data_inputs(node)]
+        return [self._resolve(source) for source in data_inputs(node)]
 
     def _rewrite(self) -> None:
         self._scope = self._binary.graph.copy().main
@@ -107,7 +114,7 @@ class _Builder:
         """
         computed = {*self._computed.values()}
         new_names: dict[str, str] = {}
-        for mul in (node for node in net.node_list if node.op == "Mul"):
+        for mul in net.with_op("Mul") if computed else ():
             edge = net.only_reader(mul.name)
             if edge is None or edge.node.op != "AddV2" or edge.position:
                 continue
@@ -120,15 +127,13 @@ class _Builder:
             net.rename_all(new_names)
 
     def _ordered(self, sinks: set[str]) -> TextGraph:
-        nodes = self._text.nodes
-        sources = {name: list(map(node_name, node.input)) for name, node in nodes.items()}
-        if len(execution_order(sources)) < len(sources):
-            raise CannotCarry("it has a cycle")
-        inputs = {name for name, node in nodes.items() if node.op == "Placeholder"}
+        nodes, inputs = self._text.nodes, {node.name for node in self._text.with_op("Placeholder")}
         if len(sinks) < 2 and len(inputs) < 2:
             return TextGraph(self._text.graph, True)
         plain = _Builder(self._binary.graph, respell=False)
-        original = {x.name: plain._sources(x) for x in self._binary.node_list if plain._is_kept(x)}
+        kept = filter(plain._is_kept, self._binary.node_list)
+        original = {node.name: list(map(node_name, plain._sources(node))) for node in kept}
+        sources = {name: input_names(node) for name, node in nodes.items()}
         order = file_order(original, sources, [inputs, sinks - inputs])
         ordered = GraphDef(node=[nodes[name] for name in order or nodes])
         return TextGraph(Graph("", ordered), bool(order))
@@ -146,13 +151,13 @@ class _Builder:
             if not self._is_stepped_over(node):
                 reference = f"{name}:{port}" if (port := port_of(reference)) else name
                 break
-            if name in passed or not data_inputs(node):
+            if name in passed or not (inputs := data_inputs(node)):
                 raise CannotCarry(f"{name} leads nowhere")
-            passed[name] = None
-            reference = node.input[0]
+            passed[name], reference = None, inputs[0]
         else:
             reference = self._resolved[name]
-        self._resolved.update(dict.fromkeys(passed, reference))
+        for name in passed:
+            self._resolved[name] = reference
         return reference
 
     def _is_layer(self, node: NodeDef) -> bool:
@@ -175,20 +180,23 @@ class _Builder:
         value = self._evaluator.value(reference)
         return value is not None and value.size == 1
 
-    def _add_layer(self, node: NodeDef) -> None:
-        inputs = [self._input(node, i, source) for i, source in enumerate(data_inputs(node))]
+    def _add_layer(self, name: str, sources: list[str]) -> None:
+        node = self._scope.nodes[name]
+        inputs = [self._input(node, position, source) for position, source in enumerate(sources)]
         if self._respell and self._has_transposed_kernel(node):
             # OpenCV ignores the attribute, but takes a kernel that comes first as transposed.
-            self._text.add(node.name, node.op, inputs[::-1]).attr["kernel_comes_first"].b = True
+            self._text.add(name, node.op, inputs[::-1]).attr["kernel_comes_first"].b = True
             return
-        layer = self._text.add(node.name, node.op, inputs)
-        for key, value in node.attr.items():
+        layer = self._text.add(name, node.op, inputs)
+        given, copied = node.attr, layer.attr
+        for key in given:
+            value = given[key]
             if value.HasField("tensor") and self._scope.graph.payload_for(
                 value.tensor.tensor_content
             ):
-                raise CannotCarry(f"{node.name} has a large attribute")
-            if not key.startswith("_") or node.op == "Placeholder":
-                layer.attr[key].CopyFrom(value)
+                raise CannotCarry(f"{name} has a large attribute")
+            if key[:1] != "_" or node.op == "Placeholder":
+                copied[key].CopyFrom(value)
         if node.op in ("Add", "AddV2") and not self._respell:
             # OpenCV merges an Add, but not an AddV2, into the layer before it. Layers keep their
             # names if that happens where it did without a text graph: for a stored bias.
@@ -206,7 +214,6 @@ class _Builder:
         return node if is_stored and self._evaluator.is_constant(name) else None
 
     def _input(self, reader: NodeDef, position: int, reference: str) -> str:
-        reference = self._resolve(reference)
         name = node_name(reference)
         if self._evaluator.is_constant(name):
             stored = self._stored(name)
@@ -216,7 +223,7 @@ class _Builder:
 
     def _is_misread(self, stored: NodeDef, reader: NodeDef, position: int) -> bool:
         """OpenCV does not repeat the last value of a list, and fails on an empty one."""
-        if stored.op != "Const":
+        if stored.op != "Const" or has_content(self._scope.graph, stored):
             return False
         constant = Constant(self._scope.graph, stored)
         default = _BATCH_NORM_DEFAULTS.get(position) if reader.op in ops.BATCH_NORMS else None

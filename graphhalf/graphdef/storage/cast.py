@@ -11,7 +11,6 @@ from graphhalf.graphdef.tensors import Constant, store
 from graphhalf.graphdef.weights import UsedConstant
 from graphhalf.graphdef.wire import Payload
 from graphhalf.precision.codecs import FLOAT32, HalfCodec
-from graphhalf.precision.guard import Chunks, in_chunks
 
 _CAST_ATTRS_BYTES = 16
 
@@ -27,23 +26,22 @@ class CastForm:
     def store(self, draft: Draft, used: UsedConstant, choice: Choice) -> Choice:
         scope = draft.graph.scopes[used.scope.name]
         node = scope.nodes[used.constant.node.name]
-        chunks: Chunks = used.constant.chunks
-        if used.name in draft.rescaled:
-            values = Constant(draft.graph, node).values()
-            if hazard := self.codec.hazard_of(values):
+        constant = used.constant
+        if draft.rescaled and used.name in draft.rescaled:
+            constant = Constant(draft.graph, node)
+            if hazard := self.codec.hazard_of(constant.values()):
                 detail = f"with its kernel's scales folded in, {hazard.detail}"
                 return replace(choice, codec=FLOAT32, reason=hazard.kind, detail=detail)
-            chunks = in_chunks(values)
-        store_behind_cast(scope, node, chunks, self.codec, self.deployment.reads(node.name))
+        store_behind_cast(scope, node, constant, self.codec, self.deployment.reads(node.name))
         return choice
 
 
 def store_behind_cast(
-    scope: Scope, node: NodeDef, chunks: Chunks, codec: HalfCodec, keep_name: bool = False
+    scope: Scope, node: NodeDef, constant: Constant, codec: HalfCodec, keep_name: bool = False
 ) -> None:
     """The Const keeps its name, which is how a text graph finds it. But one that nothing reads may
     be an output, so there the Cast takes the name, unless `keep_name` is set."""
-    name, constant = node.name, Constant(scope.graph, node)
+    name, chunks = node.name, constant.chunks
     if constant.is_streamed:
         payload = Payload(codec.size(constant.count), lambda: map(codec.narrow, chunks()))
         store(scope.graph, node, codec.name, payload)
@@ -59,8 +57,8 @@ def store_behind_cast(
         scope.redirect(name, cast)
     else:
         cast = scope.take_over(node, f"{name}/{codec.name}", "Cast")
-    cast.attr["SrcT"].type = data_type_of(codec.name)
-    cast.attr["DstT"].type = DT_FLOAT
+    attrs = cast.attr
+    attrs["SrcT"].type, attrs["DstT"].type = data_type_of(codec.name), DT_FLOAT
 
 
 def cast_overhead(scope: Scope, node: NodeDef) -> int:

@@ -18,7 +18,6 @@ from graphhalf.graphdef.walker import Walker
 from graphhalf.graphdef.weights import NORMALIZED_SUFFIX, SCALES_SUFFIX, UsedConstant
 from graphhalf.precision.codecs import FLOAT16
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.precision.guard import in_chunks
 
 
 def changed_vectors(placement: Placement | None) -> tuple[str, ...]:
@@ -115,7 +114,7 @@ def _add_scales(scope: Scope, dequantize: NodeDef, scales: Floats) -> NodeDef:
 def _narrow_scales(scope: Scope, node: NodeDef, scales: Floats) -> None:
     is_exact = np.array_equal(scales, FLOAT16.rounded(scales))
     if is_exact and 2 * scales.size > cast_overhead(scope, node):
-        store_behind_cast(scope, node, in_chunks(scales), FLOAT16)
+        store_behind_cast(scope, node, Constant(scope.graph, node), FLOAT16)
 
 
 def unscale_kernels(graph: Graph, is_wanted: Callable[[str], bool]) -> None:
