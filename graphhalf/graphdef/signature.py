@@ -7,7 +7,7 @@ from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, node_name
+from graphhalf.graphdef.scopes import Scope, attr, control_inputs, node_name
 from graphhalf.results import Input
 from graphhalf.support.tensorflow_types import dtype_name
 
@@ -15,6 +15,7 @@ _NO_RESULT = ops.op_set("""
     Assert Assign AssignAdd AssignVariableOp Exit HistogramSummary ImageSummary Merge MergeSummary
     NextIteration NoOp Placeholder PlaceholderWithDefault SaveV2 ScalarSummary Shape Switch
 """)
+_READS_OF_VARIABLES = ("/read", "ReadVariableOp")
 _LAST_PRODUCER_WITHOUT_SCALAR_SHAPES = 21  # until then, an empty shape meant an unknown one
 
 
@@ -76,10 +77,34 @@ def likely_outputs(scope: Scope, inputs: Sequence[str] = ()) -> list[str]:
     return results or [name for name in ends if scope.nodes[name].op in ("Merge", "Exit")]
 
 
-def describe_input(scope: Scope, name: str) -> Input:
-    node = scope.nodes[node_name(name)]
+def doubtful_outputs(scope: Scope) -> list[str]:
+    """Ends that are no likely outputs, but that someone may fetch: a boolean or a constant one,
+    or one that another node waits for."""
+    groups = (name[1:] for node in scope.with_op("NoOp") for name in control_inputs(node))
+    settled = {*likely_outputs(scope), *groups}
+
+    def is_result(node: NodeDef) -> bool:
+        if (source := scope.origin(node, 0)) is None or source.op in _NO_RESULT:
+            return False
+        is_condition = any(edge.node.op == "Switch" for edge in scope.readers(source.name))
+        is_left_over = node.name.endswith(_READS_OF_VARIABLES) or declared_type(node) == "string"
+        return not (is_condition or is_left_over)
+
+    ends = (node for node in scope.with_op("Identity") if not scope.is_read(node.name))
+    return [node.name for node in ends if node.name not in settled and is_result(node)]
+
+
+def possible_outputs(scope: Scope) -> list[str]:
+    return [*likely_outputs(scope), *doubtful_outputs(scope)]
+
+
+def declared_type(node: NodeDef) -> str:
     keys = ("dtype", "DstT", "out_type", "T")
-    dtype = next((dtype_name(node.attr[key].type) for key in keys if key in node.attr), "float32")
+    return next((dtype_name(node.attr[key].type) for key in keys if key in node.attr), "float32")
+
+
+def describe_input(scope: Scope, name: str) -> Input:
+    dtype = declared_type(node := scope.nodes[node_name(name)])
     shape = attr(node, "shape", "shape") if node.op.startswith("Placeholder") else None
     if shape is None or shape.unknown_rank:
         inferred = attr(node, "_output_shapes", "list")

@@ -4,8 +4,9 @@ from graphhalf.graphdef.editing import add_op
 from graphhalf.graphdef.opencv.forms.operands import LOST, MERGED_PAD, UNSETTLED_INPUT
 from graphhalf.graphdef.opencv.net import Layer
 from graphhalf.graphdef.opencv.support import named_layers
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, data_inputs
+from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs
+from graphhalf.graphdef.signature import declared_type
 from graphhalf.graphdef.sizes import reshape_target
 
 _MOST_ROUNDS = 4  # each new op changes what OpenCV assumes around it
@@ -23,7 +24,7 @@ def restate_layouts(binary: Scope, text_graph: Scope | None) -> None:
         if not places:
             break
         for layer, sources in places:
-            node = net.nodes[layer.node.name]
+            node = net.nodes[layer.name]
             if len(node.input) == len(data_inputs(node)) == len(layer.inputs):
                 inputs = zip(node.input, layer.inputs, strict=True)
                 net.set_inputs(
@@ -33,6 +34,8 @@ def restate_layouts(binary: Scope, text_graph: Scope | None) -> None:
 
 def _restated(net: Scope, reader: NodeDef, reference: str, source: Layer) -> str:
     shape = source.shape or ()
+    if not _is_float(reader, source):  # TensorFlow would refuse the new ops
+        return reference
     if source.is_transposed:
         window = [1] * 4
         return add_op(
@@ -52,3 +55,9 @@ def _restated(net: Scope, reader: NodeDef, reference: str, source: Layer) -> str
     unknown = add_op(net, reader, "Transpose", reference, range(len(shape)))
     rows = add_op(net, reader, "Reshape", unknown, [-1, target[-1]])
     return add_op(net, reader, "Reshape", rows, target) if len(shape) == 3 else rows
+
+
+def _is_float(reader: NodeDef, source: Layer) -> bool:
+    """Both ends are asked, since `T` is not always the type of a node's output."""
+    taken = attr(reader, "T", "type") or attr(reader, "SrcT", "type", DT_FLOAT)
+    return taken == DT_FLOAT and declared_type(source.node) == "float32"

@@ -349,3 +349,15 @@ def test_bfloat16_says_that_it_is_for_tensorflow_only(cli, tmp_path):
     outcome = cli("--input", DIGITS, "--output", tmp_path / "small.pb", "--dtype", "bfloat16")
     assert "TensorFlow only" in outcome.out and "cv2" not in outcome.out
     assert [path.name for path in tmp_path.iterdir()] == ["small.pb"]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "float64"])
+def test_a_layout_is_restated_only_where_tensorflow_allows_it(tmp_path, dtype):
+    def gated():
+        x = tf.cast(placeholder(1, 8, 8, 16, dtype=dtype), tf.float32)
+        rows = tf.reshape(x, [-1, 64]) @ weight("w", 64, 64)
+        return rows * tf.sigmoid(rows / 100)
+
+    original, result = shrink_to(tmp_path, build(gated), dtype="uint8", standalone=True)
+    x = abs(30 * noise(1, 8, 8, 16)).astype(dtype)
+    assert error(run_tensorflow(original, x), run_tensorflow(load(result.output), x)) < 0.03
