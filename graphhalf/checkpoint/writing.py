@@ -1,7 +1,6 @@
 """Writing a checkpoint piece by piece, so that a failure or Ctrl-C at any moment loses nothing."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,7 +18,7 @@ from graphhalf.precision.floats import Array
 from graphhalf.support.files import explain_write_errors
 from graphhalf.support.optional import require
 from graphhalf.support.private_tensorflow import eagerly
-from graphhalf.support.staging import alone_in
+from graphhalf.support.staging import Move, alone_in, move_all_or_none
 
 # Each SaveV2 call writes one data file from tensors in memory: this trades files for memory.
 _SHARD_BYTES = 48 * 2**20
@@ -114,17 +113,9 @@ def _replace(prefix: Path, drafts: Path) -> None:
                 os.fsync(stream.fileno())
 
     retired = Path(tempfile.mkdtemp(prefix=".graphhalf-replaced-", dir=folder))
-    moves = [(path, retired / path.name) for path in old]
-    moves += [(path, folder / path.name) for path in (*new, drafts / STATE_FILE)]
-    try:
-        for source, target in moves:
-            source.replace(target)
-    finally:
-        if (drafts / STATE_FILE).exists():  # its move is the one that commits
-            for source, target in reversed(moves):
-                if not os.path.lexists(source):
-                    target.replace(source)
-        shutil.rmtree(retired, ignore_errors=True)
+    moves = [Move(path, retired / path.name, prefix) for path in old]
+    moves += [Move(path, folder / path.name, prefix) for path in (*new, drafts / STATE_FILE)]
+    move_all_or_none(moves, litter=[retired])
 
 
 @contextmanager

@@ -3,12 +3,19 @@
 import os
 import shutil
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from graphhalf.support.files import explain_write_errors
+
+
+class Move(NamedTuple):
+    source: Path
+    target: Path
+    subject: Path
+    """The file that an error names."""
 
 
 class Staging:
@@ -36,22 +43,12 @@ class Staging:
         """`last` is replaced in one step, so it is never absent. Until then all can be undone."""
         targets = sorted(self._drafts, key=lambda target: target == last)
         retired = {path: _hidden_beside(_real(path)) for path in (*removed, *targets[:-1])}
-        moves = [(path, _real(path), to) for path, to in retired.items() if path.exists()]
-        moves += [(target, self._drafts[target], _real(target)) for target in targets]
+        moves = [Move(_real(path), to, path) for path, to in retired.items() if path.exists()]
+        moves += [Move(self._drafts[target], _real(target), target) for target in targets]
         for target in (target for target in targets if target.exists()):
             with explain_write_errors(target):
                 shutil.copymode(target, self._drafts[target])
-        try:
-            for path, source, target in moves:
-                with explain_write_errors(path):
-                    source.replace(target)
-        finally:
-            if moves and moves[-1][1].exists():
-                for _, source, target in reversed(moves):
-                    if not source.exists():
-                        target.replace(source)
-            for path in retired.values():
-                path.unlink(missing_ok=True)
+        move_all_or_none(moves, litter=retired.values())
         self._drafts.clear()
 
     def discard(self) -> None:
@@ -59,6 +56,24 @@ class Staging:
             if draft.exists():
                 draft.unlink()
         self._drafts.clear()
+
+
+def move_all_or_none(moves: Sequence[Move], litter: Iterable[Path]) -> None:
+    """The last move commits. `litter` is deleted after that, or once all is back in its place."""
+    try:
+        for source, target, subject in moves:
+            with explain_write_errors(subject):
+                source.replace(target)
+    finally:
+        if moves and moves[-1].source.exists():
+            for source, target, _ in reversed(moves):
+                if not os.path.lexists(source):
+                    target.replace(source)
+        for path in litter:
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
 
 
 @contextmanager
