@@ -1,7 +1,7 @@
 """From the options to the trial that a shrunk model has to pass."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,9 @@ from graphhalf.precision.floats import Array
 from graphhalf.runtimes.opencv import OpenCV
 from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support.files import StrPath
+from graphhalf.support.lazy import Lazy
 from graphhalf.support.progress import Progress
+from graphhalf.support.text import listed
 from graphhalf.verification.images import Preprocessing
 from graphhalf.verification.labels import labelled
 from graphhalf.verification.noise import random_samples
@@ -24,27 +26,32 @@ from graphhalf.verification.samples import distinct, read_samples
 from graphhalf.verification.trial import Trial
 
 _RANDOM = "Random input is weak evidence, either way. Give real inputs with --samples."
+_SPENT = "The iterator of samples gave nothing, as it does when it has been read before."
 
 
 def make_trial(
     original: Reference, small: Format, options: VerifyOptions, progress: Progress, fewest: int = 1
 ) -> Trial:
     """`fewest` samples are needed for a result that can be trusted."""
-    files, warnings = find_samples(options.samples, options.labels)
+    files, warnings, by_source = find_samples(options.samples, options.labels)
     usage.check_trial(options, small, has_images := any(map(is_image, files)))
     steps = Preprocessing(options.scale, options.mean, options.swap_rb, options.std, options.crop)
     able = [name for name in RUNTIMES if name in ("opencv", small.runtime)]
     pythons: Sequence[StrPath | None] = options.opencv_pythons or [None]
     if options.samples:
-        samples = list(read_samples(_in_order(options), original, steps))
+        samples = list(read_samples(_in_order(options, by_source), original, steps))
         if (labels := options.labels) is not None:
             given = Path(labels) if isinstance(labels, str | os.PathLike) else np.array(labels)
             samples, strays = labelled(samples, given)
             warnings += strays
         samples, weaknesses = distinct(samples, fewest, progress)
         warnings += weaknesses
+        if len(steps.depths) > 1:
+            depths = listed(sorted(steps.depths))
+            warnings.append(f"The images mix {depths} pixels, and no one --scale suits both.")
     else:
-        samples, warnings = random_samples(original.signature.inputs), [_RANDOM]
+        samples = random_samples(original.signature.inputs)
+        warnings = [*[_SPENT] * isinstance(options.samples, Lazy), _RANDOM]
     return Trial(
         original=original,
         samples=samples,
@@ -62,9 +69,11 @@ def make_trial(
     )
 
 
-def _in_order(options: VerifyOptions) -> Iterator[Path | Array | Feed]:
+def _in_order(
+    options: VerifyOptions, files: Mapping[Path, list[Path]]
+) -> Iterator[Path | Array | Feed]:
     for source in options.samples:
         if isinstance(source, str | os.PathLike):
-            yield from find_samples([source], options.labels).files
+            yield from files[Path(source)]
         else:
             yield source

@@ -37,7 +37,7 @@ def as_samples(given: Any) -> Any:
     if isinstance(given, Sequence):
         return given if all(map(_is_path, given)) else tuple(map(as_numpy, given))
     kept = spooled(map(as_numpy, given))
-    return tuple(kept) if all(map(_is_path, kept)) else kept
+    return tuple(kept) if kept and all(map(_is_path, kept)) else kept
 
 
 def _is_path(value: object) -> bool:

@@ -1,12 +1,12 @@
 """Turning an image file into a model's input, the way `cv2.dnn.blobFromImage` does."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from graphhalf.errors import InputError, UsageError
+from graphhalf.errors import InputError, UsageError, reraised_as
 from graphhalf.precision.floats import Array
 from graphhalf.results import Input
 from graphhalf.support.files import explain_read_errors
@@ -19,12 +19,15 @@ IMAGE_SUFFIXES = (
 )
 
 
-class Preprocessing(NamedTuple):
+@dataclass(frozen=True)
+class Preprocessing:
     scale: float | None = None
     mean: Sequence[float] = ()
     swap_rb: bool = False
     std: Sequence[float] = ()
     crop: bool = False
+    depths: set[str] = field(default_factory=set)
+    """The types of the pixels that have been read so far."""
 
 
 def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocessing) -> Array:
@@ -43,9 +46,11 @@ def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocess
     with explain_read_errors(file):
         data = np.fromfile(file, np.uint8)
     mode = cv2.IMREAD_GRAYSCALE if channels == 1 else cv2.IMREAD_COLOR
-    image = cv2.imdecode(data, mode | cv2.IMREAD_ANYDEPTH) if data.size else None
+    with reraised_as(InputError, f"{file} cannot be decoded: {{}}. Remove it from --samples."):
+        image = cv2.imdecode(data, mode | cv2.IMREAD_ANYDEPTH) if data.size else None
     if image is None:
         raise InputError(f"{file} is not an image, .npy or .npz file. Remove it from --samples.")
+    steps.depths.add(image.dtype.name)
 
     blob = cv2.dnn.blobFromImage(
         image if image.dtype == np.uint8 else image.astype(np.float32),
@@ -69,8 +74,13 @@ def as_python(
     `is_transposed` says that OpenCV takes NCHW where the original takes NHWC.
     """
     height, width, channels = _sizes(shape := tensor.shape or (), channels_last)
+    mode = "cv2.IMREAD_GRAYSCALE" if channels == 1 else "cv2.IMREAD_COLOR"
+    if steps.depths - {"uint8"}:
+        image = f"cv2.imread(path, {mode} | cv2.IMREAD_ANYDEPTH).astype(np.float32)"
+    else:
+        image = f"cv2.imread(path, {mode})" if channels == 1 else "cv2.imread(path)"
     arguments = [
-        "cv2.imread(path, cv2.IMREAD_GRAYSCALE)" if channels == 1 else "cv2.imread(path)",
+        image,
         fraction(1.0 if steps.scale is None else steps.scale),
         f"({width or 'width'}, {height or 'height'})" if width or height else "(0, 0)",
         *[repr(_for_each_channel(steps.mean))] * bool(steps.mean),

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from graphhalf.verification.samples import Sample, load_arrays
 _SEPARATORS = "\t;,|: "
 # 1.000 could be one or a thousand.
 _NUMBER = re.compile(r"\+?\d{1,9}(?![.,]000$)([.,]\d+)?(e[-+]?0?\d)?", re.ASCII | re.IGNORECASE)
+_CLASS_HEAD = re.compile("label|class|categor|target", re.IGNORECASE)
 _REMEDY = "Give a file name and a class number on each row."
 
 
@@ -68,7 +70,22 @@ def _in_order(samples: Sequence[Sample], labels: Array, source: str) -> Labelled
             "Give one for each, in the same order."
         )
     rows = labels.astype(int).reshape(len(samples), -1).tolist()
-    return Labelled([x._replace(labels=(*row,)) for x, row in zip(samples, rows, strict=True)], [])
+    matched = [x._replace(labels=(*row,)) for x, row in zip(samples, rows, strict=True)]
+    return Labelled(matched, list(_doubts_on_order(samples, source)))
+
+
+def _doubts_on_order(samples: Sequence[Sample], source: str) -> Iterator[str]:
+    for first, second in pairwise(str(sample.file) for sample in samples if sample.file):
+        if first < second and _with_padded_numbers(first) > _with_padded_numbers(second):
+            yield (
+                f"{source} is matched to the files in the order of their names as text, so "
+                f"{first} comes before {second}. If it is in numeric order, give a CSV instead."
+            )
+            return
+
+
+def _with_padded_numbers(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def _parse(text: str, path: Path) -> tuple[list[_Row], list[str]]:
@@ -92,7 +109,9 @@ def _parse(text: str, path: Path) -> tuple[list[_Row], list[str]]:
         columns, numbers = columns[1:], numbers[1:]
     texts = [x for x in columns if x not in numbers and any(x)]
     if len(numbers) == 2 and not texts:  # files that are named by numbers
-        texts, numbers = numbers[:1], numbers[1:]
+        repeats = [len(set(column)) < len(column) for column in numbers]
+        is_class_first = repeats == [True, False] or (header and _CLASS_HEAD.match(header[0]))
+        texts, numbers = ([column] for column in numbers[:: -1 if is_class_first else 1])
     if not (numbers and texts):
         raise InputError(f"{path} has no rows of labels with a class as a number. {_REMEDY}")
     if len(numbers) > 1:
@@ -129,8 +148,10 @@ def _by_name(samples: Sequence[Sample], rows: Sequence[_Row], path: Path) -> Lab
                 by_ending[ending].append(file)
 
     found, strays = dict[Path, tuple[int, _Row]](), []
-    for row in sorted(rows, key=lambda row: -_depth(row, by_ending)):
-        depth = _depth(row, by_ending)
+    depths = {row: _depth(row, by_ending) for row in rows}
+    if max(depths.values(), default=0) > 1:  # the folders are real, so another one means no match
+        depths |= {row: 0 for row in rows if depths[row] == 1 < len(_endings(row.name))}
+    for row, depth in sorted(depths.items(), key=lambda pair: -pair[1]):
         files = by_ending[_endings(row.name)[-depth]] if depth else []
         if len(files) > 1 and depth == len(_endings(row.name)):
             raise InputError(

@@ -17,6 +17,7 @@ _ARRAY_SUFFIXES = (".npy", ".npz")
 class SampleFiles(NamedTuple):
     files: list[Path]
     warnings: list[str]
+    by_source: dict[Path, list[Path]]
 
 
 def is_image(file: Path) -> bool:
@@ -25,12 +26,13 @@ def is_image(file: Path) -> bool:
 
 def find_samples(sources: Iterable[object], labels: object = None) -> SampleFiles:
     """Passes over the sources that are arrays, and over a file of `labels` in a folder."""
-    suffixes, found = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES), SampleFiles([], [])
+    suffixes, found = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES), SampleFiles([], [], {})
     of_labels = os.path.realpath(labels) if isinstance(labels, str | os.PathLike) else None
     for path in (Path(each) for each in sources if isinstance(each, str | os.PathLike)):
         with explain_read_errors(path):
             if not S_ISDIR(path.stat().st_mode):
                 found.files.append(path)
+                found.by_source[path] = [path]
                 continue
             held = sorted(x for x in files_under(path) if os.path.realpath(x) != of_labels)
             files = {file for file in held if file.suffix.lower() in suffixes and file.is_file()}
@@ -38,7 +40,8 @@ def find_samples(sources: Iterable[object], labels: object = None) -> SampleFile
             raise InputError(
                 f"{path} holds no images, .npy or .npz files. Name a folder that does."
             )
-        found.files.extend(sorted(files))
+        found.by_source[path] = sorted(files)
+        found.files.extend(found.by_source[path])
         if skipped := [str(file.relative_to(path)) for file in held if file not in files]:
             found.warnings.append(f"In {path}, these are skipped as no samples: {listed(skipped)}.")
     return found

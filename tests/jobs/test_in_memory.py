@@ -93,3 +93,15 @@ def test_no_sample_or_output_stays_in_memory(tmp_path, monkeypatch):
     tracemalloc.stop()
     assert result.samples == 200 and [c.status for c in result.runtimes] == ["passed"] * 2
     assert peak < 80e6
+
+
+def test_a_spent_iterator_is_named():
+    samples = iter(IMAGES)
+    first, second = (verify(DIGITS, DIGITS, VerifyOptions(samples=samples)) for _ in range(2))
+    assert first.samples == len(IMAGES) and "gave nothing" in second.warnings[0]
+
+
+def test_an_image_too_large_to_decode_is_refused(tmp_path):
+    (image := tmp_path / "huge.pgm").write_bytes(b"P5 100000 100000 255 ")
+    with pytest.raises(InputError, match=r"huge\.pgm .* Remove it"):
+        verify(DIGITS, DIGITS, VerifyOptions(samples=image))

@@ -70,3 +70,21 @@ def test_the_printed_lines_give_the_original_numbers(cli, tmp_path, channels, su
     assert by_flags["runtimes"][0]["outputs"][0]["max_abs_error"] == pytest.approx(
         by_hand.runtimes[0].outputs[0].max_abs_error, rel=0.01
     )
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_printed_lines_keep_16_bits(tmp_path, channels):
+    model = save(build(lambda: conv(placeholder(1, 6, 6, channels), "w", 32)), tmp_path / "m.pb")
+    pixels = np.random.default_rng(0).integers(2**16, size=(6, 6, channels), dtype=np.uint16)
+    cv2.imwrite(path := str(tmp_path / "deep.png"), pixels)
+    options = {"verify": True, "scale": 1 / 65535}
+    result = shrink(model, tmp_path / "small.pb", ShrinkOptions(samples=path, **options))
+    lines = "\n".join([*result.preprocessing, result.opencv_line])
+    exec(lines, names := {"cv2": cv2, "np": np, "path": path})
+    names["net"].setInput(names["blob"])
+    expected = run_tensorflow(model, pixels[None] / 65535)
+    assert error(expected, np.moveaxis(names["net"].forward(), 1, -1)) < 1e-3
+
+    cv2.imwrite(other := str(tmp_path / "shallow.png"), (pixels >> 8).astype(np.uint8))
+    result = shrink(model, tmp_path / "small.pb", ShrinkOptions(samples=[path, other], **options))
+    assert "mix uint16, uint8" in " ".join(result.verification.warnings)

@@ -149,3 +149,25 @@ def test_the_margin_covers_the_true_change():
 def test_a_first_row_that_looks_like_a_header_of_numbers_is_kept(tmp_path):
     samples = [Sample(name, dict, Path(name)) for name in ("0.png", "1.png")]
     assert read(tmp_path, "0,1\n1,7", samples=samples) == ([(1,), (7,)], "")
+
+
+def test_a_row_for_another_folder_labels_nothing(tmp_path):
+    samples = [Sample(name, dict, Path(name)) for name in ("dogs/1.png", "dogs/2.png")]
+    labels, warnings = read(tmp_path, "cats/1.png,0\ndogs/2.png,1", samples=samples)
+    assert labels == [(), (1,)] and "cats/1.png" in warnings and "no row for dogs/1" in warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("7,0\n7,1\n4,2", [7, 7, 4]), ("Label,id\n1,0\n2,1\n0,2", [1, 2, 0])],
+)
+def test_the_class_may_come_before_a_name_that_is_a_number(tmp_path, text, expected):
+    samples = [Sample(f"{n}.png", dict, Path(f"{n}.png")) for n in range(3)]
+    assert read(tmp_path, text, samples=samples) == ([(label,) for label in expected], "")
+
+
+@pytest.mark.parametrize(("names", "is_doubtful"), [("1 10 2", True), ("01 02 10", False)])
+def test_an_order_that_may_surprise_is_named(names, is_doubtful):
+    samples = [Sample(name, dict, Path(f"{name}.png")) for name in names.split()]
+    warnings = labelled(samples, np.arange(3)).warnings
+    assert ("10.png comes before 2.png" in " ".join(warnings)) == is_doubtful
