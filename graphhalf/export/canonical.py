@@ -37,7 +37,7 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool)
     for node in nodes:
         node.name = claim_name(without_counter(node.name), node_names)
     values = [value for node in nodes for value in (*node.inputs, *node.outputs) if value]
-    values += (value for graph in model.graphs() for value in graph.inputs)
+    values += (value for graph in model.graphs() for value in (*graph.inputs, *graph.outputs))
     values = [value for value in dict.fromkeys(values) if value.name]
     taken = {*fixed_names.values()}
     stored = [value for value in values if value.is_initializer()]

@@ -8,8 +8,9 @@ from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.rewrites.annotations import strip
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope
+from graphhalf.support.text import SHORT_NAME_BYTES
 
-_NODES_SAMPLED, _SHORT_NAME_BYTES = 200, 2
+_NODES_SAMPLED = 200
 
 
 def likely_saving(scope: Scope, plan: Plan, deployment: Deployment) -> int:
@@ -35,5 +36,5 @@ def _spare_bytes(node: NodeDef) -> int:
         return node.ByteSize()
     (bare := NodeDef()).CopyFrom(node)
     strip(bare)
-    names = (len(name) - _SHORT_NAME_BYTES for name in (node.name, *node.input))
+    names = (len(name) - SHORT_NAME_BYTES for name in (node.name, *node.input))
     return node.ByteSize() - bare.ByteSize() + sum(max(spare, 0) for spare in names)

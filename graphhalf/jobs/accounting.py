@@ -7,7 +7,7 @@ from typing import NamedTuple
 from graphhalf.core.model import Built
 from graphhalf.core.plan import Choice, Plan, bytes_saved
 from graphhalf.graphdef.storage.widening import undecodable_warnings
-from graphhalf.jobs import promises
+from graphhalf.jobs import lost_ends, promises
 from graphhalf.jobs.destination import Destination
 from graphhalf.jobs.formats import Format
 from graphhalf.jobs.opening import Opened, Original
@@ -54,6 +54,11 @@ def summarise(
             and not (options.prune or options.set_inputs)
         )
         warnings += _why_nothing_changed(original, codec, is_copy)
+    notes = [*built.notes]
+    if isinstance(original, Original) and not is_graph:
+        warnings += lost_ends.warnings_on_converting(original)
+    elif isinstance(original, Original) and options.slim:
+        notes += lost_ends.notes_on_slimming(original)
     findings = {
         release: found._replace(node=built.loading.old_name(found.node))
         for release, found in built.support.findings.items()
@@ -73,7 +78,7 @@ def summarise(
         text_graph=str(text_graph) if text_graph else None,
         opencv_line=destination.opencv_line(built) if support.releases else None,
         notes=(
-            *built.notes,
+            *notes,
             *promises.notes_on(support, not is_graph),
             *_slowed(built, is_graph),
             *_unpacking(built),

@@ -25,7 +25,7 @@ from graphhalf.runtimes.base import by_output
 from graphhalf.support.lazy import Lazy, spooled
 from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.sizes import size_in_bytes
-from graphhalf.support.text import percent
+from graphhalf.support.text import percent, split_words
 from graphhalf.verification.comparison import Limits
 from graphhalf.verification.trial import Trial, is_numeric_failure
 
@@ -195,7 +195,7 @@ def _out_of_reach(smallest: int, whole: int, target: Format, options: ShrinkOpti
         "--zipped, if it ships compressed": not options.zipped,
         "an --output that ends in .onnx": target != Format.ONNX and not options.zipped,
         "fewer --min-bits": (options.min_bits or 2) > 2,
-        "no --ops or --keep": bool(options.ops or options.keep),
+        "no --ops or --keep": bool(options.keep or {*split_words(options.ops)} - {"all"}),
     }
     share = f"{math.ceil(1000 * smallest / whole) / 10:g}%{' zipped' * options.zipped}"
     ways = "; ".join(remedy for remedy, helps in remedies.items() if helps)

@@ -121,7 +121,7 @@ def _run(
 ) -> tuple[ShrinkResult, Built]:
     options = recipe.options
     ops = options.ops or (["all"] if options.max_size else [])  # every byte counts then
-    selection = parse_selection(ops, options.keep, original.model.known_ops)
+    selection = parse_selection(ops, options.keep, original.model.known_ops if ops else ())
     plan = partial(_plan, model, selection, options, progress)
     with destination:
         if options.runs_the_model:
@@ -136,16 +136,18 @@ def _run(
         if outcome.verification and not outcome.verification.passed:
             failure = "the shrunk model failed its check, so it was not written."
         result = replace(result, written=not failure and destination.is_real)
-        texts = _texts(result, None if failure else outcome.built.plan, recipe)
+        texts = _texts(result, outcome.built.plan, recipe, failure)
         destination.commit(outcome.built if result.written else None, texts, progress)
     if failure:
         raise CheckFailed(f"{result.input}: {failure}", result)
     return result, outcome.built
 
 
-def _texts(result: ShrinkResult, plan: Plan | None, recipe: Recipe) -> dict[Path, str]:
+def _texts(
+    result: ShrinkResult, plan: Plan, recipe: Recipe, failure: str | None
+) -> dict[Path, str]:
     texts, options = {}, recipe.options
-    if plan is not None and options.save_plan:
+    if options.save_plan and not failure:
         from graphhalf.planning.planfile import render_plan
 
         texts[Path(options.save_plan)] = render_plan(plan, recipe.recorded())
@@ -153,7 +155,7 @@ def _texts(result: ShrinkResult, plan: Plan | None, recipe: Recipe) -> dict[Path
         from graphhalf.jobs.command import command_line
         from graphhalf.report.html import render_report
 
-        texts[Path(options.report)] = render_report(result, command_line(result, options))
+        texts[Path(options.report)] = render_report(result, command_line(result, options), failure)
     return texts
 
 

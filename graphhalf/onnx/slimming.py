@@ -5,7 +5,7 @@ original ones.
 """
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 import onnx_ir as ir
 from onnx_ir.passes import common
@@ -14,17 +14,13 @@ from graphhalf.core.plan import Plan
 from graphhalf.errors import InputError, reraised_as
 from graphhalf.onnx.values import graphs_of, values_of
 from graphhalf.support.optional import require
-from graphhalf.support.text import short_names
-
-_SHORT_NAME_BYTES = 2
+from graphhalf.support.text import SHORT_NAME_BYTES, short_names
 
 
 def slim(model: ir.Model, keep: Container[str]) -> dict[str, list[str]]:
     """Returns, for each value, the names of those that it now stands for."""
     for node in (node for graph in graphs_of(model) for node in graph):
-        if node.op_type == "BatchNormalization" and _is_training(
-            node
-        ):  # the passes would ignore that
+        if _is_training_batch_norm(node):  # the passes would ignore its mode
             raise InputError(
                 f"--slim: the batch norm that gives {node.outputs[0].name} is in training mode. "
                 "Export the model for inference, or leave out --slim."
@@ -40,13 +36,14 @@ def slim(model: ir.Model, keep: Container[str]) -> dict[str, list[str]]:
 
         # The passes leave alone an initializer that a caller may feed.
         kept = [x for name, x in model.graph.initializers.items() if name in keep]
-        model.graph.inputs.extend(kept)
+        model.graph.inputs.extend(dict.fromkeys([*kept, *_unfit_for_folding(model)]))
         for layer in ("conv", "conv_transpose", "gemm"):
             getattr(rules, f"fuse_batchnorm_into_{layer}_rule").apply_to_model(model)
         common.RemoveUnusedNodesPass()(model)
         common.DeduplicateHashedInitializersPass()(model)
         common.RemoveInitializersFromInputsPass()(model)
         common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
+        model.clone()  # which fails if a pass has left a value dangling
     aliases = defaultdict[str, list[str]](list)
     for value in values_of(model):
         aliases[value.name or ""] += {before.get(use, "") for use in value.uses()} - {""}
@@ -84,7 +81,7 @@ def likely_saving(model: ir.Model, plan: Plan) -> int:
     )
     for value in values_of(model):
         name, is_described = len(value.name or ""), value.producer() and value.type
-        saving += max(name - _SHORT_NAME_BYTES, 0) * (1 + len(value.uses()))
+        saving += max(name - SHORT_NAME_BYTES, 0) * (1 + len(value.uses()))
         saving += name + 10 + 4 * len(value.shape or ()) if is_described else 0
     for weight, size in ((each.weight, each.weight.value_bytes(each.codec)) for each in plan):
         if weight.role == "unused" or "BatchNormalization" in weight.ops:
@@ -92,5 +89,17 @@ def likely_saving(model: ir.Model, plan: Plan) -> int:
     return saving
 
 
-def _is_training(norm: ir.Node) -> bool:
-    return bool(norm.attributes.get_int("training_mode") or any(x.name for x in norm.outputs[1:]))
+def _is_training_batch_norm(node: ir.Node) -> bool:
+    if node.op_type != "BatchNormalization":
+        return False
+    return bool(node.attributes.get_int("training_mode") or any(x.name for x in node.outputs[1:]))
+
+
+def _unfit_for_folding(model: ir.Model) -> Iterator[ir.Value]:
+    """ONNX Script replaces a kernel, and names a new bias after it, whatever is there."""
+    values = {value.name: value for value in values_of(model)}
+    for name, value in model.graph.initializers.items():
+        bias = values.get(f"{name}_bias")
+        is_taken = bias is not None and any(bias not in x.inputs[2:] for x in value.consumers())
+        if is_taken or value.is_graph_output():
+            yield value

@@ -20,19 +20,22 @@ _HEAD = Markup(
 _STRUCTURE = "everything else"
 
 
-def render_report(result: ShrinkResult, command: str) -> str:
+def render_report(result: ShrinkResult, command: str, failure: str | None) -> str:
     style = Markup(files(__package__).joinpath("report.css").read_text())
     head = tag("head", _HEAD, tag("title", f"graphhalf: {result.input}"), tag("style", style))
-    body = tag("body", _sections(result, command), tag("footer", f"graphhalf {__version__}"))
+    footer = tag("footer", f"graphhalf {__version__}")
+    body = tag("body", _sections(result, command, failure), footer)
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _sections(result: ShrinkResult, command: str) -> Iterator[Markup]:
+def _sections(result: ShrinkResult, command: str, failure: str | None) -> Iterator[Markup]:
     share = result.bytes_after / result.bytes_before
     sizes = f"{byte_size(result.bytes_before)} → {byte_size(result.bytes_after)}"
     yield tag("h1", sizes, tag("small", f" {share:.1%} of the size"))
     state = "" if result.written else " (not written)"
     yield tag("p", f"{result.input} → {result.output or 'no output'}{state}", class_="quiet")
+    if failure:
+        yield tag("p", tag("b", f"Failed: {failure}", class_="failed"))
     yield from (tag("p", line) for line in wording.other_sizes(result))
     yield tag("pre", command)
     yield tag("p", wording.promise(result.opencv_releases))
@@ -43,8 +46,9 @@ def _sections(result: ShrinkResult, command: str) -> Iterator[Markup]:
 
     yield tag("h2", "Where the bytes went")
     yield _size_bars(result)
-    yield tag("h2", "Verification")
-    yield from _verification(result.verification)
+    if result.verification or not failure:
+        yield tag("h2", "Verification")
+        yield from _verification(result.verification)
     yield from _most_changed(result.verification)
     if (budget := result.budget) and budget.curve:
         yield tag("h2", "What other budgets would buy")

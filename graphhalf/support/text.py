@@ -5,6 +5,9 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain, count, product
 from string import ascii_letters
 
+SHORT_NAME_BYTES = 2
+"""The usual length of one of `short_names`."""
+
 
 def byte_size(count: int) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):

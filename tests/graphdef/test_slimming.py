@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
 
@@ -154,3 +155,34 @@ def test_it_is_suggested_only_where_it_pays(cli, model, tmp_path):
     lean = save(build(lambda: placeholder(1, 99) @ weight("w", 99, 99)), tmp_path / "lean.pb")
     assert "--slim would save about" in cli("--input", model, "--dry-run").out
     assert "--slim" not in cli("--input", lean, "--dry-run").out
+
+
+def odd_ends():
+    x, _ = placeholder(1, 64), placeholder(name="training", dtype=tf.bool)
+    boxes = tf.identity(x @ weight("box_kernel", 64, 32), name="boxes")
+    scores = x @ weight("score_kernel", 64, 32)
+    tf.identity(scores > 0, name="is_found")
+    tf.identity(const("table", 100, 4), name="anchors")
+    weight("unused", 40, 40)
+    with tf.control_dependencies([boxes]):
+        return scores * 2
+
+
+def test_whatever_may_be_an_output_stays(tmp_path):
+    model, small = save(build(odd_ends), tmp_path / "model.pb"), tmp_path / "small.pb"
+    result = shrink(model, small, ShrinkOptions(slim=True, dtype="float32"))
+    for name in ("y", "boxes", "is_found", "anchors"):
+        before, after = (run_tensorflow(each, noise(1, 64), name) for each in (model, small))
+        np.testing.assert_array_equal(after, before)
+    assert "unused" not in {weight.name for weight in result.weights}
+    assert "--slim took y, " in result.notes[0] and "not need training" in result.notes[1]
+
+
+def test_converting_names_the_ends_that_it_leaves_out(tmp_path):
+    model, small = save(build(odd_ends), tmp_path / "model.pb"), tmp_path / "small.onnx"
+    assert "lacks boxes, is_found, anchors" in shrink(model, small).warnings[0]
+    options = ShrinkOptions(outputs=["y", "boxes", "is_found", "anchors"], ops="all")
+    assert not shrink(model, small, options).warnings
+    got = onnxruntime.InferenceSession(small).run(options.outputs, {"x": noise(1, 64)})
+    for name, value in zip(options.outputs, got, strict=True):
+        assert error(run_tensorflow(model, noise(1, 64), name), value) < 1e-3

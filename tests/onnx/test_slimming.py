@@ -96,3 +96,17 @@ def test_a_size_budget_does_not_pass_a_fault_off_as_rounding(model, tmp_path, mo
     with pytest.raises(CheckFailed, match="rounding explains only"):
         shrink(model, tmp_path / "small.onnx", options)
     assert not (tmp_path / "small.onnx").exists()
+
+
+@pytest.mark.parametrize("trap", ["the name of the new bias", "a kernel that is an output"])
+def test_a_kernel_that_cannot_be_replaced_keeps_its_batch_norm(model, tmp_path, trap):
+    proto = onnx.load(model)
+    if "bias" in trap:
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(noise(16), "first_kernel_bias"))
+        proto.graph.node[-1].input.append("first_kernel_bias")
+    else:
+        proto.graph.output.append(onnx.helper.make_tensor_value_info("first_kernel", 1, None))
+    onnx.save(proto, model)
+    result = shrink(model, small := tmp_path / "small.onnx", ShrinkOptions(slim=True, verify=True))
+    assert result.verification.passed and interface(small) == interface(model)
+    assert error(run(model, X), run(small, X)) < 1e-3

@@ -80,8 +80,10 @@ def test_a_size_out_of_reach_names_one_that_is_not(cli, digits, tmp_path, flags)
     np.save(tmp_path / "x.npy", BLOBS[:16])
     small = tmp_path / "small.onnx"
     words = ["--input", digits, "--output", small, "--samples", tmp_path / "x.npy", *flags]
-    refused = cli(*words, "--max-size", "1kB")
-    assert refused.code == 1 and not small.exists()
+    refused = cli(*words, "--max-size", "1kB", "--ops", "all", "--report", tmp_path / "page.html")
+    assert refused.code == 1 and not small.exists() and "--ops" not in refused.err
+    page = (tmp_path / "page.html").read_text()
+    assert "is out of reach" in page and "Add --verify" not in page
     size, share = re.search(r"smallest is ([\d,]+) bytes, or ([\d.]+%)", refused.err).groups()
     for smallest in size.replace(",", ""), share:
         assert cli(*words, "--max-size", smallest).code == 0

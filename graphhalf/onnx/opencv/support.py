@@ -36,6 +36,9 @@ def named_nodes(model: ir.Model) -> Iterator[tuple[str, str]]:
     facts = Facts(model.graph, has_open_sizes)
     for node in model.graph:
         yield node.name or node.outputs[0].name or "", form_of(node, facts)
+    for value in model.graph.outputs:
+        if value in facts.constants:  # OpenCV 4 makes no layer for it
+            yield value.name or "", "an output that is a constant"
 
 
 def _has_open_sizes(value: ir.Value) -> bool:

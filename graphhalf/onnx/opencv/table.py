@@ -9,6 +9,7 @@ from graphhalf.core.releases import read_table
 FORMS = read_table("""
 nyyyy an ONNX file
 yyyyy an input
+?nn?? an output that is a constant
 yyyyy Constant of constants | Cast of constants | Mul of constants
 ?yyyy Add of constants | Sub of constants | Floor of constants | Slice of constants
 ?11yy Shape of sizes | Slice of sizes | Gather of sizes | Concat of sizes | Cast of sizes

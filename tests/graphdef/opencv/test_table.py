@@ -1,5 +1,6 @@
 """Every line of the tables of forms is run in each release, against TensorFlow."""
 
+import cv2
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -18,7 +19,7 @@ from graphhalf.onnx.opencv import support as onnx_support
 from graphhalf.onnx.opencv.table import FORMS as ONNX_FORMS
 from graphhalf.onnx.reading import read_onnx
 from tests.graphdef.opencv import blocks, onnx_nodes
-from tests.graphs import error, noise, run_tensorflow, save
+from tests.graphs import build, const, error, noise, placeholder, run_tensorflow, save
 from tests.onnx.packed import shrink_to
 from tests.onnx.test_onnx_input import run
 from tests.onnx.test_packing import layer_model
@@ -107,3 +108,13 @@ def test_the_table_for_onnx_holds(examples, tmp_path):
     got = verdicts(cases)
     assert broken_promises(cases, supports, got) == []
     assert untried(ONNX_FORMS, zip(forms, got, strict=True)) == {"an ONNX file"}
+
+
+def test_a_constant_output_is_not_promised_where_it_cannot_be_fetched(tmp_path):
+    def net():
+        tf.identity(const("table", 8, 4), name="anchors")
+        return placeholder(1, 64) @ const("w", 64, 32)
+
+    model, small = save(build(net), tmp_path / "model.pb"), tmp_path / "small.onnx"
+    assert "4.14" not in shrink(model, small, ShrinkOptions(outputs="y,anchors")).opencv_releases
+    assert "anchors" not in cv2.dnn.readNet(small).getUnconnectedOutLayersNames()
