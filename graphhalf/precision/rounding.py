@@ -39,18 +39,29 @@ def round_cancelling(positions: Floats, lowest: int, highest: int) -> Array:
 
 def _flips(errors: Array) -> Array:
     """Steps of one that bring each sum along the last axis to within a half of zero."""
-    excess = np.rint(errors.sum(axis=-1, keepdims=True, dtype=np.float64))
-    direction, count = np.sign(excess).astype(np.float32), np.abs(excess).astype(int)
-    # Those that are furthest off go, and of equal ones the first. Sorting values alone is quick.
-    off = errors * direction
-    least = np.take_along_axis(np.sort(off, axis=-1), -count.clip(1, off.shape[-1]), axis=-1)
-    is_flipped = off >= np.where(count, least, np.inf)
-    spare = np.count_nonzero(is_flipped, axis=-1, keepdims=True) - count
-    if (tied := spare[..., 0] > 0).any():
-        is_least = off[tied] == least[tied]
-        is_late = is_least[:, ::-1].cumsum(axis=-1)[:, ::-1] <= spare[tied]
-        is_flipped[tied] &= ~(is_least & is_late)
-    return np.asarray(-direction * is_flipped)
+    rows = errors.reshape(-1, errors.shape[-1])
+    excess = np.rint(rows.sum(axis=1, keepdims=True, dtype=np.float64))
+    direction = np.sign(excess).astype(np.float32)
+    is_flipped = _largest(rows * direction, np.abs(excess[:, 0]).astype(int))
+    return np.reshape(-direction * is_flipped, errors.shape)
+
+
+def _largest(rows: Array, counts: Array) -> Array:
+    """Marks that many values in each row: the largest, and of equal ones the first."""
+    # Sorting whole rows is slow. The peaks of groups give a bar that few other values reach.
+    depth = max(1, rows.shape[1] // (4 * max(1, counts.max())))
+    groups = rows.shape[1] // depth
+    peaks = rows[:, : depth * groups].reshape(-1, depth, groups).max(axis=1)
+    peaks.sort()
+    bars = np.where(counts, peaks[np.arange(len(rows)), -counts], np.inf)
+    is_marked = rows >= bars[:, None]
+    crowded = np.flatnonzero(np.count_nonzero(is_marked, axis=1) > counts)
+    which, column = np.divmod(np.flatnonzero(is_marked[crowded]), rows.shape[1])
+    row = crowded[which]
+    rank = np.arange(len(row)) - np.searchsorted(row, row)
+    spare = np.lexsort((-rows[row, column], row))[rank >= counts[row]]
+    is_marked[row[spare], column[spare]] = False
+    return is_marked
 
 
 def _flips_across_windows(errors: Array) -> Array:

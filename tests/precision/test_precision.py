@@ -90,6 +90,18 @@ def test_rounding_errors_cancel_in_each_channel_and_window(shape):
     assert np.abs(errors).max() < 1
 
 
+@pytest.mark.parametrize("length", [1, 9, 1000, 4099])
+@pytest.mark.parametrize("fractions", [4, 64, 2**16])  # the fewer, the more ties
+def test_the_roundings_that_flip_are_the_first_of_those_nearest_to_a_tie(length, fractions):
+    whole = np.random.default_rng(0).integers(-100 * fractions, 100 * fractions, (20, length))
+    positions = (whole / fractions).astype(np.float32)
+    expected = np.rint(positions)
+    for row, errors in zip(expected, expected - positions, strict=True):
+        excess = round(errors.sum(dtype=float))
+        row[np.argsort(-np.sign(excess) * errors, kind="stable")[: abs(excess)]] -= np.sign(excess)
+    assert np.array_equal(round_cancelling(positions[..., None], -128, 127)[..., 0], expected)
+
+
 def test_compensation_beats_cancelling_on_correlated_inputs():
     inputs = RNG.normal(size=(4000, 10)) @ RNG.normal(size=(10, 100))
     inputs += 0.1 * RNG.normal(size=inputs.shape)

@@ -21,6 +21,8 @@ from graphhalf.graphdef.tensors import Constant
 
 
 class Layout(IntEnum):
+    """Whole numbers, since they hash quickly. They start at 1, so that each is true."""
+
     NHWC, NCHW, PLANAR, UNKNOWN = range(1, 5)
 
 
@@ -62,7 +64,7 @@ def layers_of(net: Scope, stored: Scope, shapes: Shapes, *, is_alone: bool) -> I
     sources = {layer: layer.inputs for layer in layers if layer.name in net.nodes}
     ordered = chain(execution_order(sources), sources)  # any cycle comes last
     declared = {each: _DECLARED.get(attr(each.node, "data_format", "s")) for each in ordered}
-    del layers, sources
+    del layers, sources  # or this generator would hold them to its end
     for layer in reversed(declared):
         if own := declared[layer]:
             layer.assumed = _merged(layer.assumed, own)

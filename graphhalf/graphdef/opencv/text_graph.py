@@ -65,10 +65,8 @@ class _Builder:
             self._rewrite()
             layers = self._layers(self._scope.ancestors(sinks, data_only=True))
         nodes = self._scope.nodes
-        if lacking := sorted(
-            {nodes[name].op for name in layers if not self._is_layer(nodes[name])}
-        ):
-            raise CannotCarry(f"it uses {listed(lacking)}")
+        if lacking := {nodes[name].op for name in layers if not self._is_layer(nodes[name])}:
+            raise CannotCarry(f"it uses {listed(sorted(lacking))}")
         if not layers:
             raise CannotCarry("it has no input")
         if has_cycle(layers):
