@@ -10,12 +10,14 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import Any, NoReturn, TypeVar
 
+from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.options import VerifyOptions
 from graphhalf.support.text import split_words
 
 Group = argparse._ArgumentGroup
 MANY: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+_FILE_METAVARS = ("MODEL", "FILE", "CKPT", "DIR")
 _Options = TypeVar("_Options", bound=VerifyOptions)
 
 
@@ -30,7 +32,8 @@ class Parser(argparse.ArgumentParser):
             add_help=False,
             allow_abbrev=False,
         )
-        self.register("action", None, _StoreOnce)
+        self.register("action", None, _StoreOne)
+        self.set_defaults(warnings=())
         self.add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
 
     def error(self, message: str) -> NoReturn:
@@ -39,12 +42,18 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}.{hint} See `{self.prog} --help`.")
 
 
-class _StoreOnce(argparse.Action):
-    """argparse would keep the last value, and drop the others without a word."""
+class _StoreOne(argparse.Action):
+    """argparse would keep the last value, and drop the others without a word.
+
+    A script may override a setting that way, but whoever names two files expects both to be used.
+    """
 
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
         if (earlier := getattr(namespace, self.dest)) not in (None, value):
-            parser.error(f"{flag} takes one value, but is given {earlier} and {value}")
+            twice = f"{flag} takes one value, but is given {earlier} and {value}"
+            if self.metavar in _FILE_METAVARS:
+                parser.error(twice)
+            namespace.warnings += (f"{twice}. The last is used.",)
         setattr(namespace, self.dest, value)
 
 
@@ -104,7 +113,9 @@ def add_check_options(group: Group) -> None:
     )
 
 
-def options_from(arguments: argparse.Namespace, kind: type[_Options]) -> _Options:
+def options_from(
+    arguments: argparse.Namespace, kind: type[_Options], terminal: Terminal
+) -> _Options:
     values = {field.name: getattr(arguments, field.name) for field in fields(kind)}
     for name in ("mean", "std"):
         try:
@@ -112,16 +123,21 @@ def options_from(arguments: argparse.Namespace, kind: type[_Options]) -> _Option
         except argparse.ArgumentTypeError as error:
             raise UsageError(f"--{name}: {error}.") from error
     values["runtimes"] = [word.lower() for word in split_words(values["runtimes"])]
-    values["input_shapes"] = _once_each("--input-shape", map(_shape, values["input_shapes"]))
-    values["set_inputs"] = _once_each("--set-input", map(_setting, values["set_inputs"]))
+    values["input_shapes"] = _by_name(
+        "--input-shape", map(_shape, values["input_shapes"]), terminal
+    )
+    values["set_inputs"] = _by_name("--set-input", map(_setting, values["set_inputs"]), terminal)
     return kind(**values)
 
 
-def _once_each(flag: str, pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+def _by_name(
+    flag: str, pairs: Iterable[tuple[str, object]], terminal: Terminal
+) -> dict[str, object]:
     values: dict[str, object] = {}
     for name, value in pairs:
-        if values.setdefault(name, value) != value:
-            raise UsageError(f"{flag} gives {name or 'the input'} two values. Keep one of them.")
+        if values.get(name, value) != value:
+            terminal.warning(f"{flag} gives {name or 'the input'} two values. The last is used.")
+        values[name] = value
     return values
 
 

@@ -32,6 +32,8 @@ def main(argv: Sequence[str], terminal: Terminal) -> int:
         with redirect_stdout(terminal.out):  # argparse prints --help there
             arguments = command.build_parser().parse_args(argv if name == "shrink" else argv[1:])
         terminal.quiet = arguments.quiet or arguments.json
+        for warning in arguments.warnings:
+            terminal.warning(warning)
         exit_code: int = command.run(arguments, terminal)
     except (GraphhalfError, MemoryError, KeyboardInterrupt) as error:
         ours = (text for kind, text in _IN_WORDS.items() if isinstance(error, kind))

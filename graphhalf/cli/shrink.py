@@ -65,7 +65,7 @@ def build_parser() -> Parser:
 
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
-    options, failure = shared.options_from(arguments, ShrinkOptions), None
+    options, failure = shared.options_from(arguments, ShrinkOptions, terminal), None
     files = filter(None, (arguments.input, arguments.output))
     is_plain = (
         all(name.endswith((".pb", ".pbtxt")) for name in files) and not options.runs_the_model

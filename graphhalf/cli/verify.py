@@ -34,7 +34,7 @@ def build_parser() -> Parser:
 
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
-    options = shared.options_from(arguments, VerifyOptions)
+    options = shared.options_from(arguments, VerifyOptions, terminal)
     with terminal.progress() as progress:
         result = verify(arguments.original, arguments.small, options, progress)
     warn_about(result, terminal)

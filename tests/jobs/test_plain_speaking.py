@@ -35,12 +35,23 @@ def test_an_error_is_json_too_and_all_json_has_the_version(cli, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "words", ["--input a", "--dtype uint8 --dtype float16", "--set-input a=1 a=0"]
-)
-def test_a_second_value_is_refused(cli, words):
+@pytest.mark.parametrize("words", ["--input a", "--output a --output b", "--plan a --plan b"])
+def test_a_second_file_is_refused(cli, words):
     outcome = cli("--input", DIGITS, "--dry-run", *words.split())
-    assert outcome.code == 2 and "value" in outcome.err
+    assert outcome.code == 2 and "takes one value" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("flag", "first", "last"),
+    [("--dtype", "float16", "uint8"), ("--input-shape", "1,2,3", "1,8,8,1")],
+)
+def test_a_script_can_override_a_setting_and_is_told_so(cli, tmp_path, flag, first, last):
+    command = ["--input", DIGITS, "--output", small := tmp_path / "small.pb", "--verify"]
+    assert "The last is used" not in cli(*command, flag, last).err
+    expected = small.read_bytes()
+    outcome = cli(*command, flag, first, flag, last)
+    assert outcome.code == 0 and "The last is used" in outcome.err
+    assert small.read_bytes() == expected
 
 
 @pytest.mark.parametrize(
