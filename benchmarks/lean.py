@@ -33,6 +33,18 @@ with tf.Graph().as_default() as graph:
 open(sys.argv[2], "wb").write(graph.as_graph_def().SerializeToString())
 """
 
+CONVOLUTIONS = """
+import sys, numpy as np, tensorflow as tf
+rng = np.random.default_rng(0)
+with tf.Graph().as_default() as graph:
+    x = tf.compat.v1.placeholder(tf.float32, [1, 7, 7, 512])
+    for _ in range(28):
+        x = tf.nn.conv2d(x, rng.standard_normal((3, 3, 512, 512), "f4") / 48, 1, "SAME")
+        statistics = rng.uniform(0.5, 1, (4, 512)).astype("f4")
+        x = tf.nn.relu(tf.compat.v1.nn.fused_batch_norm(x, *statistics, is_training=False)[0])
+open(sys.argv[1], "wb").write(graph.as_graph_def().SerializeToString())
+"""
+
 
 class Cost(NamedTuple):
     seconds: float
@@ -73,6 +85,12 @@ def large(folder: Path) -> None:
         )
     half, byte = (shrinking(source, "--dtype", x, runs=5).seconds for x in ("float16", "uint8"))
     print(f"  --dtype uint8  {byte:6.1f} s  {byte / half:.1f} times float16's {half:.2f} s")
+    cost([sys.executable, "-c", CONVOLUTIONS, source])
+    size, spent = source.stat().st_size, shrinking(source, suffix=".onnx")
+    print(f"{size / 1e6:.0f} MB in 28 convolutions with batch norms")
+    print(
+        f"  to .onnx       {spent.seconds:6.1f} s  {(spent.bytes - own) / size:.1f} times the file"
+    )
 
 
 def budget(folder: Path) -> None:

@@ -57,7 +57,7 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
 
     gaps = spell_before_conversion(graph, [node_name(name) for name in ends]) if respell else []
     if respell:
-        gaps += cut_out_large_kernels(graph.main, [*ends, *(x for gap in gaps for x in gap.taken)])
+        gaps += cut_out_large_kernels(graph, [*ends, *(x for gap in gaps for x in gap.ends)])
     fed = [*signature.input_names, *(name for gap in gaps for name in gap.given)]
     fetched = [*signature.outputs, *(name for gap in gaps for name in gap.taken)]
 

@@ -1,6 +1,6 @@
 """Keeping large kernels away from tf2onnx, which holds some fifty copies of each.
 
-It sees an input in their place. That suits a kernel that it would at most transpose.
+It sees an input in their place, so the merging and transposing that it would do are done here.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -10,28 +10,30 @@ import numpy as np
 import onnx_ir as ir
 
 from graphhalf.export.gaps import Builder, Gap
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.rewrites.pruning import make_placeholder
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Edge, Scope, control_inputs
+from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.rewrites.batch_norms import fold_batch_norms
+from graphhalf.graphdef.rewrites.pruning import make_placeholder, prune
+from graphhalf.graphdef.scopes import Scope, control_inputs, node_name
+from graphhalf.graphdef.tensors import Constant
 from graphhalf.onnx.values import remove_if_unread
 from graphhalf.precision.floats import Array
 from graphhalf.results import Input
 
-_LARGE_VALUES = 2**18
-_KERNEL_POSITIONS = {"BatchMatMulV2": 1, "Conv2D": 1, "GatherV2": 0, "MatMul": 1}
-_PASSING_ON = ops.ADDITIONS | {"BatchToSpaceND", "Identity"}
+_LARGE_VALUES = 2**16
+_KERNEL_POSITIONS = {"GatherV2": 0} | dict.fromkeys(
+    ("BatchMatMulV2", "Conv2D", "Conv2DBackpropInput", "Conv3D", "MatMul"), 1
+)
 
 
-def cut_out_large_kernels(scope: Scope, ends: Collection[str]) -> Iterator[Gap]:
-    for constant in list(scope.constants()):
-        node, readers = constant.node, scope.readers(constant.node.name)
-        is_large = constant.dtype == "float32" and constant.stored_count >= _LARGE_VALUES
-        is_plain = readers and node.name not in ends and not control_inputs(node)
-        if is_large and is_plain and all(_is_only_moved(scope, edge) for edge in readers):
-            values = constant.values()
-            make_placeholder(scope, Input(node.name, "float32", values.shape))
-            yield Gap(node.name, (), [node.name], partial(_put_back, values))
+def cut_out_large_kernels(graph: Graph, ends: Sequence[str]) -> Iterator[Gap]:
+    scope, names = graph.main, {node_name(name) for name in ends}
+    readers = (edge.node for x in _large(scope, names) for edge in scope.readers(x.node.name))
+    if fold_batch_norms(graph, names, only=[node for node in readers if node.op == "Conv2D"]):
+        prune(graph, ends)
+    for kernel in _large(scope, names):
+        node, values = kernel.node, kernel.values()
+        make_placeholder(scope, Input(node.name, "float32", values.shape))
+        yield Gap(node.name, (), [node.name], partial(_put_back, values))
 
 
 def transpose_large_kernels(graph: ir.Graph) -> None:
@@ -49,16 +51,12 @@ def _put_back(values: Array, builder: Builder, taken: Sequence[ir.Value]) -> lis
     return [builder.constant(values)]
 
 
-def _is_only_moved(scope: Scope, edge: Edge) -> bool:
-    is_kernel = _KERNEL_POSITIONS.get(edge.node.op) == edge.position
-    return is_kernel and not (edge.node.op == "Conv2D" and _is_scaled(scope, edge.node))
-
-
-def _is_scaled(scope: Scope, node: NodeDef) -> bool:
-    """Then tf2onnx merges the factors into the kernel."""
-    for _ in _PASSING_ON:
-        if (edge := scope.only_reader(node.name)) is None:
-            return False
-        if (node := edge.node).op not in _PASSING_ON:
-            return node.op in (*ops.BATCH_NORMS, "Mul", "RealDiv")
-    return True
+def _large(scope: Scope, ends: Collection[str]) -> list[Constant]:
+    return [
+        constant
+        for constant in scope.constants()
+        if constant.dtype == "float32" and constant.stored_count >= _LARGE_VALUES
+        if constant.node.name not in ends and not control_inputs(constant.node)
+        if (readers := scope.readers(constant.node.name))
+        if all(_KERNEL_POSITIONS.get(edge.node.op) == edge.position for edge in readers)
+    ]

@@ -29,13 +29,14 @@ _IN_TENSORFLOW = {
     "ConvTranspose": "Conv2DBackpropInput",
     "Gather": "GatherV2",
 }
+_MERGED_INPUT = "/merged_input"
 _MERGED_INTO_LAYERS = ops.ADDITIONS | ops.BATCH_NORMS | {"BatchToSpaceND", "Identity", "Mul"}
 
 
 def export(graph: Graph, signature: Signature, respell: bool = True) -> OnnxModel:
     """tf2onnx would widen narrow weights again, so the conversion comes before any plan."""
-    model, tracer = as_exported(convert(graph.main, signature, respell), signature), _Tracer(graph)
-    taken = value_names(model.model)
+    model = as_exported(convert(graph.main, signature, respell), signature)
+    tracer, taken = _Tracer(graph, respell), value_names(model.model)
     model.remedy = scalar_input_remedy(graph.main, among=signature.input_names)
     model.weights = [_as_before(weight, tracer.origin(weight), taken) for weight in model.weights]
     return model
@@ -73,14 +74,17 @@ def _as_before(weight: OnnxWeight, origin: UsedConstant | None, taken: set[str])
         name = weight.value.name = claim_name(origin.name, taken)
     role = "kernel" if origin.role == "kernel" else weight.role
     aliases = (origin.name, *origin.aliases)
+    if weight.name.endswith(_MERGED_INPUT):  # released `--keep` patterns may name it so
+        aliases += (weight.name,)
     return replace(weight, name=name, role=role, ops=origin.ops, aliases=aliases)
 
 
 class _Tracer:
     """tf2onnx transposes a weight, or merges a batch norm into it, and names it anew."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._main = graph.main
+    def __init__(self, graph: Graph, follows_merged_inputs: bool) -> None:
+        """Plans of version 1 know a kernel that was merged with a Mul by its new name."""
+        self._main, self._follows_merged_inputs = graph.main, follows_merged_inputs
         self._by_values: dict[bytes, UsedConstant] = {}
         self._by_op: dict[str, UsedConstant] = {}
         for found in find_weights(graph):
@@ -93,8 +97,9 @@ class _Tracer:
     def origin(self, weight: OnnxWeight) -> UsedConstant | None:
         if found := self._by_values.get(_digest(weight.values())):
             return found
-        for layer in (use.node for use in weight.uses if use.is_kernel):
-            node = self._main.nodes.get(re.sub(r"_Gemm$", "", layer.name or ""))
+        layers = [use.node.name or "" for use in weight.uses if use.is_kernel]
+        for name in [*layers, weight.name] if self._follows_merged_inputs else layers:
+            node = self._main.nodes.get(re.sub(f"(_Gemm|{_MERGED_INPUT})$", "", name))
             while node is not None and node.op in _MERGED_INTO_LAYERS:
                 node = self._main.producer(node, 0)
             found = self._by_op.get(node.name) if node is not None else None

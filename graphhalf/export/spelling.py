@@ -36,7 +36,7 @@ def spell_before_conversion(graph: Graph, ends: Sequence[str]) -> list[Gap]:
     for rewrite in _BEFORE_CONVERSION:
         rewrite(graph, shapes)
     gaps += cut_out_resizes(graph.main, shapes)
-    prune(graph, [*ends, *(name for gap in gaps for name in (*gap.taken, *gap.given))])
+    prune(graph, [*ends, *(name for gap in gaps for name in gap.ends)])
     return gaps
 
 

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -123,24 +125,49 @@ def test_a_graph_can_be_cut_around_what_onnx_lacks(tmp_path, opencv51):
     assert verify(model, small).passed
 
 
-def test_large_kernels_bypass_tf2onnx_and_come_out_the_same(tmp_path, monkeypatch):
-    def model():
-        x = conv(batch_norm(conv(placeholder(1, 4, 4, 64), "merged", 64), "norm"), "plain", 64)
-        x = tf.nn.bias_add(tf.reshape(x, [1, -1]) @ weight("dense", 1024, 40), weight("bias", 40))
-        return tf.matmul(x, weight("turned", 900, 40), transpose_b=True)
+def with_bias(x):
+    return tf.nn.bias_add(x, weight("bias", x.shape[-1]))
 
-    source, plan, held_back = save(build(model), tmp_path / "model.pb"), tmp_path / "plan.json", []
-    shrink(source, tmp_path / "usual.onnx", ShrinkOptions(save_plan=plan))
-    monkeypatch.setattr(large_kernels, "_LARGE_VALUES", 2**15)
-    put_back = large_kernels._put_back
+
+def spelled_out_norm(x):
+    return x * weight("scale", x.shape[-1]) + weight("shift", x.shape[-1])
+
+
+LAYERS_OF_ONE_KERNEL = {
+    "plain": lambda x: conv(x, "kernel", 64),
+    "batch norm": lambda x: batch_norm(conv(x, "kernel", 64), "norm"),
+    "bias, batch norm": lambda x: batch_norm(with_bias(conv(x, "kernel", 64)), "norm"),
+    "spelled-out norm": lambda x: spelled_out_norm(conv(x, "kernel", 64)),
+    "bias, spelled-out norm": lambda x: spelled_out_norm(with_bias(conv(x, "kernel", 64))),
+    "dilated": lambda x: batch_norm(conv(x, "kernel", 64, dilations=2), "norm"),
+    "gated": lambda x: conv(x, "kernel", 64) * x,
+    "transposed": lambda x: with_bias(
+        tf.nn.conv2d_transpose(x, weight("kernel", 2, 2, 128, 64), [1, 12, 12, 128], 2)
+    ),
+    "volume": lambda x: with_bias(
+        tf.nn.conv3d(x[:, None], weight("kernel", 1, 3, 3, 64, 64), [1] * 5, "SAME")
+    ),
+    "dense": lambda x: with_bias(tf.reshape(x, [1, -1]) @ weight("kernel", 2304, 40)),
+    "turned": lambda x: tf.matmul(
+        tf.reshape(x, [1, -1]), weight("kernel", 40, 2304), transpose_b=True
+    ),
+}
+
+
+@pytest.mark.parametrize("layer", LAYERS_OF_ONE_KERNEL)
+def test_a_large_kernel_bypasses_tf2onnx_with_its_name_and_no_more_nodes(
+    layer, tmp_path, monkeypatch
+):
+    model = build(lambda: tf.nn.relu(LAYERS_OF_ONE_KERNEL[layer](placeholder(1, 6, 6, 64))))
+    source, x = save(model, tmp_path / "model.pb"), noise(1, 6, 6, 64)
+    put_back, held_back, op_types = large_kernels._put_back, [], []
     monkeypatch.setattr(large_kernels, "_put_back", lambda *x: held_back.append(1) or put_back(*x))
-    shrink(source, small := tmp_path / "small.onnx", ShrinkOptions(plan=plan))  # the same weights
-
-    graphs = [onnx.load(tmp_path / f"{name}.onnx").graph for name in ("usual", "small")]
-    usual, got = (sorted(node.op_type for node in graph.node) for graph in graphs)
-    assert len(held_back) == 3 and got == usual
-    x, session = noise(1, 4, 4, 64), onnxruntime.InferenceSession(small)
-    assert (
-        error(run_tensorflow(source, x), session.run(None, {"x": x.transpose(0, 3, 1, 2)})[0])
-        < 2e-3
-    )
+    for large, bypassed in (2**30, 0), (2**15, 1):
+        monkeypatch.setattr(large_kernels, "_LARGE_VALUES", large)
+        result = shrink(source, small := tmp_path / "small.onnx")
+        assert len(held_back) == bypassed
+        assert [w.name for w in result.weights if w.storage == "float16"] == ["kernel"]
+        (got,) = onnxruntime.InferenceSession(small).run(None, {"x": x.transpose(0, 3, 1, 2)})
+        assert error(run_tensorflow(source, x), got) < 1e-3
+        op_types.append(Counter(node.op_type for node in onnx.load(small).graph.node))
+    assert op_types[1] <= op_types[0]

@@ -4,7 +4,7 @@ That is a batch norm, fused or spelled out as Mul and Add, with any bias before 
 kernel must serve this layer alone, and nothing else may read the values on the way.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,12 @@ class _Affine(NamedTuple):
     offsets: Array | float
 
 
-def fold_batch_norms(graph: Graph, ends: Collection[str], is_kept: Callable[[str], bool]) -> bool:
+def fold_batch_norms(
+    graph: Graph,
+    ends: Collection[str],
+    is_kept: Callable[[str], bool] = lambda name: False,
+    only: Sequence[NodeDef] | None = None,
+) -> bool:
     """`is_kept` names the Consts that must stay as they are. Identity nodes are in the way."""
     scope, evaluator = graph.main, ConstantEvaluator(graph.main)
 
@@ -38,7 +43,8 @@ def fold_batch_norms(graph: Graph, ends: Collection[str], is_kept: Callable[[str
         is_free = not any(is_kept(name) or control_inputs(scope.nodes[name]) for name in sources)
         return evaluator.value(reference) if is_free else None
 
-    return any([_fold(scope, layer, ends, is_kept, value) for layer in scope.with_op(*_LAYERS)])  # noqa: C419
+    layers = scope.with_op(*_LAYERS) if only is None else only
+    return any([_fold(scope, layer, ends, is_kept, value) for layer in layers])  # noqa: C419
 
 
 def _fold(
