@@ -29,7 +29,6 @@ _IN_TENSORFLOW = {
     "ConvTranspose": "Conv2DBackpropInput",
     "Gather": "GatherV2",
 }
-_MERGED_INPUT = "/merged_input"
 _MERGED_INTO_LAYERS = ops.ADDITIONS | ops.BATCH_NORMS | {"BatchToSpaceND", "Identity", "Mul"}
 
 
@@ -74,8 +73,6 @@ def _as_before(weight: OnnxWeight, origin: UsedConstant | None, taken: set[str])
         name = weight.value.name = claim_name(origin.name, taken)
     role = "kernel" if origin.role == "kernel" else weight.role
     aliases = (origin.name, *origin.aliases)
-    if weight.name.endswith(_MERGED_INPUT):  # released `--keep` patterns may name it so
-        aliases += (weight.name,)
     return replace(weight, name=name, role=role, ops=origin.ops, aliases=aliases)
 
 
@@ -99,7 +96,7 @@ class _Tracer:
             return found
         layers = [use.node.name or "" for use in weight.uses if use.is_kernel]
         for name in [*layers, weight.name] if self._follows_merged_inputs else layers:
-            node = self._main.nodes.get(re.sub(f"(_Gemm|{_MERGED_INPUT})$", "", name))
+            node = self._main.nodes.get(re.sub(r"(_Gemm|/merged_input)$", "", name))
             while node is not None and node.op in _MERGED_INTO_LAYERS:
                 node = self._main.producer(node, 0)
             found = self._by_op.get(node.name) if node is not None else None

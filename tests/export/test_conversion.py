@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from graphhalf import InputError, ShrinkOptions, UsageError, VerifyOptions, shrink, verify
 from graphhalf.export import large_kernels
-from tests.conftest import DIGIT_IMAGES, DIGITS
+from tests.conftest import DIGIT_IMAGES, DIGITS, TESTDATA
 from tests.graphs import (
     batch_norm,
     build,
@@ -171,3 +171,19 @@ def test_a_large_kernel_bypasses_tf2onnx_with_its_name_and_no_more_nodes(
         assert error(run_tensorflow(source, x), got) < 1e-3
         op_types.append(Counter(node.op_type for node in onnx.load(small).graph.node))
     assert op_types[1] <= op_types[0]
+
+
+def scaled_convolution():
+    """Its products are exact, so the fingerprint in a plan holds on any machine."""
+    kernel = weight("kernel", values=np.arange(2304, dtype="f4").reshape(3, 3, 16, 16) % 7 - 3)
+    scale = weight("scale", values=np.arange(1, 17, dtype="f4"))
+    return tf.nn.conv2d(placeholder(*X.shape), kernel, 1, "SAME") * scale + (scale + 1)
+
+
+def test_a_plan_of_version_1_knows_a_merged_kernel_by_its_old_name(tmp_path):
+    source = save(build(scaled_convolution), tmp_path / "model.pb")
+    options = ShrinkOptions(plan=TESTDATA / "released" / "plan_v1_onnx.json")
+    result = shrink(source, small := tmp_path / "small.onnx", options)
+    assert [w.name for w in result.weights if w.storage == "float16"] == ["Conv2D/merged_input"]
+    (got,) = onnxruntime.InferenceSession(small).run(None, {"x": X.transpose(0, 3, 1, 2)})
+    assert error(run_tensorflow(source, X), got) < 1e-5
