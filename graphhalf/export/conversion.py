@@ -12,7 +12,7 @@ import onnx_ir as ir
 from graphhalf.core.signature import Signature, shape_flag
 from graphhalf.errors import InputError, UsageError, reraised_as
 from graphhalf.export.canonical import make_canonical, without_counter
-from graphhalf.export.large_kernels import cut_out_large_kernels, transpose_large_kernels
+from graphhalf.export.large_kernels import transpose_large_kernels
 from graphhalf.export.spelling import spell_after_conversion, spell_before_conversion
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
 from graphhalf.graphdef.inference import scalar_input_remedy
@@ -56,8 +56,6 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
             remove_attrs(node, "dtype", "shape")
 
     gaps = spell_before_conversion(graph, [node_name(name) for name in ends]) if respell else []
-    if respell:
-        gaps += cut_out_large_kernels(graph, [*ends, *(x for gap in gaps for x in gap.ends)])
     fed = [*signature.input_names, *(name for gap in gaps for name in gap.given)]
     fetched = [*signature.outputs, *(name for gap in gaps for name in gap.taken)]
 

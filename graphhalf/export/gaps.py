@@ -49,10 +49,6 @@ class Gap(NamedTuple):
     """Its new inputs, which the layer gave."""
     build: Callable[[Builder, Sequence[ir.Value]], Sequence[ir.Value]]
 
-    @property
-    def ends(self) -> list[str]:
-        return [*self.taken, *self.given]
-
     def fill(self, graph: ir.Graph) -> None:
         outputs, inputs = ({x.name: x for x in values} for values in (graph.outputs, graph.inputs))
         taken = [outputs[tensor_name(name)] for name in self.taken]

@@ -80,7 +80,7 @@ class _Tracer:
     """tf2onnx transposes a weight, or merges a batch norm into it, and names it anew."""
 
     def __init__(self, graph: Graph, follows_merged_inputs: bool) -> None:
-        """Plans of version 1 know a kernel that was merged with a Mul by its new name."""
+        """Plans of version 1 know a kernel that was merged with a Mul by tf2onnx's name."""
         self._main, self._follows_merged_inputs = graph.main, follows_merged_inputs
         self._by_values: dict[bytes, UsedConstant] = {}
         self._by_op: dict[str, UsedConstant] = {}

@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from graphhalf.export.gaps import Builder, Gap
+from graphhalf.export.large_kernels import cut_out_large_kernels
 from graphhalf.export.recurrent import cut_out_loops
 from graphhalf.export.resizes import cut_out_resizes
 from graphhalf.graphdef.graph import Graph
@@ -36,8 +37,9 @@ def spell_before_conversion(graph: Graph, ends: Sequence[str]) -> list[Gap]:
     for rewrite in _BEFORE_CONVERSION:
         rewrite(graph, shapes)
     gaps += cut_out_resizes(graph.main, shapes)
-    prune(graph, [*ends, *(name for gap in gaps for name in gap.ends)])
-    return gaps
+    kept = [*ends, *(name for gap in gaps for name in (*gap.taken, *gap.given))]
+    prune(graph, kept)
+    return [*gaps, *cut_out_large_kernels(graph, kept)]
 
 
 def spell_after_conversion(model: ir.Model) -> None:

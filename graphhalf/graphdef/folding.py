@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphhalf.graphdef.schema import DT_FLOAT, DT_QUINT8, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list, node_name
+from graphhalf.graphdef.scopes import Scope, attr, input_names, int_list, node_name
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.graphdef.walker import constant_nodes
 from graphhalf.precision.floats import Array
@@ -135,7 +135,7 @@ class ConstantEvaluator:
 
     def _sources(self, name: str) -> list[str]:
         node = self._scope.nodes[name]
-        return [] if node.op == "Const" else [node_name(source) for source in data_inputs(node)]
+        return [] if node.op == "Const" else input_names(node)
 
     def _evaluate(self, name: str) -> Array | None:
         node = self._scope.nodes[name]

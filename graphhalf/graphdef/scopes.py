@@ -147,7 +147,7 @@ class Scope:
                 found.add(name)
                 if name not in stops:
                     node = self.nodes[name]
-                    waiting += map(node_name, data_inputs(node) if data_only else node.input)
+                    waiting += input_names(node) if data_only else map(node_name, node.input)
         return found
 
     def descendants(self, names: Iterable[str]) -> set[str]:

@@ -15,11 +15,7 @@ from graphhalf.graphdef.reading import read_binary
 from graphhalf.graphdef.reference import Unfrozen, set_up_reference, with_inputs_set
 from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import node_name
-from graphhalf.graphdef.signature import (
-    checked_names,
-    possible_outputs,
-    resolve_signature,
-)
+from graphhalf.graphdef.signature import checked_names, possible_outputs, resolve_signature
 from graphhalf.graphdef.text_reading import read_text
 from graphhalf.graphdef.validation import check_complete, check_consistent
 from graphhalf.graphdef.weights import check_frozen

@@ -70,6 +70,7 @@ def make_plan(
     plan = tuple(_choose(each, selection, codec) for each in tracked(weights, "Checking", progress))
     if codec.has_levels:
         plan = _spare_the_smallest(plan)
+    # No choice saves less than nothing, so the first few usually settle it.
     if any(saved > fixed_overhead for saved in accumulate(each.bytes_saved for each in plan)):
         return plan
     return tuple(_would_grow(choice.weight) if choice.is_change else choice for choice in plan)

@@ -7,7 +7,7 @@ from pathlib import Path
 from graphhalf.errors import InputError
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name
+from graphhalf.graphdef.scopes import Scope, attr, input_names
 from graphhalf.graphdef.text_reading import parse_text
 
 
@@ -61,7 +61,7 @@ def read_text_graph(path: Path, model: Scope) -> OwnTextGraph:
     if not scope.nodes:
         raise InputError(f"{path} has no nodes. --config takes the text graph that OpenCV loads.")
     for node in (node for node in scope.nodes.values() if node.op in ops.KERNEL_POSITIONS):
-        for name in map(node_name, data_inputs(node)):
+        for name in input_names(node):
             if name not in scope.nodes and name not in model.nodes:
                 raise InputError(
                     f"{path}: {node.name} reads {name}, which is not in {model.graph.label}. "

@@ -9,7 +9,7 @@ from graphhalf.graphdef.editing import (
 )
 from graphhalf.graphdef.rewrites import each_node
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs
+from graphhalf.graphdef.scopes import Scope, data_inputs, has_flag
 from graphhalf.graphdef.shapes import Shapes
 from graphhalf.graphdef.sizes import reshape_target
 
@@ -39,5 +39,5 @@ def multiply_as_matrices(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
 
 
 def _is_dense(shapes: Shapes, node: NodeDef) -> bool:
-    is_plain = not any(attr(node, flag, "b") for flag in ("adj_x", "adj_y"))
+    is_plain = not has_flag(node, "adj_x", "adj_y")
     return is_plain and shapes.is_constant(node.input[1]) and len(shapes.shape(node.input[1])) == 2

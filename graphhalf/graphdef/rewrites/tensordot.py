@@ -6,7 +6,7 @@ from graphhalf.graphdef.editing import (
 from graphhalf.graphdef.matching import match
 from graphhalf.graphdef.rewrites import each_node
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr
+from graphhalf.graphdef.scopes import Scope, has_flag
 from graphhalf.graphdef.shapes import Shapes
 
 _TENSORDOT = ("Reshape", ("MatMul product", ("Reshape", "x", "flat"), "#kernel"), "target")
@@ -18,7 +18,7 @@ def multiply_without_reshaping(scope: Scope, shapes: Shapes, node: NodeDef) -> b
         return False
     product, before = scope.nodes[found["product"]], shapes.of(found["x"]) or ()
     inputs, outputs = shapes.shape(found["kernel"])
-    if any(attr(product, flag, "b") for flag in ("transpose_a", "transpose_b")) or len(before) < 3:
+    if has_flag(product, "transpose_a", "transpose_b") or len(before) < 3:
         return False
     if before[-1] != inputs or (*before[:-1], outputs) != shapes.of(node.name):
         return False
