@@ -139,7 +139,7 @@ LAYERS_OF_ONE_KERNEL = {
     "bias, batch norm": lambda x: batch_norm(with_bias(conv(x, "kernel", 64)), "norm"),
     "spelled-out norm": lambda x: spelled_out_norm(conv(x, "kernel", 64)),
     "bias, spelled-out norm": lambda x: spelled_out_norm(with_bias(conv(x, "kernel", 64))),
-    "dilated": lambda x: batch_norm(conv(x, "kernel", 64, dilations=2), "norm"),
+    "dilated, batch norm": lambda x: batch_norm(conv(x, "kernel", 64, dilations=2), "norm"),
     "gated": lambda x: conv(x, "kernel", 64) * x,
     "transposed": lambda x: with_bias(
         tf.nn.conv2d_transpose(x, weight("kernel", 2, 2, 128, 64), [1, 12, 12, 128], 2)
@@ -170,7 +170,19 @@ def test_a_large_kernel_bypasses_tf2onnx_with_its_name_and_no_more_nodes(
         (got,) = onnxruntime.InferenceSession(small).run(None, {"x": x.transpose(0, 3, 1, 2)})
         assert error(run_tensorflow(source, x), got) < 1e-3
         op_types.append(Counter(node.op_type for node in onnx.load(small).graph.node))
-    assert op_types[1] <= op_types[0]
+    left_by_tf2onnx = Counter(["Mul", "Add"] if layer == "bias, spelled-out norm" else [])
+    assert op_types[1] + left_by_tf2onnx == op_types[0]
+
+
+@pytest.mark.parametrize("layer", [name for name in LAYERS_OF_ONE_KERNEL if "norm" not in name])
+def test_a_kernel_with_nothing_to_merge_bypasses_tf2onnx_unchanged(layer, tmp_path, monkeypatch):
+    model = build(lambda: LAYERS_OF_ONE_KERNEL[layer](placeholder(1, 6, 6, 64)))
+    source, plans = save(model, tmp_path / "model.pb"), []
+    for large in 2**30, 2**15:
+        monkeypatch.setattr(large_kernels, "_LARGE_VALUES", large)
+        shrink(source, tmp_path / "small.onnx", ShrinkOptions(save_plan=tmp_path / "plan.json"))
+        plans.append((tmp_path / "plan.json").read_text())
+    assert plans[0] == plans[1]  # which hold a fingerprint of the values
 
 
 def scaled_convolution():

@@ -54,6 +54,14 @@ def test_a_script_can_override_a_setting_and_is_told_so(cli, tmp_path, flag, fir
     assert small.read_bytes() == expected
 
 
+def test_an_input_that_is_set_twice_takes_the_last_value(cli, tmp_path):
+    model = save(build(lambda: placeholder(1, 4) * placeholder(name="a")), tmp_path / "model.pb")
+    small = tmp_path / "small.pb"
+    outcome = cli("--input", model, "--output", small, "--set-input", "a=1", "a=3")
+    assert outcome.code == 0 and "gives a two values" in outcome.err
+    assert error(3 * noise(1, 4), run_tensorflow(small, noise(1, 4))) < 1e-6
+
+
 @pytest.mark.parametrize(
     "call",
     [
