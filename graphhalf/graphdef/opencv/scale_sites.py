@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr
+from graphhalf.graphdef.scopes import Scope, attr, node_name
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.graphdef.walker import Use
 
@@ -70,7 +70,7 @@ def reaches_opencv_as_stored(uses: Sequence[Use]) -> bool:
 
 def _mul_site(scope: Scope, op: NodeDef, channels: int) -> MulSite | None:
     end, ahead = end_of_layer(scope, op), _up_to_next_layers(scope, op)
-    if end is op and any(node.op == "BatchToSpaceND" for node in ahead):  # after a bias
+    if end is op and _is_dilation_ended_later(op, ahead):
         return None
     # OpenCV gives the scales the layout of the ops ahead, and then cannot tell that of the Mul.
     if any(map(ops.is_channels_first, ahead)):
@@ -93,6 +93,13 @@ def _mul_site(scope: Scope, op: NodeDef, channels: int) -> MulSite | None:
     if op.op == "MatMul":
         return replace(site, addition=addition.name, addition_op="Add") if restates else site
     return replace(site, addition=addition.name, addition_op="BiasAdd")
+
+
+def _is_dilation_ended_later(op: NodeDef, ahead: Sequence[NodeDef]) -> bool:
+    """As after a bias. The next layer's end can be ahead too, since its crops follow a Shape."""
+    in_layer = {op.name, *(node.name for node in ahead if node.op not in _SCALABLE)}
+    ends = (node for node in ahead if node.op == "BatchToSpaceND" and node.input)
+    return any(node_name(end.input[0]) in in_layer for end in ends)
 
 
 def _up_to_next_layers(scope: Scope, op: NodeDef) -> list[NodeDef]:

@@ -76,6 +76,20 @@ def test_a_weak_channel_is_as_accurate_as_a_strong_one():
     assert max(error(expected[:, channel], got[:, channel]) for channel in range(32)) < 0.012
 
 
+def test_a_weak_channel_stays_accurate_ahead_of_a_dilated_layer_of_any_size():
+    kernel = noise(3, 3, 16, 32) * np.logspace(-3, 0, 32, dtype="f4")
+
+    def model():
+        image = placeholder(None, None, None, 16)
+        data = tf.nn.conv2d(image, weight("a", values=kernel), 1, "SAME", name="first")
+        return tf.nn.atrous_conv2d(data, weight("b", 3, 3, 32, 8), 2, "SAME")
+
+    original = build(model)
+    small = to_uint8(original).graph_def
+    expected, got = (run_tensorflow(graph_def, X, "first") for graph_def in (original, small))
+    assert max(error(expected[..., channel], got[..., channel]) for channel in range(32)) < 0.012
+
+
 @pytest.mark.parametrize(
     "kernel", [np.zeros((64, 32)), np.full((64, 32), 0.3), np.full((2048, 1), -7.0)]
 )
