@@ -38,6 +38,8 @@ class Weight(ABC):
     """Other names that `--keep` may use."""
     barred: Mapping[Codec, str] = field(default_factory=dict)
     """Storage that would break the model, and why."""
+    is_input_default: bool = False
+    """True if it is the default of an optional input, which the file has to hold in float32."""
     _extremes: ValueRange | None = None
 
     @abstractmethod

@@ -11,6 +11,7 @@ from graphhalf.errors import InputError, UsageError, did_you_mean
 from graphhalf.jobs.formats import Format
 from graphhalf.onnx.ends import cut, signature_of
 from graphhalf.onnx.model import OnnxModel
+from graphhalf.onnx.optional_inputs import find_optional_inputs
 from graphhalf.onnx.reading import read_with_data_files
 from graphhalf.onnx.reference import set_up_reference
 from graphhalf.onnx.values import stored_tensor, values_of
@@ -56,14 +57,16 @@ class OnnxOriginal:
 def open_onnx(path: Path, ends: NamedEnds, *, prune: bool) -> OnnxOriginal:
     model, files = read_with_data_files(path)
     own = signature_of(model.graph, NamedEnds())
+    optional = find_optional_inputs(model)
+    inputs = {*own.input_names, *optional}
     if prune:
         model = cut(model, str(path), ends.inputs, ends.outputs or own.outputs)
-    elif inner := sorted({*ends.inputs} - {*own.input_names} | {*ends.outputs} - {*own.outputs}):
+    elif inner := sorted({*ends.inputs} - inputs | {*ends.outputs} - {*own.outputs}):
         raise UsageError(
             f"{path} has no input or output {listed(inner)}; its outputs are "
             f"{listed(own.outputs)}. To cut the model at inner values, add --prune."
         )
-    opened = OnnxModel(model)
+    opened = OnnxModel(model, optional_inputs=optional)
     quantised = sorted(op for op in opened.op_counts if op.startswith(_QUANTISED))
     warning = (
         f"{path} is quantised already: it has {listed(quantised)}. Start from the float model."

@@ -18,12 +18,15 @@ from graphhalf.support.text import listed
 
 
 def signature_of(graph: ir.Graph, ends: NamedEnds) -> Signature:
-    inputs = [
-        Input(x.name or "", _type_name(x), None if x.shape is None else sizes_of(x))
-        for x in fed_inputs(graph)
-    ]
+    inputs = [describe_input(value) for value in fed_inputs(graph)]
     outputs = ends.outputs or [value.name or "" for value in graph.outputs]
     return Signature(with_shapes(inputs, ends.shapes), tuple(outputs))
+
+
+def describe_input(value: ir.Value) -> Input:
+    """Returns the name, type and shape that the model declares for one of its inputs."""
+    shape = None if value.shape is None else sizes_of(value)
+    return Input(value.name or "", _type_name(value), shape)
 
 
 def _type_name(value: ir.Value) -> str:
@@ -34,7 +37,12 @@ def _type_name(value: ir.Value) -> str:
 
 def needed_for(graph: ir.Graph, outputs: Iterable[str]) -> set[ir.Value]:
     values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
-    waiting, needed = [values[name] for name in outputs], set()
+    return sources_of(values[name] for name in outputs)
+
+
+def sources_of(values: Iterable[ir.Value]) -> set[ir.Value]:
+    """Returns these values and all that they are computed from."""
+    waiting, needed = list(values), set()
     while waiting:
         if (value := waiting.pop()) not in needed:
             needed.add(value)

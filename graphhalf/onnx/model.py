@@ -14,15 +14,16 @@ from graphhalf.core.running import FileKind, Loading, Probe
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
 from graphhalf.onnx.decoding import Decoders
-from graphhalf.onnx.ends import with_inner_layers
+from graphhalf.onnx.ends import sources_of, with_inner_layers
 from graphhalf.onnx.opencv.support import support_of
+from graphhalf.onnx.optional_inputs import inputs_with_defaults
 from graphhalf.onnx.probe import OnnxProbe
 from graphhalf.onnx.slimming import likely_saving, shorten_names, slim
 from graphhalf.onnx.storage import store
 from graphhalf.onnx.values import graphs_of, values_of
 from graphhalf.onnx.weights import OnnxWeight, find_weights
 from graphhalf.onnx.writing import Serialized
-from graphhalf.precision.codecs import FLOAT32
+from graphhalf.precision.codecs import CODECS, FLOAT32
 from graphhalf.support.globs import matches
 
 ONNX_FILE = FileKind(".onnx", "onnxruntime", "readNetFromONNX")
@@ -36,8 +37,16 @@ class OnnxModel:
         model: ir.Model,
         signature: Signature | None = None,
         channels_first: Collection[str] = (),
+        optional_inputs: Collection[str] | None = None,
     ) -> None:
-        """`channels_first` are the inputs that are NHWC in the model that it was made from."""
+        """`channels_first` are the inputs that are NHWC in the model that it was made from.
+
+        `optional_inputs` names the inputs that must keep their defaults. Without it, those are
+        all the inputs that have one.
+        """
+        self.optional_inputs = inputs_with_defaults(model.graph)
+        if optional_inputs is not None:
+            self.optional_inputs &= frozenset(optional_inputs)
         self.model, self.signature, self.channels_first = model, signature, channels_first
         self.remedy: str | None = None
         """What to change in the model that it was made from, if OpenCV cannot run it."""
@@ -46,11 +55,21 @@ class OnnxModel:
 
     @cached_property
     def weights(self) -> Sequence[OnnxWeight]:
-        return [weight for weight in find_weights(self.model) if weight.stored_as is FLOAT32]
+        defaults = self._defaults()
+        return [
+            _as_default(weight) if weight.value in defaults else weight
+            for weight in find_weights(self.model)
+            if weight.stored_as is FLOAT32
+        ]
 
     @cached_property
     def narrow_weights(self) -> Sequence[Weight]:
-        return [weight for weight in find_weights(self.model) if weight.stored_as is not FLOAT32]
+        defaults = self._defaults()
+        return [
+            weight
+            for weight in find_weights(self.model)
+            if weight.stored_as is not FLOAT32 and defaults.isdisjoint(sources_of([weight.value]))
+        ]
 
     @property
     def op_counts(self) -> Counter[str]:
@@ -66,7 +85,7 @@ class OnnxModel:
         kept = [
             name for name, w in own.items() if any(matches(x, keep) for x in (w.name, *w.aliases))
         ]
-        merged = slim(model := self.model.clone(), kept)
+        merged = slim(model := self.model.clone(), kept, self.optional_inputs)
         twin = OnnxModel(model, self.signature, self.channels_first)
         twin.remedy, twin.is_slim = self.remedy, True
 
@@ -101,5 +120,19 @@ class OnnxModel:
         twins = dict(zip(values_of(self.model), values_of(model), strict=True))
         for choice in (choice for choice in reversed(plan) if choice.is_change):
             assert isinstance(choice.weight, OnnxWeight)
-            store(nodes, twins[choice.weight.value], choice)
+            value = twins[choice.weight.value]
+            if choice.weight.is_input_default:  # only a plan file can ask for this
+                value.const_value = ir.tensor(choice.decoded().reshape(choice.weight.shape))
+            else:
+                store(nodes, value, choice)
         return model
+
+    def _defaults(self) -> set[ir.Value]:
+        return {value for value in self.model.graph.inputs if value.name in self.optional_inputs}
+
+
+def _as_default(weight: OnnxWeight) -> OnnxWeight:
+    """A default has the type of its input, so no narrower storage can hold it."""
+    reason = "it is the default of an optional input"
+    barred = {codec: reason for codec in CODECS.values() if codec is not FLOAT32}
+    return replace(weight, barred=barred, is_input_default=True)

@@ -30,6 +30,9 @@ class OnnxProbe:
         places = [(id(stored_tensor(value)), value) for value in values_of(model)]
         by_tensor = {}  # a clone shares the tensors, and so does an inlined call
         for weight in weights:
+            if weight.is_input_default:
+                self._inputs[weight.name] = model.graph.initializers[weight.value.name or ""]
+                continue
             fed = ir.val(claim_name("swapped", taken), ir.DataType.FLOAT, weight.shape)
             fed.const_value = weight.stored.codes
             model.graph.register_initializer(fed)
@@ -47,7 +50,7 @@ class OnnxProbe:
             self._sessions = {tuple(tensors): self._load(tensors)}
         session = self._sessions[tuple(tensors)]
         swapped = {self._inputs[name].name or "": values for name, values in weights.items()}
-        return (session.run({**feed, **swapped}, tensors) for feed in feeds)
+        return (session.run({**swapped, **feed}, tensors) for feed in feeds)
 
     def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:
         needed = needed_for(self._model.graph, outputs)

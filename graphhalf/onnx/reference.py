@@ -9,7 +9,7 @@ import onnx_ir as ir
 from graphhalf.core.model import Reference
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.core.signature import Signature
-from graphhalf.onnx.ends import with_inner_layers
+from graphhalf.onnx.ends import describe_input, with_inner_layers
 from graphhalf.onnx.model import OnnxModel
 from graphhalf.onnx.values import value_names
 from graphhalf.onnx.writing import serialized
@@ -22,6 +22,7 @@ _SCORING = ("ArgMax", "Gemm", "LogSoftmax", "MatMul", "Softmax")
 def set_up_reference(original: OnnxModel, path: Path | None, signature: Signature) -> Reference:
     """`path` is the model's own file, unless it was cut or has external data."""
     model, shapes = original.model, {x.name: x.shape or () for x in signature.inputs}
+    optional = [value for value in model.graph.inputs if value.name in original.optional_inputs]
 
     def file(scratch: Path) -> ModelFile:
         if path is None:
@@ -37,7 +38,8 @@ def set_up_reference(original: OnnxModel, path: Path | None, signature: Signatur
             return OnnxRuntime().run(with_inner_layers(file(scratch), scratch)[0], feeds, names)
 
     def is_channels_last(name: str) -> bool:
-        return shapes[name][-1:] in ((1,), (3,)) and shapes[name][-3:-2] not in ((1,), (3,))
+        shape = shapes.get(name, ())
+        return shape[-1:] in ((1,), (3,)) and shape[-3:-2] not in ((1,), (3,))
 
     return Reference(
         signature=signature,
@@ -49,7 +51,7 @@ def set_up_reference(original: OnnxModel, path: Path | None, signature: Signatur
         is_cut=False,
         opencv_outputs=None,
         is_channels_last=is_channels_last,
-        optional_inputs={},
+        optional_inputs={x.name or "": describe_input(x) for x in optional},
         inner_names=value_names(model),
         class_scores={value.name or "" for value in model.graph.outputs if _is_class_scores(value)},
         sigmoids={x.name or "" for x in model.graph.outputs if _last_op(x) == "Sigmoid"},

@@ -17,7 +17,9 @@ from graphhalf.support.optional import require
 from graphhalf.support.text import SHORT_NAME_BYTES, short_names
 
 
-def slim(model: ir.Model, keep: Container[str]) -> dict[str, list[str]]:
+def slim(
+    model: ir.Model, keep: Container[str], optional_inputs: Container[str]
+) -> dict[str, list[str]]:
     """Returns, for each value, the names of those that it now stands for."""
     for node in (node for graph in graphs_of(model) for node in graph):
         if _is_training_batch_norm(node):  # the passes would ignore its mode
@@ -29,19 +31,20 @@ def slim(model: ir.Model, keep: Container[str]) -> dict[str, list[str]]:
     before = {(use.node, use.idx): x.name or "" for x in values_of(model) for use in x.uses()}
     with reraised_as(InputError, "--slim cannot rewrite this model: {}. Leave it out."):
         model.ir_version = max(model.ir_version, 4)  # from which an initializer need be no input
-        common.RemoveInitializersFromInputsPass()(model)
+        _unlist_weights(model.graph, optional_inputs)
         common.LiftConstantsToInitializersPass(size_limit=0)(model)
         common.IdentityEliminationPass()(model)
         common.RemoveUnusedNodesPass()(model)
 
         # The passes leave alone an initializer that a caller may feed.
         kept = [x for name, x in model.graph.initializers.items() if name in keep]
-        model.graph.inputs.extend(dict.fromkeys([*kept, *_unfit_for_folding(model)]))
+        held = dict.fromkeys([*kept, *_unfit_for_folding(model)])
+        model.graph.inputs.extend([value for value in held if not value.is_graph_input()])
         for layer in ("conv", "conv_transpose", "gemm"):
             getattr(rules, f"fuse_batchnorm_into_{layer}_rule").apply_to_model(model)
         common.RemoveUnusedNodesPass()(model)
         common.DeduplicateHashedInitializersPass()(model)
-        common.RemoveInitializersFromInputsPass()(model)
+        _unlist_weights(model.graph, optional_inputs)
         common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
         model.clone()  # which fails if a pass has left a value dangling
     aliases = defaultdict[str, list[str]](list)
@@ -87,6 +90,12 @@ def likely_saving(model: ir.Model, plan: Plan) -> int:
         if weight.role == "unused" or "BatchNormalization" in weight.ops:
             saving += size if weight.role == "unused" else size * 3 // 4
     return saving
+
+
+def _unlist_weights(graph: ir.Graph, optional_inputs: Container[str]) -> None:
+    for value in list(graph.inputs):
+        if value.is_initializer() and value.name not in optional_inputs:
+            graph.inputs.remove(value)
 
 
 def _is_training_batch_norm(node: ir.Node) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-_FIRST_WITH_PLAIN_INITIALIZERS = 4
+FIRST_WITH_PLAIN_INITIALIZERS = 4
 
 
 def graphs_of(model: ir.Model) -> Iterator[ir.Graph]:
@@ -40,7 +40,7 @@ def add_constant(
     model: ir.Model, graph: ir.Graph, value: ir.Value, nodes: list[ir.Node]
 ) -> ir.Value:
     """As an initializer, which in an old file is an input too, or else as one more of `nodes`."""
-    is_old = model.ir_version < _FIRST_WITH_PLAIN_INITIALIZERS
+    is_old = model.ir_version < FIRST_WITH_PLAIN_INITIALIZERS
     tensor = value.const_value
     assert tensor is not None
     in_function = any(graph is function.graph for function in model.functions.values())

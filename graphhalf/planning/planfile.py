@@ -159,6 +159,8 @@ def _choice(weight: Weight, entries: dict[str, Any], rounding: dict[str, Any]) -
     )
     if storage not in CODECS or reason not in get_args(Reason):
         raise ValueError(f"{weight.name} has an unknown storage or reason: {storage}, {reason}")
+    if weight.is_input_default:  # the model rounds its values as planned, and keeps their type
+        weight = replace(weight, barred={})
     choice = try_storage(weight, codec := CODECS[storage])
     if choice.codec is not codec:
         return choice

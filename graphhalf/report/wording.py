@@ -20,7 +20,7 @@ REASONS = {
     "overflow": "would overflow",
     "underflow": "would underflow",
     "non_finite": "NaN or infinity",
-    "unsupported": "OpenCV needs more precision",
+    "unsupported": "the runtime needs a wider type",
     "inexact": "has to stay exact",
 }
 """Each reason in a plan, as said of a group of weights."""

@@ -157,6 +157,9 @@ class Trial:
         original = self.original
         if original.is_cut:
             raise _Skipped("it takes input only at a Placeholder")
+        fed = [name for name in self.feeds[0] if name in original.optional_inputs]
+        if fed and small.loading.kind.suffix == ".onnx":
+            raise _Skipped(f"it cannot feed optional inputs; try samples without {listed(fed)}")
         is_comparable = small.loading.kind.runtime == original.runtime
         if obstacle := small.loading.opencv_obstacle:
             is_deeper = is_comparable and isinstance(own := self.expected(opencv), RunError)

@@ -87,9 +87,9 @@ def test_a_batch_norm_in_training_mode_is_never_folded(model, tmp_path):
 
 
 def test_a_size_budget_does_not_pass_a_fault_off_as_rounding(model, tmp_path, monkeypatch):
-    def faulty(model, keep):
+    def faulty(model, *names):
         next(node for node in model.graph if node.op_type == "Relu").op_type = "Abs"
-        return slim(model, keep)
+        return slim(model, *names)
 
     monkeypatch.setattr("graphhalf.onnx.model.slim", faulty)
     options = ShrinkOptions(slim=True, max_size="60%", samples=noise(8, 16, 6, 6))
