@@ -84,7 +84,8 @@ def test_an_export_that_lists_every_weight_is_shrunk(tmp_path, small, ir_version
 def test_samples_feed_them(model, small, tmp_path):
     np.savez(samples := tmp_path / "samples.npz", **FED)
     check = shrink(model, small, ShrinkOptions(verify=True, samples=samples)).verification
-    assert check.passed and "samples without" in check.runtimes[-1].problem
+    problems = {each.runtime: each.problem for each in check.runtimes}
+    assert check.passed and "samples without" in problems["opencv"]
     deaf = cell()
     deaf.graph.node[-1].CopyFrom(onnx.helper.make_node("Identity", ["d"], ["y"]))
     assert verify(model, saved(small, deaf)).passed
