@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from graphhalf.core.dataflow import Dataflow, Operation
 from graphhalf.precision.codecs import FLOAT32, Codec, Rounding
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.guard import Demand, ValueRange, value_range
@@ -56,6 +57,19 @@ class Weight(ABC):
     def demands(self) -> Iterable[Demand]:
         return ()
 
+    def dataflow(self) -> Dataflow:
+        """The dataflow of the model that holds it. Only a float32 weight has one."""
+        raise NotImplementedError
+
+    def operation(self) -> Operation:
+        """The operation in that dataflow which gives its values."""
+        raise NotImplementedError
+
+    @property
+    def is_table(self) -> bool:
+        """True if rows are looked up in it."""
+        return False
+
     def layer_inputs(self) -> tuple[LayerInput, ...]:
         return ()
 
@@ -80,7 +94,7 @@ class Weight(ABC):
     def extremes(self) -> ValueRange:
         """Remembered in a slot: a `cached_property` would give each weight a dict."""
         if (extremes := self._extremes) is None:
-            object.__setattr__(self, "_extremes", extremes := value_range(self.chunks))
+            object.__setattr__(self, "_extremes", extremes := value_range(self.chunks, self.shape))
         return extremes
 
     def value_bytes(self, codec: Codec) -> int:

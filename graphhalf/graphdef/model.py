@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+from graphhalf.core.dataflow import Dataflow, Operation
 from graphhalf.core.model import Built
 from graphhalf.core.plan import Plan
 from graphhalf.core.running import ModelFile, Probe
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import LayerInput, Weight
 from graphhalf.graphdef import ops
+from graphhalf.graphdef.dataflow import dataflow_of
 from graphhalf.graphdef.demands import demands_on
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.opencv import importer, standalone, text_file
@@ -46,7 +48,7 @@ class GraphDefModel:
 
     @cached_property
     def weights(self) -> Sequence[Weight]:
-        walker = Walker(self.graph)
+        walker, dataflow = Walker(self.graph), dataflow_of(self.graph)
         shared = cache(lambda value: value)  # one copy of what many weights have in common
         return [
             _GraphWeight(
@@ -61,6 +63,7 @@ class GraphDefModel:
                 forms=self._forms,
                 levels=self._levels,
                 walker=walker,
+                flow=dataflow,
             )
             for used in find_weights(self.graph)
         ]
@@ -146,6 +149,7 @@ class _GraphWeight(Weight):
     forms: Mapping[Codec, NodeForm]
     levels: DequantizeForm
     walker: Walker
+    flow: Dataflow
     _demands: tuple[Demand, ...] | None = None
 
     def chunks(self) -> Iterable[Floats]:
@@ -162,6 +166,16 @@ class _GraphWeight(Weight):
             demands = tuple(dict.fromkeys(demands_on(self.walker, self.used.uses)))
             object.__setattr__(self, "_demands", demands)
         return demands
+
+    def dataflow(self) -> Dataflow:
+        return self.flow
+
+    def operation(self) -> Operation:
+        return self.flow.operations[self.used.scope.name, self.used.constant.node.name]
+
+    @property
+    def is_table(self) -> bool:
+        return not ops.LOOKUPS.isdisjoint(self.ops)
 
     def layer_inputs(self) -> tuple[LayerInput, ...]:
         return self.used.layer_inputs

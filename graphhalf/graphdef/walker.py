@@ -62,7 +62,7 @@ class Walker:
         self._callers: defaultdict[str, list[_Call]] = defaultdict(list)
         for scope in scopes.values() if len(scopes) > 1 else ():
             for name, node in scope.nodes.items():
-                for callee, _ in self._callees(node):
+                for callee, _ in callees(graph, node):
                     self._callers[callee.name].append(_Call(scope, name, None))
         node_count = sum(len(scope.nodes) for scope in scopes.values())
         self._steps_left = _STEPS_PER_NODE * node_count + _SPARE_STEPS
@@ -105,7 +105,7 @@ class Walker:
 
     def _into_callees(self, edge: Edge, step: _Step) -> Iterator[_Step]:
         call, route = _Call(step.scope, edge.node.name, step.call), max(step.route, Route.FORWARDED)
-        for callee, first_position in self._callees(edge.node):
+        for callee, first_position in callees(step.scope.graph, edge.node):
             assert callee.function is not None
             arguments = callee.function.signature.input_arg
             if 0 <= (index := edge.position - first_position) < len(arguments):
@@ -123,21 +123,6 @@ class Walker:
             if output.name in keys:
                 yield from (_Step(call.scope, call.name, port, route, call.outer) for call in calls)
 
-    def _callees(self, node: NodeDef) -> list[tuple[Scope, int]]:
-        """The functions that a node calls, each with the input that is its first argument."""
-        if node.op in ("PartitionedCall", "StatefulPartitionedCall"):
-            functions, first = [attr(node, "f", "func")], 0
-        elif node.op in ("While", "StatelessWhile"):
-            functions, first = [attr(node, "body", "func")], 0
-        elif node.op in ("If", "StatelessIf"):
-            functions, first = [attr(node, f"{arm}_branch", "func") for arm in ("then", "else")], 1
-        elif node.op in ("Case", "StatelessCase") and "branches" in node.attr:
-            functions, first = list(node.attr["branches"].list.func), 1
-        else:
-            return [(self._scopes[node.op], 0)] if node.op and node.op in self._scopes else []
-        names = [function.name for function in functions if function is not None]
-        return [(self._scopes[name], first) for name in names if name and name in self._scopes]
-
     def _constants_of(self, scope: Scope) -> set[str]:
         if scope.name not in self._constant_names:
             foldable = ops.CARRIERS.keys() | ops.JOINERS | ops.ARITHMETIC
@@ -151,6 +136,22 @@ class Walker:
                 f"{self._scopes[''].graph.label}: too many constants flow through the same nodes, "
                 "which is past graphhalf's limit. Fold the graph's constants first."
             )
+
+
+def callees(graph: Graph, node: NodeDef) -> list[tuple[Scope, int]]:
+    """The functions that a node calls, each with the input that is its first argument."""
+    if node.op in ("PartitionedCall", "StatefulPartitionedCall"):
+        functions, first = [attr(node, "f", "func")], 0
+    elif node.op in ("While", "StatelessWhile"):
+        functions, first = [attr(node, "body", "func")], 0
+    elif node.op in ("If", "StatelessIf"):
+        functions, first = [attr(node, f"{arm}_branch", "func") for arm in ("then", "else")], 1
+    elif node.op in ("Case", "StatelessCase") and "branches" in node.attr:
+        functions, first = list(node.attr["branches"].list.func), 1
+    else:
+        return [(graph.scopes[node.op], 0)] if node.op and node.op in graph.scopes else []
+    names = [function.name for function in functions if function is not None]
+    return [(graph.scopes[name], first) for name in names if name and name in graph.scopes]
 
 
 def constant_nodes(scope: Scope, through_ops: frozenset[str] | set[str]) -> list[str]:

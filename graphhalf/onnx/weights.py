@@ -6,8 +6,10 @@ from functools import cached_property
 
 import onnx_ir as ir
 
+from graphhalf.core.dataflow import Dataflow, Operation
 from graphhalf.core.weight import LayerInput, Weight
 from graphhalf.errors import InputError, reraised_as
+from graphhalf.onnx.dataflow import dataflow_of
 from graphhalf.onnx.storage import STORABLE, Stored, overhead, stored_form
 from graphhalf.onnx.uses import Use, demands_on, uses_of
 from graphhalf.onnx.values import values_of
@@ -30,6 +32,7 @@ class OnnxWeight(Weight):
     value: ir.Value
     stored: Stored
     uses: list[Use]
+    flow: Dataflow
 
     def chunks(self) -> Iterable[Floats]:
         return in_chunks(self.values())()
@@ -46,6 +49,16 @@ class OnnxWeight(Weight):
 
     def demands(self) -> Iterable[Demand]:
         return self._demands
+
+    def dataflow(self) -> Dataflow:
+        return self.flow
+
+    def operation(self) -> Operation:
+        return self.flow.operations[self.value]
+
+    @property
+    def is_table(self) -> bool:
+        return any(use.node.op_type.startswith("Gather") for use in self.uses)
 
     def layer_inputs(self) -> tuple[LayerInput, ...]:
         uses = [use for use in self.uses if use.is_kernel]
@@ -66,6 +79,7 @@ def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
     decoders = (node for value in forms if (node := value.producer()))
     parts, names = {value for node in decoders for value in node.inputs}, set[str]()
     parts.update(part for stored in forms.values() for part in stored.parts)
+    dataflow = dataflow_of(model)
     for value, stored in forms.items():
         if value not in parts and stored.codes.size > 1:
             shape, uses = tuple(stored.codes.shape.numpy()), uses_of(model, value)
@@ -87,6 +101,7 @@ def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
                 value=value,
                 stored=stored,
                 uses=uses,
+                flow=dataflow,
             )
 
 

@@ -19,8 +19,9 @@ import numpy as np
 from graphhalf.core.plan import Choice, Plan
 from graphhalf.core.weight import Weight
 from graphhalf.errors import InputError, gist
+from graphhalf.planning.guard import certain_hazard, likely_hazard
 from graphhalf.planning.selection import try_storage
-from graphhalf.precision.codecs import CODECS, UINT8, PackedCodec
+from graphhalf.precision.codecs import CODECS, FLOAT32, UINT8, PackedCodec
 from graphhalf.precision.floats import Array
 from graphhalf.precision.grid import Grid
 from graphhalf.results import Reason
@@ -84,24 +85,48 @@ def read_options(path: Path) -> dict[str, Any] | None:
         return dict(_field(document, "options", dict)) if document["version"] > 1 else None
 
 
-def read_plan(path: Path, weights: Sequence[Weight]) -> Plan:
-    return parse_plan(str(path), _read(path), weights)
+def read_plan(path: Path, weights: Sequence[Weight], may_lack_some: bool = False) -> Plan:
+    """The choices of a plan file for those weights."""
+    return parse_plan(str(path), _read(path), weights, may_lack_some)
 
 
-def parse_plan(label: str, data: bytes, weights: Sequence[Weight]) -> Plan:
-    """A plan may have been edited, so the range guard has its say again."""
+def parse_plan(
+    label: str, data: bytes, weights: Sequence[Weight], may_lack_some: bool = False
+) -> Plan:
+    """A plan may have been edited, so the range guard has its say again.
+
+    `may_lack_some` is for a model that was frozen, converted or slimmed. That can now keep
+    constants which it dropped when the plan was saved, and those stay float32.
+    """
     document = _document(label, data)
     with _explained(label):
+        names = {_field(entry, "name", str) for entry in _field(document, "weights", list)}
+        listed = [weight for weight in weights if weight.name in names]
         if document["version"] == 1:  # which passed over any weight that was named like our scales
-            listed = {_field(entry, "name", str) for entry in _field(document, "weights", list)}
-            weights = [w for w in weights if w.name in listed or "/channel_scales" not in w.name]
-        if _field(document, "weights_sha256", str) != fingerprint(weights):
+            may_lack_some |= all(w.name in names or "/channel_scales" in w.name for w in weights)
+        wanted = _field(document, "weights_sha256", str)
+        planned = listed if may_lack_some and fingerprint(listed) == wanted else weights
+        if planned is weights and fingerprint(weights) != wanted:
             raise InputError(
                 f"{label} was made for a different graph: the weights differ. Use the same model, "
                 "output format and options as when it was saved, or make the plan again."
             )
-        entries, rounding = (_by_name(document, key, weights) for key in ("weights", "rounding"))
-        return tuple(_choice(weight, entries, rounding) for weight in weights)
+        entries, rounding = (_by_name(document, key, planned) for key in ("weights", "rounding"))
+        choices = {weight: _choice(weight, entries, rounding) for weight in planned}
+        return tuple(
+            choices.get(weight) or Choice(weight, FLOAT32, "not_selected", "not in the plan")
+            for weight in weights
+        )
+
+
+def guard_warnings(plan: Plan) -> Iterator[str]:
+    """Names each weight that a replayed plan narrows, although the range guard would not."""
+    for choice in (choice for choice in plan if choice.is_change):
+        if hazard := likely_hazard(choice.weight, choice.codec):
+            yield (
+                f"The plan stores {choice.weight.name} as {choice.codec.name}, but "
+                f"{hazard.detail}. Make the plan again, to keep it wider."
+            )
 
 
 def _read(path: Path) -> bytes:
@@ -161,7 +186,7 @@ def _choice(weight: Weight, entries: dict[str, Any], rounding: dict[str, Any]) -
         raise ValueError(f"{weight.name} has an unknown storage or reason: {storage}, {reason}")
     if weight.is_input_default:  # the model rounds its values as planned, and keeps their type
         weight = replace(weight, barred={})
-    choice = try_storage(weight, codec := CODECS[storage])
+    choice = try_storage(weight, codec := CODECS[storage], certain_hazard)
     if choice.codec is not codec:
         return choice
     choice = replace(choice, reason=reason, detail=detail)

@@ -1,6 +1,6 @@
 """The rules that make a plan without running the model: --ops, --keep and the range guard."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -9,6 +9,7 @@ from graphhalf.core.weight import Weight
 from graphhalf.errors import UsageError, did_you_mean
 from graphhalf.planning.guard import hazard_of
 from graphhalf.precision.codecs import FLOAT16, FLOAT32, Codec
+from graphhalf.precision.guard import Hazard
 from graphhalf.precision.layout import is_vector
 from graphhalf.support.globs import matches
 from graphhalf.support.progress import Progress, no_progress, tracked
@@ -88,13 +89,15 @@ def plan_widening(weights: Sequence[Weight], selection: Selection) -> Plan:
     )
 
 
-def try_storage(weight: Weight, codec: Codec) -> Choice:
+def try_storage(
+    weight: Weight, codec: Codec, guard: Callable[[Weight, Codec], Hazard | None] = hazard_of
+) -> Choice:
     """The weight in that storage, or in float32 with the reason why not."""
     if codec in weight.barred:
         return Choice(weight, FLOAT32, "unsupported", weight.barred[codec])
     if codec is not FLOAT32 and weight.bytes_as(codec) >= weight.stored_bytes:
         return _would_grow(weight)
-    if hazard := hazard_of(weight, codec):
+    if hazard := guard(weight, codec):
         return Choice(weight, FLOAT32, hazard.kind, hazard.detail)
     return Choice(weight, codec, "selected", "selected")
 

@@ -17,7 +17,7 @@ from graphhalf.precision.metrics import relative_error
 from graphhalf.precision.rounding import round_cancelling
 
 # Plain rounding costs at most 0.05% in float16 and 0.4% in bfloat16; more than this is underflow.
-_MOST_LOSS = 0.01
+MOST_LOSS = 0.01
 _LARGEST_COUNT = 2**24  # beyond it, every float32 is a whole number
 
 
@@ -103,7 +103,7 @@ class HalfCodec(Codec):
     def keeps_each(self, chunks: Chunks, offset: float) -> bool:
         """Whether no value, with the offset added, moves by more than plain rounding can."""
         return all(
-            np.all(np.abs(self.rounded(chunk) - chunk) <= _MOST_LOSS * np.abs(chunk + offset))
+            np.all(np.abs(self.rounded(chunk) - chunk) <= MOST_LOSS * np.abs(chunk + offset))
             for chunk in chunks()
         )
 
@@ -120,9 +120,9 @@ class HalfCodec(Codec):
         ):
             return Hazard("inexact", f"holds whole numbers that {self.name} would change")
         # The norm is at least the peak, which clears most tensors without reading them again.
-        if self.smallest * math.sqrt(extremes.count) < _MOST_LOSS * peak:
+        if self.smallest * math.sqrt(extremes.count) < MOST_LOSS * peak:
             return None
-        if (loss := relative_error(chunks(), map(self.rounded, chunks()))) <= _MOST_LOSS:
+        if (loss := relative_error(chunks(), map(self.rounded, chunks()))) <= MOST_LOSS:
             return None
         detail = f"would lose {loss:.0%} of its magnitude to {self.name} underflow"
         return Hazard("underflow", detail)

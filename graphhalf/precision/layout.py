@@ -25,7 +25,7 @@ class KernelLayout(NamedTuple):
 
     @property
     def inputs(self) -> int:
-        return math.prod(self.shape[axis] for axis in self._input_axes)
+        return math.prod(self.shape[axis] for axis in self.input_axes)
 
     @property
     def channel_shape(self) -> tuple[int, ...]:
@@ -47,13 +47,13 @@ class KernelLayout(NamedTuple):
         return self._replace(shape=shape).as_stored(values)
 
     @property
-    def _input_axes(self) -> tuple[int, ...]:
+    def input_axes(self) -> tuple[int, ...]:
         taken = self.channel_axes + self.window_axes
         return tuple(axis for axis in range(len(self.shape)) if axis not in taken)
 
     @property
     def _order(self) -> tuple[int, ...]:
-        return self.channel_axes + self._input_axes + self.window_axes
+        return self.channel_axes + self.input_axes + self.window_axes
 
 
 def is_vector(shape: tuple[int, ...]) -> bool:
