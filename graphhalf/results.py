@@ -161,6 +161,8 @@ class ShrinkResult:
     """Python that makes OpenCV's `blob` from the image at `path`, as the check did."""
     slim_saving: int | None = None
     """About the bytes that `--slim` would save, if that is 5% or more."""
+    bytes_to_ship: int = 0
+    """The size of the model together with the text graph that is written beside it."""
 
 
 @dataclass(frozen=True)

@@ -26,8 +26,8 @@ def show_shrink(result: ShrinkResult, terminal: Terminal, *, failed: bool) -> No
     )
     terminal.line(f"{result.input} -> {result.output or 'no output'}{state}", bold=True)
     terminal.line(
-        f"{byte_size(result.bytes_before)}{frozen} -> {byte_size(result.bytes_after)} "
-        f"({result.bytes_after / result.bytes_before:.1%} of the size)",
+        f"{byte_size(result.bytes_before)}{frozen} -> {byte_size(result.bytes_to_ship)} "
+        f"({wording.share_of_the_original(result)})",
         bold=True,
     )
     for line in wording.other_sizes(result):

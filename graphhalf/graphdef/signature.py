@@ -1,5 +1,6 @@
 """A graph's inputs and outputs: as the user names them, or as they appear to be."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from graphhalf.core.signature import NamedEnds, Signature, with_shapes
@@ -12,10 +13,29 @@ from graphhalf.results import Input
 from graphhalf.support.tensorflow_types import dtype_name
 
 _NO_RESULT = ops.op_set("""
-    Assert Assign AssignAdd AssignVariableOp Exit HistogramSummary ImageSummary Merge MergeSummary
-    NextIteration NoOp Placeholder PlaceholderWithDefault SaveV2 ScalarSummary Shape Switch
+    Assert Assign AssignAdd AssignSub AssignAddVariableOp AssignSubVariableOp AssignVariableOp
+    AudioSummaryV2 ControlTrigger HashTableV2 HistogramSummary ImageSummary InitializeTableV2
+    InitializeTableFromTextFileV2 LookupTableImportV2 LoopCond MergeSummary MergeV2Checkpoints
+    NextIteration NoOp Placeholder PlaceholderWithDefault PrintV2 RestoreV2 SaveV2 ScalarSummary
+    Switch VarHandleOp Variable VariableV2 VarIsInitializedOp WriteFile
 """)
-_READS_OF_VARIABLES = ("/read", "ReadVariableOp")
+_PORTS = {
+    **dict.fromkeys(("NonMaxSuppressionV4", "TopK", "TopKV2", "Unique"), 2),
+    **dict.fromkeys(("NonMaxSuppressionV5", "UniqueWithCounts"), 3),
+    "CombinedNonMaxSuppression": 4,
+}
+_CALLS = (
+    "Case",
+    "If",
+    "PartitionedCall",
+    "StatefulPartitionedCall",
+    "StatelessCase",
+    "StatelessIf",
+)
+# What TensorFlow and Keras call the constants that freezing leaves over: variables and settings.
+_LEFT_OVER = re.compile(
+    r".*/(?!Identity(_\d+)?$)[^/]*|(Const|Variable|beta\d_power|count|global_step|total)(_\d+)*"
+)
 _LAST_PRODUCER_WITHOUT_SCALAR_SHAPES = 21  # until then, an empty shape meant an unknown one
 
 
@@ -62,40 +82,51 @@ def likely_inputs(scope: Scope, outputs: Sequence[str] = (), cut: Sequence[str] 
 
 
 def likely_outputs(scope: Scope, inputs: Sequence[str] = ()) -> list[str]:
-    """The nodes that depend on an input, and that nothing reads or waits for."""
+    """Every result that no node reads, and so only a caller can. Those of the inputs come first."""
     fed = scope.descendants([*map(node_name, inputs)] or likely_inputs(scope))
-    awaited = {name[1:] for node in scope.nodes.values() for name in node.input if name[:1] == "^"}
+    cut_off = scope.descendants(likely_inputs(scope)) - fed
+    unsteady = scope.descendants(node.name for node in scope.with_op(*_NO_RESULT))
+    awaited = {name[1:] for node in scope.nodes.values() for name in control_inputs(node)}
+    grouped = {name[1:] for node in scope.with_op("NoOp") for name in control_inputs(node)}
 
     def is_result(node: NodeDef) -> bool:
-        source = scope.origin(node, 0) if node.op == "Identity" else None
-        is_branch_marker = source is not None and source.op == "Switch"
-        is_flag = node.op == "Identity" and dtype_name(attr(node, "T", "type", 0)) == "bool"
-        return node.op not in _NO_RESULT and not is_branch_marker and not is_flag
-
-    ends = [name for name in scope.nodes if name in fed and not scope.is_read(name)]
-    results = [name for name in ends if name not in awaited and is_result(scope.nodes[name])]
-    return results or [name for name in ends if scope.nodes[name].op in ("Merge", "Exit")]
-
-
-def doubtful_outputs(scope: Scope) -> list[str]:
-    """Ends that are no likely outputs, but that someone may fetch: a boolean or a constant one,
-    or one that another node waits for."""
-    groups = (name[1:] for node in scope.with_op("NoOp") for name in control_inputs(node))
-    settled = {*likely_outputs(scope), *groups}
-
-    def is_result(node: NodeDef) -> bool:
-        if (source := scope.origin(node, 0)) is None or source.op in _NO_RESULT:
+        source = scope.origin(node, 0) if node.op == "Identity" else node
+        if source is None or (source.op in _NO_RESULT and source.name not in fed):
             return False
-        is_condition = any(edge.node.op == "Switch" for edge in scope.readers(source.name))
-        is_left_over = node.name.endswith(_READS_OF_VARIABLES) or declared_type(node) == "string"
-        return not (is_condition or is_left_over)
+        if node.op in _NO_RESULT or source.op == "Switch" or declared_type(node) == "resource":
+            return False
+        if node.name in awaited and (node.op != "Identity" or node.name in grouped):
+            return False
+        is_condition = any(e.node.op == "Switch" and e.position for e in scope.readers(source.name))
+        if is_condition and node.name.endswith("/pred_id"):
+            return False
+        if node.name in fed or source.op in ("Exit", "Merge"):
+            return True
+        return node.name not in unsteady and _is_named_by_a_user(node)
 
-    ends = (node for node in scope.with_op("Identity") if not scope.is_read(node.name))
-    return [node.name for node in ends if node.name not in settled and is_result(node)]
+    ends = (node for node in scope.nodes.values() if not scope.is_read(node.name))
+    results = [node for node in ends if node.name not in cut_off and is_result(node)]
+    if not any(node.name in fed for node in results):
+        return []
+    results.sort(key=lambda node: node.name not in fed)
+    return [name for node in results for name in _tensors_of(node)]
 
 
-def possible_outputs(scope: Scope) -> list[str]:
-    return [*likely_outputs(scope), *doubtful_outputs(scope)]
+def _is_named_by_a_user(constant: NodeDef) -> bool:
+    """Tells a constant output, such as anchors or class names, from what freezing leaves over."""
+    if constant.op == "Identity":
+        return not constant.name.endswith(("/read", "ReadVariableOp", "control_dependency"))
+    return not _LEFT_OVER.fullmatch(constant.name)
+
+
+def _tensors_of(node: NodeDef) -> list[str]:
+    count = _PORTS.get(node.op, 1)
+    if node.op in ("Split", "SplitV", "Unpack"):
+        count = attr(node, "num_split", "i") or attr(node, "num", "i", 1)
+    elif node.op in (*_CALLS, "IdentityN"):
+        types = attr(node, "T" if node.op == "IdentityN" else "Tout", "list")
+        count = 1 if types is None else len(types.type)
+    return [f"{node.name}:{port}" if port else node.name for port in range(min(count, 1024))]
 
 
 def declared_type(node: NodeDef) -> str:

@@ -32,6 +32,7 @@ def slimmed(
     graph: Graph, outputs: Sequence[str], deployment: Deployment, for_levels: bool
 ) -> tuple[Graph, Deployment]:
     """`for_levels` says that some kernels may go to 8 bits."""
+    old_names = frozenset(graph.main.nodes)
     scope, own = (graph := graph.copy()).main, deployment.own_text_graph
     ends = {*map(node_name, outputs), *deployment.constants_read(scope)} & scope.nodes.keys()
     has_state = any(part in node.op for node in scope.node_list for part in _STATE)
@@ -60,7 +61,8 @@ def slimmed(
     prune(graph, [*ends])
     drop_annotations(graph)
     named |= own.graph.main.nodes.keys() if own else set()
-    return graph, replace(deployment, slimming=Slimming(frozenset(named), aliases, has_state))
+    slimming = Slimming(frozenset(named), aliases, has_state, old_names)
+    return graph, replace(deployment, slimming=slimming)
 
 
 def shorten_names(graph: Graph, slimming: Slimming, text: Scope | None) -> dict[str, str]:
@@ -77,7 +79,7 @@ def shorten_names(graph: Graph, slimming: Slimming, text: Scope | None) -> dict[
 
     mentions = Counter(node_name(name) for node in scope.node_list for name in node.input)
     inner = sorted((name for name in scope.nodes if name not in named), key=lambda n: -mentions[n])
-    new_names = dict(zip(inner, short_names(named), strict=False))
+    new_names = dict(zip(inner, short_names(named | slimming.old_names), strict=False))
     scope.rename_all(new_names)
     return {new: old for old, new in new_names.items()}
 

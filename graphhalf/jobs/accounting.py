@@ -45,6 +45,10 @@ def summarise(
     names = [name for c in built.plan for name in (c.weight.name, *c.weight.aliases)]
     warnings = [*original.warnings, *selection.warnings, *built.warnings]
     warnings += unmatched_warnings(selection.keep, names)
+    if options.plan:
+        from graphhalf.planning.planfile import guard_warnings
+
+        warnings += guard_warnings(built.plan)
     if codec is FLOAT32 and is_graph and isinstance(original, Original):
         warnings += undecodable_warnings(original.model.graph)
     if not (options.max_size or options.slim or any(choice.is_change for choice in built.plan)):
@@ -55,10 +59,8 @@ def summarise(
         )
         warnings += _why_nothing_changed(original, codec, is_copy)
     notes = [*built.notes]
-    if isinstance(original, Original) and not is_graph:
-        warnings += lost_ends.warnings_on_converting(original)
-    elif isinstance(original, Original) and options.slim:
-        notes += lost_ends.notes_on_slimming(original)
+    if isinstance(original, Original) and (options.slim or not is_graph):
+        notes += lost_ends.notes_on_pruning(original)
     findings = {
         release: found._replace(node=built.loading.old_name(found.node))
         for release, found in built.support.findings.items()
@@ -92,6 +94,7 @@ def summarise(
         if built.slim_saving >= _WORTH_SLIMMING * built.size
         else None,
         preprocessing=outcome.preprocessing if support.releases else (),
+        bytes_to_ship=destination.bytes_of(built, zipped=False),
     )
 
 

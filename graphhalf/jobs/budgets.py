@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count, takewhile
 
 import numpy as np
 
@@ -31,7 +32,8 @@ from graphhalf.verification.trial import Trial, is_numeric_failure
 
 _OTHER_SIZES = (0.8, 1.25, 2)  # times the budget
 _MOST_FOR_THE_CURVE = 128
-_POOR_AGREEMENT, _POOR_ERROR = 0.8, 0.2
+_USUAL_LIMITS = Limits(tolerance=0.2, min_agreement=0.8)
+_MARGIN = 0.6
 
 
 def within_error(
@@ -99,10 +101,22 @@ def within_size(
     points = list(_trade_offs(plans, ladders, size_of, probe, trial))
     curve = tuple(sorted(points, key=lambda point: point.bytes))
     result = trial.judge(destination.stage(built, progress), progress)
-    if math.isinf(trial.tolerance) and trial.min_agreement is None:
-        result = replace(result, warnings=(*result.warnings, *_doubts(result)))
     budget = Budget(None, points[0], curve, allowed, zipped)
-    return Outcome(built, result, budget, _fault_besides_rounding(result, points[0].error))
+    if fault := _fault_besides_rounding(result, points[0].error):
+        return Outcome(built, result, budget, fault)
+
+    has_limits = math.isfinite(trial.tolerance) or trial.min_agreement is not None
+    limits = Limits(trial.tolerance, trial.min_agreement) if has_limits else _USUAL_LIMITS
+    if not (shortfall := _shortfall(result, limits)):
+        return Outcome(built, result, budget)
+    sizes = takewhile(lambda size: size < 1.2 * whole, (allowed * 1.15**n for n in count(1)))
+    larger = _trade_offs(map(search.near, sizes), ladders, size_of, probe, trial)
+    safe = next((point for point in larger if _has_room(point, limits)), None)
+    remedy = f"--max-size {_share(safe.bytes, whole)} would pass" if safe else "No size would pass"
+    if not has_limits:
+        remedy += "; --tolerance or --min-agreement sets another limit"
+    refusal = f"at this size {shortfall}, so the model was not written. {remedy}."
+    return Outcome(built, replace(result, passed=False), budget, refusal)
 
 
 def _worded_for_size(ladder: Ladder) -> Ladder:
@@ -135,14 +149,28 @@ def _trade_offs(
         yield TradeOff(size_of(plan), max(errors), min(agreements, default=None))
 
 
-def _doubts(result: Verification) -> Iterator[str]:
-    """With no limit to fail it, a poor result would pass in silence under --quiet."""
+def _shortfall(result: Verification, limits: Limits) -> str | None:
+    """Which limit the worst output misses, in words."""
     outputs = [output for check in result.runtimes for output in check.outputs]
     agreement = min((x.agreement for x in outputs if x.agreement is not None), default=1)
-    if agreement < _POOR_AGREEMENT:
-        yield f"At this size, the agreement is only {agreement:.0%}. Try a larger one."
-    elif (error := max((x.relative_error or 0 for x in outputs), default=0)) > _POOR_ERROR:
-        yield f"At this size, the error is {percent(error)}. Try a larger one."
+    if agreement < (limits.min_agreement or 0):
+        return f"the agreement is only {agreement:.1%}"
+    if (error := max((x.relative_error or 0 for x in outputs), default=0)) > limits.tolerance:
+        return f"the error is {percent(error)}"
+    return None
+
+
+def _has_room(point: TradeOff, limits: Limits) -> bool:
+    """A new search at that size chooses other widths, so the limits must hold with a margin."""
+    disagreement = 0 if point.agreement is None else 1 - point.agreement
+    return point.error <= _MARGIN * limits.tolerance and (
+        limits.min_agreement is None or disagreement <= _MARGIN * (1 - limits.min_agreement)
+    )
+
+
+def _share(size: int, whole: int) -> str:
+    """Rounded up, so that a file of that size fits it."""
+    return f"{math.ceil(1000 * size / whole) / 10:g}%"
 
 
 def _fault_besides_rounding(result: Verification, of_rounding: float) -> str | None:
@@ -197,7 +225,7 @@ def _out_of_reach(smallest: int, whole: int, target: Format, options: ShrinkOpti
         "fewer --min-bits": (options.min_bits or 2) > 2,
         "no --ops or --keep": bool(options.keep or {*split_words(options.ops)} - {"all"}),
     }
-    share = f"{math.ceil(1000 * smallest / whole) / 10:g}%{' zipped' * options.zipped}"
+    share = _share(smallest, whole) + " zipped" * options.zipped
     ways = "; ".join(remedy for remedy, helps in remedies.items() if helps)
     return (
         f"--max-size {options.max_size} is out of reach. The smallest is {smallest:,} bytes, or "

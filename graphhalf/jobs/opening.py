@@ -15,7 +15,7 @@ from graphhalf.graphdef.reading import read_binary
 from graphhalf.graphdef.reference import Unfrozen, set_up_reference, with_inputs_set
 from graphhalf.graphdef.rewrites.pruning import pruned
 from graphhalf.graphdef.scopes import node_name
-from graphhalf.graphdef.signature import checked_names, possible_outputs, resolve_signature
+from graphhalf.graphdef.signature import checked_names, likely_outputs, resolve_signature
 from graphhalf.graphdef.text_reading import read_text
 from graphhalf.graphdef.validation import check_complete, check_consistent
 from graphhalf.graphdef.weights import check_frozen
@@ -182,7 +182,7 @@ def model_to_shrink(
 
     outputs = [name for name in named if node_name(name) in model.graph.main.nodes]
     declared = original.unfrozen.outputs if original.unfrozen else ()
-    outputs = [*(outputs or declared or possible_outputs(model.graph.main))]
+    outputs = [*(outputs or declared or likely_outputs(model.graph.main))]
     if not (outputs or own):
         raise UsageError(f"{graph.label}: --slim found no output. Name one with --outputs.")
     return GraphDefModel(*slimmed(model.graph, outputs, model.deployment, recipe.slim_for_levels))

@@ -122,7 +122,7 @@ def _run(
     options = recipe.options
     ops = options.ops or (["all"] if options.max_size else [])  # every byte counts then
     selection = parse_selection(ops, options.keep, original.model.known_ops if ops else ())
-    plan = partial(_plan, model, selection, options, progress)
+    plan = partial(_plan, original, model, selection, options, progress)
     with destination:
         if options.runs_the_model:
             from graphhalf.jobs.attempts import attempt
@@ -133,7 +133,7 @@ def _run(
             outcome = Outcome(model.build(plan(), is_last=not reads_weights_again))
         result = accounting.summarise(original, selection, outcome, destination, options)
         failure = outcome.refusal
-        if outcome.verification and not outcome.verification.passed:
+        if not failure and outcome.verification and not outcome.verification.passed:
             failure = "the shrunk model failed its check, so it was not written."
         result = replace(result, written=not failure and destination.is_real)
         texts = _texts(result, outcome.built.plan, recipe, failure)
@@ -159,11 +159,15 @@ def _texts(
     return texts
 
 
-def _plan(model: Model, selection: Selection, options: ShrinkOptions, progress: Progress) -> Plan:
+def _plan(
+    original: Opened, model: Model, selection: Selection, options: ShrinkOptions, progress: Progress
+) -> Plan:
     if options.plan:
         from graphhalf.planning.planfile import read_plan
 
-        return read_plan(Path(options.plan), model.weights)
+        is_frozen_here = not (original.format.is_frozen_graph or original.format == Format.ONNX)
+        is_rewritten = is_frozen_here or options.slim or model.signature is not None
+        return read_plan(Path(options.plan), model.weights, may_lack_some=is_rewritten)
     codec = CODECS[options.dtype] if options.dtype else FLOAT16
     if codec is FLOAT32 and model.signature is None:  # a conversion has widened them already
         return plan_widening(model.narrow_weights, selection)

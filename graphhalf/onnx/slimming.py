@@ -67,7 +67,9 @@ def shorten_names(model: ir.Model) -> dict[str, str]:
         for node in graph:
             node.name = ""
     old_names = {}
-    for value, name in zip(inner, short_names({x.name or "" for x in ends}), strict=False):
+    for value, name in zip(
+        inner, short_names({x.name or "" for x in (*ends, *inner)}), strict=False
+    ):
         old_names[name], value.name = value.name or "", name
         if not (value.is_graph_input() or value.is_graph_output()):
             value.type = value.shape = value.doc_string = None

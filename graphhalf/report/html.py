@@ -29,9 +29,8 @@ def render_report(result: ShrinkResult, command: str, failure: str | None) -> st
 
 
 def _sections(result: ShrinkResult, command: str, failure: str | None) -> Iterator[Markup]:
-    share = result.bytes_after / result.bytes_before
-    sizes = f"{byte_size(result.bytes_before)} → {byte_size(result.bytes_after)}"
-    yield tag("h1", sizes, tag("small", f" {share:.1%} of the size"))
+    sizes = f"{byte_size(result.bytes_before)} → {byte_size(result.bytes_to_ship)}"
+    yield tag("h1", sizes, tag("small", f" {wording.share_of_the_original(result)}"))
     state = "" if result.written else " (not written)"
     yield tag("p", f"{result.input} → {result.output or 'no output'}{state}", class_="quiet")
     if failure:
@@ -78,7 +77,7 @@ def _size_bars(result: ShrinkResult) -> Markup:
         before[weight.storage] += weight.bytes_before
         after[weight.storage] += weight.bytes_after
     before[_STRUCTURE] = max(0, result.bytes_before - before.total())
-    after[_STRUCTURE] = max(0, result.bytes_after - after.total())
+    after[_STRUCTURE] = max(0, result.bytes_to_ship - after.total())
     parts = [p for p in (*sorted(CODECS, key=lambda n: CODECS[n].bits), _STRUCTURE) if p in before]
     widest = max(before.total(), after.total())
 

@@ -91,22 +91,17 @@ def accuracies(result: Verification) -> list[str]:
     ]
 
 
+def share_of_the_original(result: ShrinkResult) -> str:
+    """The size of all the files that must be shipped, against that of the original."""
+    files = ", with its text graph" if result.bytes_to_ship > result.bytes_after else ""
+    return f"{result.bytes_to_ship / result.bytes_before:.1%} of the size{files}"
+
+
 def other_sizes(result: ShrinkResult) -> list[str]:
     """What the headline leaves out."""
-    lines, budget = [], result.budget
-    if (
-        budget
-        and budget.max_bytes
-        and not budget.zipped
-        and budget.chosen.bytes > result.bytes_after
-    ):
-        lines.append(("With its text graph", budget.chosen.bytes))
-    if result.zipped_bytes is not None:
-        lines.append(("Zipped", result.zipped_bytes))
-    return [
-        f"{what}: {byte_size(size)} ({size / result.bytes_before:.1%} of the size)"
-        for what, size in lines
-    ]
+    if (size := result.zipped_bytes) is None:
+        return []
+    return [f"Zipped: {byte_size(size)} ({size / result.bytes_before:.1%} of the size)"]
 
 
 def runtime_problems(result: Verification) -> list[str]:

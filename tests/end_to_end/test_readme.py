@@ -25,9 +25,9 @@ def users_folder(tmp_path, monkeypatch):
     shutil.copy(DIGITS, "model.pb")
     shutil.copytree(TESTDATA / "checkpoint" / "named", "run")
     (tmp_path / "photos").mkdir()
-    for number, image in enumerate(np.load(DIGIT_IMAGES)[:16]):
+    for number, image in enumerate(np.load(DIGIT_IMAGES)[:80]):
         cv2.imwrite(f"photos/{number}.png", (image * 255).astype(np.uint8))
-    labels = np.load(TESTDATA / "digits_labels.npy")[:16]
+    labels = np.load(TESTDATA / "digits_labels.npy")[:80]
     (tmp_path / "labels.csv").write_text("".join(f"{n}.png,{x}\n" for n, x in enumerate(labels)))
     shutil.copy(DIGITS.with_suffix(".onnx"), "classifier.onnx")
 

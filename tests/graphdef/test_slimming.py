@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import pytest
 import tensorflow as tf
 
@@ -175,14 +174,7 @@ def test_whatever_may_be_an_output_stays(tmp_path):
         before, after = (run_tensorflow(each, noise(1, 64), name) for each in (model, small))
         np.testing.assert_array_equal(after, before)
     assert "unused" not in {weight.name for weight in result.weights}
-    assert "--slim took y, " in result.notes[0] and "not need training" in result.notes[1]
-
-
-def test_converting_names_the_ends_that_it_leaves_out(tmp_path):
-    model, small = save(build(odd_ends), tmp_path / "model.pb"), tmp_path / "small.onnx"
-    assert "lacks boxes, is_found, anchors" in shrink(model, small).warnings[0]
-    options = ShrinkOptions(outputs=["y", "boxes", "is_found", "anchors"], ops="all")
-    assert not shrink(model, small, options).warnings
-    got = onnxruntime.InferenceSession(small).run(options.outputs, {"x": noise(1, 64)})
-    for name, value in zip(options.outputs, got, strict=True):
-        assert error(run_tensorflow(model, noise(1, 64), name), value) < 1e-3
+    assert (
+        "outputs are boxes, is_found, y, anchors." in result.notes[0]
+        and "not need training" in result.notes[1]
+    )

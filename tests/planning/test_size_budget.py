@@ -10,12 +10,13 @@ import cv2
 import numpy as np
 import onnxruntime
 import pytest
+import tensorflow as tf
 
 from graphhalf import CheckFailed, InputError, ShrinkOptions, UsageError, shrink
 from graphhalf.planning.allocation import least_error_within
 from graphhalf.support.sizes import size_in_bytes
 from tests.conftest import DIGIT_IMAGES, DIGITS, TESTDATA
-from tests.graphs import error, noise, run_opencv, run_tensorflow
+from tests.graphs import build, const, error, noise, placeholder, run_opencv, run_tensorflow, save
 from tests.onnx.packed import shrink_to
 from tests.onnx.test_onnx_input import write
 
@@ -86,7 +87,7 @@ def test_a_size_out_of_reach_names_one_that_is_not(cli, digits, tmp_path, flags)
     assert "is out of reach" in page and "Add --verify" not in page
     size, share = re.search(r"smallest is ([\d,]+) bytes, or ([\d.]+%)", refused.err).groups()
     for smallest in size.replace(",", ""), share:
-        assert cli(*words, "--max-size", smallest).code == 0
+        assert cli(*words, "--max-size", smallest, "--tolerance", 1).code == 0
         data = zlib.compress(small.read_bytes()) if flags else small.read_bytes()
         assert len(data) <= size_in_bytes(smallest, digits.stat().st_size)
 
@@ -98,7 +99,7 @@ def test_the_refusal_comes_before_any_search(tmp_path):
     assert stages <= {"Reading samples", "Loading the model", "Sizing"}
 
 
-def test_only_a_limit_that_was_given_fails_it(digits, tmp_path):
+def test_a_limit_that_is_given_replaces_the_usual_one(digits, tmp_path):
     def within(**limits):
         options = ShrinkOptions(max_size="11%", samples=BLOBS, **limits)
         return shrink(digits, tmp_path / "small.onnx", options)
@@ -111,6 +112,26 @@ def test_only_a_limit_that_was_given_fails_it(digits, tmp_path):
     (output,) = result.verification.runtimes[0].outputs
     assert result.written and output.relative_error > 0.02
     assert output.accuracy.samples == result.verification.samples == 40
+
+
+def test_a_size_that_ruins_the_model_fails_and_names_one_that_passes(cli, tmp_path):
+    def deep():
+        y = placeholder(None, 256)
+        for layer in range(6):
+            y = tf.tanh(y @ const(f"w{layer}", values=noise(256, 256, seed=layer) / 8))
+        return y
+
+    model, small = save(build(deep), tmp_path / "deep.pb"), tmp_path / "small.onnx"
+    np.save(samples := tmp_path / "x.npy", noise(64, 256))
+    small.write_bytes(b"the earlier output")
+    words = ["--input", model, "--output", small, "--samples", samples, "--runtime", "onnxruntime"]
+    refused = cli(*words, "--max-size", "9%")
+    assert refused.code == 1 and small.read_bytes() == b"the earlier output"
+    assert cli(*words, "--max-size", "9%", "--tolerance", "2").code == 0
+
+    assert cli(*words, *re.search(r"--max-size \S+", refused.err)[0].split()).code == 0
+    (got,) = onnxruntime.InferenceSession(small).run(None, {"x": (x := noise(9, 256, seed=7))})
+    assert error(run_tensorflow(model, x), got) < 0.2
 
 
 def test_an_error_budget_goes_below_8_bits_only_if_asked(digits, tmp_path):
@@ -195,4 +216,4 @@ def test_a_poor_result_is_not_silent(cli, tmp_path):
     np.save(tmp_path / "x.npy", noise(8, 64))
     words = ["--input", write(tmp_path / "model.onnx"), "--output", tmp_path / "small.onnx"]
     outcome = cli(*words, "--max-size", "12%", "--samples", tmp_path / "x.npy", "--quiet")
-    assert outcome.code == 0 and "At this size" in outcome.err
+    assert outcome.code == 1 and "at this size the agreement" in outcome.err

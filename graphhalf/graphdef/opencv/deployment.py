@@ -30,6 +30,8 @@ class Slimming:
     aliases: Mapping[str, tuple[str, ...]]
     """For each weight, the nodes that gave its values before."""
     has_state: bool
+    old_names: frozenset[str]
+    """Every name in the original. No node with other values may take one of them."""
 
 
 @dataclass(frozen=True)

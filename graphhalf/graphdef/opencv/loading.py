@@ -80,7 +80,7 @@ def _with_own_text_graph(main: Scope, own: Graph, edited: Graph) -> Route:
     notes = []
     if edited.proto != own.proto:
         notes.append(
-            f"The 8-bit scales need extra nodes, so use the new text graph, not {own.label}."
+            f"The 8-bit scales change some nodes, so use the new text graph, not {own.label}."
         )
     if shared := shared_constants(main, edited.main):
         edited.main.remove(shared)

@@ -18,7 +18,13 @@ from graphhalf.graphdef.scopes import Scope
 from graphhalf.graphdef.storage import scaling
 from graphhalf.graphdef.storage.draft import Draft, node_bytes
 from graphhalf.graphdef.storage.fake_quant import trained_grid
-from graphhalf.graphdef.storage.placement import MulOnKernel, Placement, find_fold
+from graphhalf.graphdef.storage.placement import (
+    IntoBatchNorm,
+    IntoFactor,
+    MulOnKernel,
+    Placement,
+    find_fold,
+)
 from graphhalf.graphdef.tensors import store
 from graphhalf.graphdef.walker import Walker
 from graphhalf.graphdef.weights import UsedConstant
@@ -31,7 +37,7 @@ from graphhalf.support.globs import matches
 
 class _Scales(NamedTuple):
     placement: Placement | None = None
-    in_own_text_graph: MulAfterOps | None = None
+    in_own_text_graph: Placement | None = None
     trained_grid: Grid | None = None
 
 
@@ -68,10 +74,13 @@ class DequantizeForm:
             scaling.multiply_kernel(scope, dequantize, scales)
         elif isinstance(placement, MulAfterOps):
             text = draft.own_text_graph
-            there = (text.main, in_text) if text and in_text else None
+            there = (text.main, in_text) if text and isinstance(in_text, MulAfterOps) else None
             scaling.multiply_after_ops(scope, dequantize, grid.scales, placement, there)
         else:
             scaling.fold_scales(scope, placement, grid.scales)
+            scaling.rename_scaled_nodes(scope, placement)
+            if draft.own_text_graph and isinstance(in_text, IntoBatchNorm | IntoFactor):
+                scaling.rename_scaled_nodes(draft.own_text_graph.main, in_text)
             draft.rescaled.update(self.scale_takers(used))
         return choice
 
@@ -103,8 +112,8 @@ class DequantizeForm:
 
         if (own := self._deployment.own_text_graph) and self._deployment.reads(used.name):
             net_uses = self._net_walker.uses(own.net, name)
-            if fold and fold == find_fold(own.net, net_uses, channels, outputs):
-                return _Scales(fold)
+            if fold and fold == (net_fold := find_fold(own.net, net_uses, channels, outputs)):
+                return _Scales(fold, net_fold)
             net_muls = scale_sites.find_mul_sites(own.net, net_uses, channels, outputs)
             return _Scales(muls, net_muls) if muls and net_muls else _Scales()
         if fold or muls:

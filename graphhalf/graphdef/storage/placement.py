@@ -5,7 +5,7 @@ its own scale, and something later in the graph has to multiply by it again.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.opencv.scale_sites import MulAfterOps, end_of_layer, is_scalable, vector_at
@@ -23,6 +23,8 @@ class IntoBatchNorm:
     epsilon: float
     bias: str | None
     """Added between the op and the batch norm."""
+    scaled_nodes: tuple[str, ...] = field(compare=False)
+    """The op and the nodes after it, whose values lack the scales."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class IntoFactor:
     """Free: the Const of the Mul that follows takes the scales."""
 
     factor: str
+    scaled_nodes: tuple[str, ...] = field(compare=False)
+    """The op and the nodes after it, whose values lack the scales."""
 
 
 @dataclass(frozen=True)
@@ -53,15 +57,17 @@ def find_fold(
         edge = scope.only_reader(node.name)
         return None if edge is None or node.name in outputs else edge.node
 
-    following, bias = next_alone(end_of_layer(scope, op)), None
+    end = end_of_layer(scope, op)
+    following, bias, scaled = next_alone(end), None, tuple(dict.fromkeys([op.name, end.name]))
     if following is None or op.name in outputs:
         return None
     if following.op == "Mul" and not ops.is_channels_first(op):
         factor = _own_vector(scope, following, 1, channels)
-        return IntoFactor(factor) if factor else None
+        return IntoFactor(factor, scaled) if factor else None
     if following.op == "BiasAdd" and _same_layout(op, following):
         if (vector := vector_at(scope, following, 1, channels)) is None:
             return None
+        scaled += (following.name,)
         following, bias = next_alone(following), vector.node.name
     if (
         following is None
@@ -75,7 +81,7 @@ def find_fold(
     mean, variance = (_own_vector(scope, following, position, channels) for position in (3, 4))
     if mean is None or variance is None:
         return None
-    return IntoBatchNorm(mean, variance, following.attr["epsilon"].f, bias)
+    return IntoBatchNorm(mean, variance, following.attr["epsilon"].f, bias, scaled)
 
 
 def _same_layout(first: NodeDef, second: NodeDef) -> bool:

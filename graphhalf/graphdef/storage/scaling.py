@@ -43,6 +43,12 @@ def fold_scales(scope: Scope, fold: IntoBatchNorm | IntoFactor, scales: Floats) 
     write(fold.variance, (read(fold.variance) + fold.epsilon) / scales**2 - fold.epsilon)
 
 
+def rename_scaled_nodes(scope: Scope, fold: IntoBatchNorm | IntoFactor) -> None:
+    """Whoever asks for such a node by its old name gets an error, and not other values."""
+    for name in fold.scaled_nodes if scope.function is None else ():
+        scope.rename(scope.nodes[name], f"{name}/unscaled")
+
+
 def multiply_kernel(scope: Scope, dequantize: NodeDef, scales: Floats) -> None:
     """`scales` has the shape that broadcasts against the kernel."""
     constant = _add_scales(scope, dequantize, scales)

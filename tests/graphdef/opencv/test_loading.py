@@ -304,12 +304,14 @@ def test_8_bits_update_a_copy_of_the_users_text_graph(detector, tmp_path):
         opencv_net(result.output, config)
 
 
-def test_8_bits_leave_the_users_text_graph_if_every_scale_can_be_folded(detector, tmp_path):
+def test_the_users_text_graph_still_works_at_8_bits_if_every_scale_can_be_folded(
+    detector, tmp_path
+):
     model, config = detector
     options = ShrinkOptions(config=config, dtype="uint8", keep=["scores"])
     result = shrink(model, tmp_path / "small.pb", options)
-    assert result.text_graph == str(config)
-    assert error(run_opencv(model, X, config), run_opencv(result.output, X, config)) < 0.02
+    for text_graph in config, result.text_graph:
+        assert error(run_opencv(model, X, config), run_opencv(result.output, X, text_graph)) < 0.02
 
 
 @pytest.mark.parametrize("add", [tf.nn.bias_add, tf.add])

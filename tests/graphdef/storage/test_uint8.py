@@ -1,5 +1,7 @@
 """What is particular to 8 bits. The patterns in test_float16 and test_opencv run at 8 bits too."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -32,8 +34,7 @@ def features():
 
 
 def added_ops(original, small):
-    before = nodes_of(original)
-    return {n.op for n in small.node if n.name not in before or n.op != before[n.name].op}
+    return set(Counter(n.op for n in small.node) - Counter(n.op for n in original.node))
 
 
 @pytest.mark.parametrize(
