@@ -18,20 +18,23 @@ def check_consistent(graph: Graph) -> None:
             )
 
 
-def check_complete(graph: Graph, *, is_for_text_graph: bool) -> tuple[str, ...]:
-    """A file that was cut between two nodes still parses, but lacks the `versions` at its end."""
-    main, remedy = graph.main, "Download or copy it again."
+def check_complete(graph: Graph, *, is_for_text_graph: bool) -> None:
+    """Refuses a file that was cut after its weights, and before its first layer.
+
+    A file that was cut between two nodes still parses, but lacks the `versions` at its end. Intact
+    files can lack those too, so only a graph with no layer at all is known to be incomplete.
+    """
+    main = graph.main
     if graph.proto.HasField("versions") or not main.node_list or is_for_text_graph:
-        return ()
+        return
     last = main.node_list[-1]
     if last.op != "Const" and not (last.op == "Identity" and main.constant(main.origin(last, 0))):
-        return ()
+        return
     if {node.op for node in main.node_list} <= {"Const", "Identity", "Placeholder"}:
-        raise InputError(f"{graph.label} has Consts but no layer, so it seems cut short. {remedy}")
-    return (
-        f"{graph.label} may be cut short: it ends in {last.name}, a constant that nothing reads, "
-        f"and has no `versions`. {remedy}",
-    )
+        raise InputError(
+            f"{graph.label} has Consts but no layer, so it seems cut short. "
+            "Download or copy it again."
+        )
 
 
 def _problem_in(scope: Scope) -> str | None:

@@ -100,8 +100,8 @@ def open_model(
     usage.check_input(options, path, format)
     if format.is_frozen_graph:
         graph = read_binary(path) if format == Format.BINARY_GRAPH else read_text(path)
-        warnings = check_complete(graph, is_for_text_graph=bool(options.config))
-        return replace(original_of(graph, options, format, path), warnings=warnings)
+        check_complete(graph, is_for_text_graph=bool(options.config))
+        return original_of(graph, options, format, path)
 
     from graphhalf.graphdef.freezing import from_keras, from_session, keras_files, tidying
 

@@ -33,6 +33,11 @@ def run_grappler(graph_def: Any, keep: Sequence[str], passes: Sequence[str]) -> 
     return require("tensorflow.python.grappler.tf_optimizer").OptimizeGraph(config, meta_graph)
 
 
+def op_definition(op: str) -> Any:
+    """Returns the OpDef of an op, or None if it is unknown. No public API says what is stateful."""
+    return require("tensorflow.python.framework.op_def_registry").get(op)
+
+
 def eagerly() -> Any:
     """A context in which ops run at once. The public `init_scope` stays in a TensorFlow 1 graph."""
     return require("tensorflow.python.eager.context").eager_mode()

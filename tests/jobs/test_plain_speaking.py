@@ -90,12 +90,13 @@ def test_a_long_error_ends_with_a_whole_sentence():
     assert gist(ValueError("No such layer with config={'name': " + "1, " * 200)) == "No such layer"
 
 
-def test_a_file_that_was_cut_between_two_nodes(cli, tmp_path):
+@pytest.mark.parametrize(("count", "code"), [(5, 0), (6, 0), (3, 2)])
+def test_only_a_file_with_no_layer_is_called_cut_short(cli, tmp_path, count, code):
+    """An intact file can end in a constant that nothing reads, and lack its versions."""
     nodes = build(lambda: conv(conv(placeholder(1, 8, 8, 16), "a", 16), "b", 16)).node
-    for count, code in (5, 0), (6, 0), (3, 2):
-        model = save(v1.GraphDef(node=nodes[:count]), tmp_path / "model.pb")
-        outcome = cli("--input", model, "--dry-run")
-        assert outcome.code == code and "cut short" in outcome.err
+    model = save(v1.GraphDef(node=nodes[:count]), tmp_path / "model.pb")
+    outcome = cli("--input", model, "--dry-run")
+    assert outcome.code == code and ("cut short" in outcome.err) == bool(code)
 
 
 def test_a_list_that_is_longer_than_its_shape(tmp_path):

@@ -11,9 +11,10 @@ from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, rename_no
 from graphhalf.graphdef.freezing.obstacles import check_freezable
 from graphhalf.graphdef.freezing.source import Source, valid_name
 from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.reference import Unfrozen
+from graphhalf.graphdef.reference import Unfrozen, with_inputs_set
 from graphhalf.graphdef.rewrites.names import grant_free_names
 from graphhalf.precision.floats import Array
+from graphhalf.runtimes.side_effects import EXPORT_WITHOUT_IT, has_side_effects, remove_side_effects
 from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
 
@@ -43,7 +44,8 @@ def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) ->
 
     with reraised_as(InputError, f"{label}: it cannot be frozen: {{}}. Export a SavedModel."):
         traced = tf.function(forward).get_concrete_function(*specs)
-        check_freezable(from_tensorflow(label, traced.graph.as_graph_def()))
+        is_pure = not has_side_effects(graph_def := traced.graph.as_graph_def())
+        check_freezable(_without_side_effects(label, graph_def, traced))
         frozen = private_tensorflow.variables_to_constants(traced)
     structure = traced.structured_outputs
     keys = sorted(structure) if isinstance(structure, dict) else getattr(model, "output_names", [])
@@ -55,13 +57,25 @@ def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) ->
         values = [tf.cast(feed[name], spec.dtype) for name, spec in zip(inputs, specs, strict=True)]
         return dict(zip(outputs, map(np.asarray, tf.nest.flatten(forward(*values))), strict=True))
 
-    graph = from_tensorflow(label, frozen.graph.as_graph_def())
+    graph = _without_side_effects(label, frozen.graph.as_graph_def(), frozen)
     _name_after_variables(graph, traced, model.variables)
     fed, fetched = ([tensor.name for tensor in ends] for ends in (frozen.inputs, frozen.outputs))
     rename_nodes(
         graph, dict(zip(inputs, fed, strict=True)), dict(zip(outputs, fetched, strict=True))
     )
-    return graph, Unfrozen(tuple(outputs), call)
+    if is_pure:
+        return graph, Unfrozen(tuple(outputs), call)
+    # Keras would run the ops that were skipped, so the graph before its rewrites stands in for it.
+    return graph, with_inputs_set(graph.copy(), outputs, {})
+
+
+def _without_side_effects(label: str, graph_def: Any, function: Any) -> Graph:
+    """Returns the graph of a concrete function, less the ops that reach outside the process."""
+    fed, fetched = ([x.name for x in ends] for ends in (function.inputs, function.outputs))
+    # An assignment must stay, even if no output waits for it, so that the model is refused.
+    fetched += [f"^{op.name}" for op in function.graph.control_outputs]
+    remove_side_effects(graph_def, fetched, fed, label=label, remedy=EXPORT_WITHOUT_IT)
+    return from_tensorflow(label, graph_def)
 
 
 def _name_after_variables(graph: Graph, traced: Any, variables: Sequence[Any]) -> None:

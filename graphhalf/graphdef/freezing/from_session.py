@@ -2,9 +2,12 @@
 
 That serves for TensorFlow 1 and 2, and revives no optimizer, which can fail. A check loads the
 model a second time, with TensorFlow's own loader, so that it shares no mistake with this one.
+Neither runs an op that reaches outside the process, except to read the model's own files.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,9 +27,10 @@ from graphhalf.graphdef.freezing.source import Source, valid_name
 from graphhalf.graphdef.inference import checked_values, default_flags, for_inference
 from graphhalf.graphdef.reference import Unfrozen
 from graphhalf.graphdef.rewrites.pruning import pruned
-from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
+from graphhalf.graphdef.scopes import node_name, remove_attrs
 from graphhalf.graphdef.signature import checked_names, resolve_signature
 from graphhalf.precision.floats import Array
+from graphhalf.runtimes.side_effects import EXPORT_WITHOUT_IT, remove_side_effects
 from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support import private_tensorflow
 from graphhalf.support.files import decode_text, scratch_folder
@@ -52,8 +56,8 @@ class _Saved(NamedTuple):
     outputs: Mapping[str, str]
     """Both lead from the name that a user knows to the tensor."""
     steps: Sequence[_Step]
-    load: Callable[[Any], object]
-    """TensorFlow's own way of loading it into a session."""
+    load: Callable[[Any, Collection[str]], object]
+    """TensorFlow's own way of loading it into a session, in which those tensors will be fed."""
 
 
 def freeze_saved_model(path: Path, key: str | None) -> Source:
@@ -65,13 +69,17 @@ def freeze_saved_model(path: Path, key: str | None) -> Source:
     reader = Reader(read_catalog(find_prefix(folder))) if meta.saver_def.restore_op_name else None
     steps = [_restoring(meta, reader)] if reader else []
 
-    def load(session: Any) -> None:
+    def load(session: Any, fed: Collection[str]) -> None:
         tags, loader = meta.meta_info_def.tags, require("tensorflow").compat.v1.saved_model
+        assets = _assets(meta, folder)
+        loading = [*steps, *(_Step(op, assets) for op in _init_ops(meta))]
+        harmless = private_tensorflow.new_saved_model()
+        harmless.meta_graphs.append(_without_side_effects(path, meta, outputs, fed, loading))
         with scratch_folder() as scratch:
-            plain = folder.absolute()
-            if reader and not reader.tensorflow_prefix.startswith(str(plain)):  # a path like run[1]
-                (plain := scratch / "model").symlink_to(folder.absolute())
-            loader.load(session, list(tags), str(plain), clear_devices=True)
+            (scratch / "saved_model.pb").write_bytes(harmless.SerializeToString())
+            for part in ("variables", "assets"):
+                _link_or_copy(folder / part, scratch / part)
+            loader.load(session, list(tags), str(scratch), clear_devices=True)
 
     saved = _Saved(meta, inputs, outputs, [*steps, *_initialising(meta, folder)], load)
     source = _frozen(path, saved, {})
@@ -100,12 +108,14 @@ def freeze_checkpoint(path: Path, ends: NamedEnds) -> Source:
         for flag, names in (("--inputs", ends.inputs), ("--outputs", ends.outputs))
     )
     reader = Reader(read_catalog(prefix))
+    restoring = _restoring(meta, reader)
 
-    def load(session: Any) -> None:
-        v1.train.import_meta_graph(meta, clear_devices=True)
+    def load(session: Any, inputs: Collection[str]) -> None:
+        harmless = _without_side_effects(path, meta, fetched, inputs, [restoring])
+        v1.train.import_meta_graph(harmless, clear_devices=True)
         session.run(*_restoring(meta, reader))
 
-    return _frozen(path, _Saved(meta, fed, fetched, [_restoring(meta, reader)], load), ends.values)
+    return _frozen(path, _Saved(meta, fed, fetched, [restoring], load), ends.values)
 
 
 def _serving_graph(file: Path, graphs: Sequence[Any]) -> Any:
@@ -148,17 +158,59 @@ def _restoring(meta: Any, reader: Reader) -> _Step:
 
 def _initialising(meta: Any, folder: Path) -> list[_Step]:
     """The init op can change variables, as when it swaps in their moving averages."""
+    return [_Step(op, _assets(meta, folder)) for op in _init_ops(meta)]
+
+
+def _init_ops(meta: Any) -> list[str]:
+    """Returns the name of the op that loading runs after the restore, if there is one."""
     named = [meta.collection_def[key] for key in _INIT_COLLECTIONS if key in meta.collection_def]
     names = [name for collection in named for name in collection.node_list.value]
     if _INIT_SIGNATURE in meta.signature_def:
         names = [meta.signature_def[_INIT_SIGNATURE].outputs[_INIT_SIGNATURE].name]
+    return [node_name(name) for name in names[:1]]
+
+
+def _assets(meta: Any, folder: Path) -> dict[str, str]:
+    """Returns the path to feed for each asset. A path that leaves the folder is refused."""
     assets = list(meta.asset_file_def)
     if not assets and "saved_model_assets" in meta.collection_def:
         for packed in meta.collection_def["saved_model_assets"].any_list.value:
             packed.Unpack(asset := type(meta)().asset_file_def.add())
             assets.append(asset)
-    feed = {each.tensor_info.name: str(folder / "assets" / each.filename) for each in assets}
-    return [_Step(node_name(name), feed) for name in names[:1]]
+    for name in (Path(each.filename) for each in assets):
+        if name.anchor or ".." in name.parts:
+            raise InputError(
+                f"{folder} names the asset {name}, which is outside its folder. "
+                "Export the model again."
+            )
+    return {each.tensor_info.name: str(folder / "assets" / each.filename) for each in assets}
+
+
+def _without_side_effects(
+    path: Path, meta: Any, outputs: Mapping[str, str], fed: Collection[str], steps: Sequence[_Step]
+) -> Any:
+    """Returns a copy of the MetaGraphDef that TensorFlow's own loaders can be trusted with."""
+    meta = deepcopy(meta)
+    remove_side_effects(
+        meta.graph_def,
+        [*outputs.values(), *(f"^{node_name(step.op)}" for step in steps)],
+        fed,
+        own_files=[name for step in steps for name in step.feed],
+        label=str(path),
+        remedy=EXPORT_WITHOUT_IT,
+    )
+    for key in meta.collection_def.keys() - {*_INIT_COLLECTIONS, "saved_model_assets"}:
+        del meta.collection_def[key]  # it may name a node that is gone
+    return meta
+
+
+def _link_or_copy(folder: Path, link: Path) -> None:
+    """Makes the folder available under another path. Windows may not allow a link."""
+    if folder.is_dir():
+        try:
+            link.symlink_to(folder.absolute(), target_is_directory=True)
+        except OSError:
+            shutil.copytree(folder, link)
 
 
 def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Source:
@@ -178,15 +230,18 @@ def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Source:
         inputs = [name for name in signature.input_names if name not in fixed]
         whole = for_inference(whole, flags, [*signature.outputs, *inputs, *loading])
         signature = resolve_signature(whole.main, NamedEnds(inputs, signature.outputs))
-    check_freezable(pruned(whole, signature.outputs, signature.inputs))
 
     ends = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
     needed = pruned(whole, [*ends, *loading], signature.inputs)
-    _add_readers(needed.main)
+    fetches = [*ends, *(f"^{node_name(step.op)}" for step in saved.steps)]
+    own_files = [name for step in saved.steps for name in step.feed]
+    graph_def = to_tensorflow(needed, fetches, own_files, EXPORT_WITHOUT_IT)
+    check_freezable(pruned(from_tensorflow(str(path), graph_def), signature.outputs))
+    _add_readers(graph_def)
     remedy = "Check that its files are whole and belong together, and that it has no custom op."
     explained = reraised_as(InputError, f"{path}: it cannot be frozen: {{}}. {remedy}")
     with explained, tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
-        tf.import_graph_def(to_tensorflow(needed), name="")
+        tf.import_graph_def(graph_def, name="")
         for step in saved.steps:
             session.run(*step)
         frozen = tf.compat.v1.graph_util.convert_variables_to_constants(
@@ -198,29 +253,30 @@ def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Source:
 
 def _as_tensorflow_loads_it(saved: _Saved, fixed: Feed) -> Unfrozen:
     @cache
-    def session() -> Any:
+    def session(fed: frozenset[str]) -> Any:
         tf = require("tensorflow")
         with tf.Graph().as_default():
-            saved.load(loaded := tf.compat.v1.Session())
+            saved.load(loaded := tf.compat.v1.Session(), fed)
         return loaded
 
     def call(feed: Feed) -> Mapping[str, Array]:
         fed = {
             tensor_name(saved.inputs.get(name, name)): x for name, x in {**fixed, **feed}.items()
         }
-        results = session().run({key: tensor_name(x) for key, x in saved.outputs.items()}, fed)
+        fetches = {key: tensor_name(x) for key, x in saved.outputs.items()}
+        results = session(frozenset(fed)).run(fetches, fed)
         return {key: np.asarray(value) for key, value in results.items()}
 
     return Unfrozen(tuple(saved.outputs), call, tuple(fixed))
 
 
-def _add_readers(scope: Scope) -> None:
+def _add_readers(graph_def: Any) -> None:
     """TensorFlow's converter fetches each variable from a node that may be absent."""
-    for node in [node for node in scope.nodes.values() if node.op == "VarHandleOp"]:
-        if (name := f"{node.name}/Read/ReadVariableOp") not in scope.nodes:
-            scope.add(name, "ReadVariableOp", [node.name]).attr["dtype"].CopyFrom(
-                node.attr["dtype"]
-            )
+    names = {node.name for node in graph_def.node}
+    for node in [node for node in graph_def.node if node.op == "VarHandleOp"]:
+        if (name := f"{node.name}/Read/ReadVariableOp") not in names:
+            reader = graph_def.node.add(name=name, op="ReadVariableOp", input=[node.name])
+            reader.attr["dtype"].CopyFrom(node.attr["dtype"])
 
 
 def _parsed(file: Path, message: Any) -> Any:

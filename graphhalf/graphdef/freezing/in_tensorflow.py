@@ -1,6 +1,6 @@
 """Passing graphs to and from TensorFlow, and giving their ends the names that users know."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from graphhalf.errors import InputError
@@ -8,6 +8,7 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.reading import from_bytes
 from graphhalf.graphdef.reshapes import ShapeOf
 from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
+from graphhalf.runtimes.side_effects import CUT_IT_OFF, remove_side_effects
 from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
@@ -20,12 +21,23 @@ def from_tensorflow(label: str, graph_def: Any) -> Graph:
     return from_bytes(label, graph_def.SerializeToString(deterministic=True))
 
 
-def to_tensorflow(graph: Graph) -> Any:
-    return require("tensorflow").compat.v1.GraphDef.FromString(graph.serialized().to_bytes())
+def to_tensorflow(
+    graph: Graph,
+    fetches: Collection[str] | None = None,
+    own_files: Collection[str] = (),
+    remedy: str = CUT_IT_OFF,
+) -> Any:
+    """Returns the graph as TensorFlow's GraphDef, without any op that reaches outside the process.
+
+    The other arguments are those of `remove_side_effects`.
+    """
+    graph_def = require("tensorflow").compat.v1.GraphDef.FromString(graph.serialized().to_bytes())
+    remove_side_effects(graph_def, fetches, own_files=own_files, label=graph.label, remedy=remedy)
+    return graph_def
 
 
 def optimised(graph: Graph, ends: Sequence[str], *passes: str) -> Graph:
-    result = private_tensorflow.run_grappler(to_tensorflow(graph), ends, passes)
+    result = private_tensorflow.run_grappler(to_tensorflow(graph, ends), ends, passes)
     return from_tensorflow(graph.label, result)
 
 

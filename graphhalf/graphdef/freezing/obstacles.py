@@ -4,7 +4,7 @@ import re
 
 from graphhalf.errors import InputError
 from graphhalf.graphdef.graph import Graph
-from graphhalf.support.optional import require
+from graphhalf.support.private_tensorflow import op_definition
 
 _ASSIGNMENT = (
     r".*Assign.*|(Resource)?(Scatter(Nd)?(Add|Sub|Mul|Div|Min|Max|Update)|CountUpTo)"
@@ -19,10 +19,6 @@ _OBSTACLES = {
     r".*(HashTable|LookupTable).*": (
         "uses a lookup table, which a frozen graph cannot fill",
         "Export the part after the lookup, and look up in your own code.",
-    ),
-    r"(Eager)?PyFunc.*": (
-        "calls Python code, which is not saved with it",
-        "Rewrite that step with TensorFlow's ops.",
     ),
 }
 
@@ -40,23 +36,8 @@ def check_freezable(graph: Graph) -> None:
         for pattern, (problem, remedy) in _OBSTACLES.items():
             if re.fullmatch(pattern, op):
                 raise InputError(f"{graph.label} {problem} ({op} at {examples[op]}). {remedy}")
-        if not _is_registered(op):
+        if op_definition(op) is None:
             raise InputError(
                 f"{graph.label} uses the custom op {op}, which this TensorFlow does not know. "
                 "Export it without that op, or load the op's library and use the Python API."
             )
-
-
-def _is_registered(op: str) -> bool:
-    tf = require("tensorflow")
-    if hasattr(tf.raw_ops, op):
-        return True
-    probe = tf.compat.v1.GraphDef(node=[tf.compat.v1.NodeDef(name="probe", op=op)])
-    try:
-        with tf.Graph().as_default():
-            tf.import_graph_def(probe)
-    except tf.errors.NotFoundError:
-        return False
-    except (ValueError, tf.errors.OpError):  # it is known, and misses its inputs
-        pass
-    return True
