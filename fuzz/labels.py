@@ -13,7 +13,11 @@ SAMPLES = [Sample(name, dict, Path(name)) for name in ("a/1.jpg", "b/1.jpg", "b/
 
 
 def seeds() -> list[bytes]:
-    tables = ("file,label\na/1.jpg,3\nb/1.jpg,4\n", ';name;class\r\n0;"c d";1,0\r\n1;b\\1.jpg;2')
+    tables: tuple[str, ...] = (
+        "file,label\na/1.jpg,3\nb/1.jpg,4\n",
+        ';name;class\r\n0;"c d";1,0\r\n1;b\\1.jpg;2',
+    )
+    tables += ("id,file,fold,label\n0,a/1.jpg,1,3\n1,b/1.jpg,0,4\n",)
     return [table.encode(encoding) for table in tables for encoding in ("utf-8", "utf-16")]
 
 

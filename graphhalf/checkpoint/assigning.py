@@ -88,7 +88,8 @@ class Assigner:
             f"{self.catalog.prefix}: {self._describe(key)} does not fit a {codec.name} variable: "
             f"{hazard.detail}. Make that variable float32."
         )
-        if hazard.kind == "overflow":
+        # An optimizer's tiny averages are soon learnt again, and a weight's values are not.
+        if hazard.kind == "overflow" or self.catalog.variables[key].role == "weight":
             raise InputError(message)
         warnings.warn(message, stacklevel=1)
 

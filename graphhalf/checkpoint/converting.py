@@ -43,8 +43,8 @@ def convert_checkpoint(
 
     `input` is a folder, a prefix or any of a checkpoint's files, and is never changed.
     `source_dtype` limits the conversion to weights of that type. Variables that match a glob in
-    `keep` are neither converted nor dropped. Only with `overwrite` is a checkpoint replaced that
-    graphhalf did not write.
+    `keep` are neither converted nor dropped. Only with `overwrite` is a checkpoint replaced, or
+    displaced as its folder's latest, that graphhalf did not make from the same source folder.
     """
     check_type("keep", keep, str | Sequence[str])
     for name, flag in {"drop_optimizer": drop_optimizer, "overwrite": overwrite}.items():
@@ -65,7 +65,8 @@ def convert_checkpoint(
     scale_keys = {entry.name for entry in catalog.scales.values()}  # they follow their kernels
     variables = [variable for name, variable in catalog.variables.items() if name not in scale_keys]
     converted, done, total = [], 0, sum(variable.bytes for variable in variables)
-    with nullcontext() if dry_run or prefix is None else write_checkpoint(prefix) as writer:
+    output_files = None if dry_run or prefix is None else write_checkpoint(prefix, catalog.prefix)
+    with output_files or nullcontext() as writer:
         converter = Converter(reader, writer, rules)
         for variable in reader.reading_ahead(variables):
             progress("Converting", done, total)

@@ -40,7 +40,7 @@ def is_checkpoint(path: Path) -> bool:
     try:
         if path.is_dir():
             return not is_saved_model(path) and (
-                (path / STATE_FILE).is_file() or bool(_prefixes_in(path))
+                (path / STATE_FILE).is_file() or bool(prefixes_in(path))
             )
         if path.is_file():
             return path.name == STATE_FILE or _prefix_of(path) is not None
@@ -118,7 +118,7 @@ def _latest_in(folder: Path) -> Path:
                 "Copy the whole of the model's folder, not saved_model.pb alone."
             )
         return _named_by(folder / "variables" / "variables")
-    found = _prefixes_in(folder)
+    found = prefixes_in(folder)
     if not found and (folder / ".index").is_file():
         raise InputError(
             f"{folder} holds a checkpoint without a name. Put the same word before .index and "
@@ -158,18 +158,19 @@ def _named_by(path: Path) -> Path:
             f"{path} is no checkpoint, or is cut short. Name a checkpoint's folder, its prefix "
             "or its .index file."
         )
-    near = did_you_mean(path.name, map(name_with_step, _prefixes_in(path.parent)))
+    near = did_you_mean(path.name, map(name_with_step, prefixes_in(path.parent)))
     raise InputError(f"{path}: there is no such checkpoint. Check the path.{near}")
 
 
 def _find_beside(prefix: Path) -> Path | None:
     """The checkpoint of that name, if any of its files exists."""
     names = (prefix.name, name_with_step(prefix))
-    found = _prefixes_in(prefix.parent, starting=names[1])
+    found = prefixes_in(prefix.parent, starting=names[1])
     return next((other for other in found if name_with_step(other) in names), None)
 
 
-def _prefixes_in(folder: Path, starting: str = "") -> list[Path]:
+def prefixes_in(folder: Path, starting: str = "") -> list[Path]:
+    """Returns the checkpoints that have a file in the folder, whose name begins with `starting`."""
     if not os.path.isdir(folder):  # noqa: PTH112 - it also takes a name that no file can have
         return []
     files = (path for path in folder.iterdir() if path.name.startswith(starting) and path.is_file())

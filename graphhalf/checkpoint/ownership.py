@@ -1,5 +1,6 @@
 """Telling a checkpoint that graphhalf wrote, and may replace, from a training run."""
 
+import os
 import zlib
 from pathlib import Path
 
@@ -7,19 +8,35 @@ from graphhalf.checkpoint.catalog import Catalog, read_catalog
 from graphhalf.checkpoint.locating import (
     STATE_FILE,
     bundle_files,
+    find_prefix,
     index_file,
     is_saved_model,
     meta_file,
+    name_with_step,
+    prefixes_in,
     read_state,
 )
 from graphhalf.errors import InputError, UsageError
 from graphhalf.support.files import decode_text
 
 _MARK = "# Written by graphhalf, with an index of the checksum "
+_SOURCE = ", from the folder "
 
 
-def mark_for(prefix: Path) -> str:
-    """A comment for the `checkpoint` file, which TensorFlow drops when it next saves there."""
+def mark_for(draft: Path, folder: Path, source: Path) -> str:
+    """Returns the comment that says that `draft`, once in `folder`, was converted from `source`.
+
+    It goes into the `checkpoint` file, from which TensorFlow drops it when it next saves there.
+    """
+    homes = source.parent.resolve(), folder.resolve()
+    try:  # a relative path lets both folders move together
+        origin = os.path.relpath(*homes)
+    except ValueError:  # they are on different drives
+        origin = str(homes[0])
+    return f"{_mark_of_index(draft)}{_SOURCE}{zlib.crc32(os.fsencode(origin)):08x}"
+
+
+def _mark_of_index(prefix: Path) -> str:
     return f"{_MARK}{zlib.crc32(index_file(prefix).read_bytes()):08x}"
 
 
@@ -30,18 +47,49 @@ def marks_in(folder: Path) -> list[str]:
 
 
 def check_replaceable(prefix: Path, source: Catalog) -> None:
+    """Refuses to replace a checkpoint, or to take its place as the latest one of its folder.
+
+    Only an earlier result from the same source folder gives way without being asked.
+    """
+    remedy = "Choose another folder, or add --overwrite."
     if prefix.parent.is_dir() and bundle_files(prefix) and not _is_ours(prefix, source):
         raise UsageError(
-            f"{prefix} is a checkpoint that graphhalf did not write, and would be lost. "
-            "Choose another folder, or add --overwrite."
+            f"{prefix} is a checkpoint that graphhalf did not make from {source.prefix.parent}, "
+            f"and would be lost. {remedy}"
         )
+    for latest in _latest_in(prefix.parent):
+        is_replaced = latest == prefix and index_file(prefix).is_file()
+        if not is_replaced and not _is_made_from(latest, prefix.parent, source):
+            raise UsageError(
+                f"{prefix.parent} holds the checkpoint {name_with_step(latest)}, and whatever "
+                f"restores the folder's latest one would get {prefix.name} instead. {remedy}"
+            )
+
+
+def _latest_in(folder: Path) -> list[Path]:
+    """Returns the folder's latest checkpoint, or all of them if it does not say which that is."""
+    if not folder.is_dir():
+        return []
+    try:
+        return [find_prefix(folder / STATE_FILE)]
+    except InputError:
+        return prefixes_in(folder)
+
+
+def _is_made_from(prefix: Path, folder: Path, source: Catalog) -> bool:
+    if not index_file(prefix).is_file():
+        return False
+    return mark_for(prefix, folder, source.prefix) in marks_in(folder)
 
 
 def _is_ours(prefix: Path, source: Catalog) -> bool:
     if not index_file(prefix).is_file():
         return False
-    if mark_for(prefix) in marks_in(prefix.parent):
+    if _is_made_from(prefix, prefix.parent, source):
         return True
+    mark = _mark_of_index(prefix)
+    if marks := [each for each in marks_in(prefix.parent) if each.startswith(mark)]:
+        return marks == [mark]  # earlier releases did not record the source
     try:
         return _is_unmarked_result(read_catalog(prefix), source)
     except InputError:

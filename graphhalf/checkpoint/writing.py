@@ -72,7 +72,7 @@ class Writer:
 
 
 @contextmanager
-def write_checkpoint(prefix: Path) -> Iterator[Writer]:
+def write_checkpoint(prefix: Path, source: Path) -> Iterator[Writer]:
     """Drafts a checkpoint in a hidden folder, then makes it the latest one of `prefix.parent`."""
     tf = require("tensorflow")
     with explain_write_errors(prefix), _created(prefix.parent), _hidden_folder(prefix) as drafts:
@@ -85,7 +85,8 @@ def write_checkpoint(prefix: Path) -> Iterator[Writer]:
                 f"{prefix}: cannot write it ({gist(error)}). Nothing was replaced. "
                 "Check the free space and the permissions, or choose another folder."
             ) from error
-        marks = dict.fromkeys([*marks_in(prefix.parent), mark_for(drafts / prefix.name)])
+        mark = mark_for(drafts / prefix.name, prefix.parent, source)
+        marks = dict.fromkeys([*marks_in(prefix.parent), mark])
         (drafts / STATE_FILE).write_text(state + "\n".join([*marks, ""]), encoding="utf-8")
         with alone_in(prefix.parent):
             _replace(prefix, drafts)

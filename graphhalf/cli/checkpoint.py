@@ -32,7 +32,7 @@ def build_parser() -> Parser:
     add = parser.add_argument_group("files").add_argument
     add("--input", metavar="CKPT", help="a folder, a prefix or any of a checkpoint's files")
     add("--output", metavar="DIR", help="the folder to write to")
-    add("--overwrite", action="store_true", help="replace a checkpoint that is not graphhalf's")
+    add("--overwrite", action="store_true", help="write to a folder that holds another checkpoint")
 
     add = parser.add_argument_group("what to convert").add_argument
     types: dict[str, Any] = {"metavar": "TYPE", "choices": DTYPES}

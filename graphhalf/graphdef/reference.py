@@ -12,6 +12,7 @@ from graphhalf.errors import RunError, reraised_as
 from graphhalf.graphdef import outputs
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.model import GraphDefModel
+from graphhalf.graphdef.opencv import text_file
 from graphhalf.graphdef.opencv.layer_names import outputs_of_text_graph
 from graphhalf.graphdef.probe import check_affordable
 from graphhalf.graphdef.scopes import Scope, node_name
@@ -80,7 +81,10 @@ def set_up_reference(
             return tensorflow.TensorFlow().run(model.file(scratch, None), feeds, tensors)
 
     def file(scratch: Path) -> ModelFile:
-        return model.file(scratch, own.path if own else None)
+        if own is None or own.is_plain_text:
+            return model.file(scratch, own.path if own else None)
+        (text_graph := scratch / "plain.pbtxt").write_bytes(text_file.render(own.graph.proto))
+        return model.file(scratch, text_graph)
 
     check_affordable(model.graph)
     optional = (name for name, node in main.nodes.items() if node.op == "PlaceholderWithDefault")

@@ -7,6 +7,7 @@ from graphhalf.core.plan import Plan
 from graphhalf.jobs.accounting import Outcome
 from graphhalf.jobs.budgets import within_error, within_size
 from graphhalf.jobs.destination import Destination
+from graphhalf.jobs.formats import Format
 from graphhalf.jobs.opening import Opened
 from graphhalf.jobs.trials import make_trial
 from graphhalf.options import ShrinkOptions
@@ -46,7 +47,11 @@ def attempt(
         return outcome
     image = next(tensor for tensor in reference.signature.inputs if not is_flag(tensor))
     is_transposed = outcome.built.loading.takes_channels_first(image.name)
-    lines = as_python(image, reference.is_channels_last(image.name), is_transposed, trial.steps)
+    channels_last, is_onnx = (
+        reference.is_channels_last(image.name),
+        destination.format == Format.ONNX,
+    )
+    lines = as_python(image, channels_last, is_transposed, is_onnx, trial.steps)
     return outcome._replace(preprocessing=lines)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphhalf.core.model import Reference
 from graphhalf.core.running import Feed
+from graphhalf.errors import UsageError
 from graphhalf.jobs import usage
 from graphhalf.jobs.formats import Format
 from graphhalf.options import RUNTIMES, VerifyOptions
@@ -17,7 +18,6 @@ from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support.files import StrPath
 from graphhalf.support.lazy import Lazy
 from graphhalf.support.progress import Progress
-from graphhalf.support.text import listed
 from graphhalf.verification.images import Preprocessing
 from graphhalf.verification.labels import labelled
 from graphhalf.verification.noise import random_samples
@@ -26,7 +26,6 @@ from graphhalf.verification.samples import distinct, read_samples
 from graphhalf.verification.trial import Trial
 
 _RANDOM = "Random input is weak evidence, either way. Give real inputs with --samples."
-_SPENT = "The iterator of samples gave nothing, as it does when it has been read before."
 
 
 def make_trial(
@@ -46,12 +45,14 @@ def make_trial(
             warnings += strays
         samples, weaknesses = distinct(samples, fewest, progress)
         warnings += weaknesses
-        if len(steps.depths) > 1:
-            depths = listed(sorted(steps.depths))
-            warnings.append(f"The images mix {depths} pixels, and no one --scale suits both.")
+    elif isinstance(options.samples, Lazy):
+        raise UsageError(
+            "The iterator of samples gave nothing, as it does when it has been read before. "
+            "Give a new one, or a list."
+        )
     else:
         samples = random_samples(original.signature.inputs)
-        warnings = [*[_SPENT] * isinstance(options.samples, Lazy), _RANDOM]
+        warnings = [_RANDOM]
     return Trial(
         original=original,
         samples=samples,

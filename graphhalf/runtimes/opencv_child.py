@@ -43,7 +43,7 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
 
     takes_integers = request["is_onnx"] and is_version_5
     with Path("inputs.npy").open("rb") as inputs, Path("outputs.npy").open("wb") as outputs:
-        for _ in range(request["feeds"]):
+        for number in range(request["feeds"]):
             for name in request["inputs"]:
                 value = np.load(inputs)
                 if not takes_integers or value.dtype.kind == "f":
@@ -51,9 +51,15 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
                 if value.ndim == 3 and hasattr(cv2, "Mat"):  # or its last axis is taken for colours
                     value = cv2.Mat(value, wrap_channels=False)
                 net.setInput(value, name if len(request["inputs"]) > 1 else "")
-            values = net.forward(fetched)
-            for layer in layers.values():
-                np.save(outputs, values[fetched.index(layer)])
+            values = dict(zip(fetched, net.forward(fetched)))  # noqa: B905 - Python may be old
+            # OpenCV gives None for a layer that it fused away, and for an empty result.
+            if request["is_inner"] and not number:
+                layers = {name: x for name, x in layers.items() if values[x] is not None}
+                reply["outputs"] = list(layers)
+            for name, layer in layers.items():
+                if values[layer] is None:
+                    raise ValueError(f"it gives no value for {name}")
+                np.save(outputs, values[layer])
 
 
 def _find_layers(net: Any, wanted: dict[str, list[str]]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """After a failed check: the weights that cause most of the error, or else the first wrong layer."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +10,6 @@ import numpy as np
 from graphhalf.core.model import Model
 from graphhalf.core.running import ModelFile, Probe, Run
 from graphhalf.core.weight import Weight
-from graphhalf.errors import MissingExtraError, RunError
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.metrics import relative_error
@@ -38,7 +38,8 @@ def explained(
         return result
     outputs, feeds = trial.original.signature.outputs, trial.feeds[:_MOST_FEEDS]
     weights = [weight for weight in twin.weights if weight.name in changed]
-    try:
+    # The cause only explains the result, which no fault in finding it may cost.
+    with suppress(Exception):
         probe = twin.probe(weights)
         if not _is_rounding(trial, probe, changed):
             runtime, original = OWN_RUNTIMES[small.loading.kind.runtime], trial.original
@@ -57,9 +58,11 @@ def explained(
         report = partial(progress, "Finding the cause")
         squared = ErrorMeter(probe, feeds, outputs).each(changed, trial.tolerance / 10, report)
         shares = {name: float(errors.max()) for name, errors in squared.items()}
-    except (RunError, MissingExtraError):  # then the weights that moved most are the best guess
+        return replace(result, blame=_worst(shares, trial.tolerance))
+    with suppress(Exception):  # the weights that moved most are the next best guess
         shares = {w.name: relative_error([w.values()], [changed[w.name]]) ** 2 for w in weights}
-    return replace(result, blame=_worst(shares, trial.tolerance))
+        return replace(result, blame=_worst(shares, trial.tolerance))
+    return result
 
 
 def _is_rounding(trial: Trial, probe: Probe, changed: Mapping[str, Floats]) -> bool:

@@ -27,7 +27,7 @@ class Preprocessing:
     std: Sequence[float] = ()
     crop: bool = False
     depths: set[str] = field(default_factory=set)
-    """The types of the pixels that have been read so far."""
+    """The type of the pixels, once an image has been read."""
 
 
 def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocessing) -> Array:
@@ -50,6 +50,11 @@ def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocess
         image = cv2.imdecode(data, mode | cv2.IMREAD_ANYDEPTH) if data.size else None
     if image is None:
         raise InputError(f"{file} is not an image, .npy or .npz file. Remove it from --samples.")
+    if others := steps.depths - {image.dtype.name}:
+        raise InputError(
+            f"{file} has {image.dtype.name} pixels, but the images before it have {min(others)}, "
+            "and no one --scale suits both. Convert them to one depth, or check them separately."
+        )
     steps.depths.add(image.dtype.name)
 
     blob = cv2.dnn.blobFromImage(
@@ -67,7 +72,7 @@ def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocess
 
 
 def as_python(
-    tensor: Input, channels_last: bool, is_transposed: bool, steps: Preprocessing
+    tensor: Input, channels_last: bool, is_transposed: bool, is_onnx: bool, steps: Preprocessing
 ) -> tuple[str, ...]:
     """What `read_image` does, as lines that make the blob for OpenCV.
 
@@ -96,6 +101,9 @@ def as_python(
         lines.append("blob = blob[0]")
     elif (shape[0] or 1) > 1:
         lines.append(f"blob = blob.repeat({shape[0]}, axis=0)")
+    # OpenCV 5.0 takes integers for an ONNX input that declares them, and only floats for a .pb.
+    if is_onnx and tensor.dtype.startswith(("int", "uint")):
+        lines.append(f"blob = blob.astype(np.{tensor.dtype})")
     return tuple(lines)
 
 

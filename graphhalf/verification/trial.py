@@ -35,6 +35,10 @@ class _Skipped(Exception):
         """Set if the runtime tried the shrunk model, and cannot run it."""
 
 
+class _NotFinite(RunError):
+    """The original ran, and gave NaN or infinity."""
+
+
 def is_numeric_failure(result: Verification) -> bool:
     """As opposed to a model that does not load, which other storage would not mend."""
     return not result.passed and all(c.outputs for c in result.runtimes if c.status == "failed")
@@ -165,6 +169,8 @@ class Trial:
             is_deeper = is_comparable and isinstance(own := self.expected(opencv), RunError)
             raise _Skipped(f"{own}. {USE_ONNX}" if is_deeper else obstacle)
         expected = self.expected(opencv if original.opencv_outputs else None)
+        if isinstance(expected, _NotFinite):  # so any number from OpenCV would be a misreading
+            raise _Skipped(str(expected))
         if isinstance(expected, RunError) and is_comparable and original.is_own_file:
             expected, unconfirmed = self.expected(opencv), expected
             if isinstance(expected, Run) and not original.opencv_outputs:
@@ -243,7 +249,7 @@ class Trial:
             raise RunError(f"{name} cannot run the original: {error}") from error
         for output, values in run.outputs.items():
             if relative_error(values, values):
-                raise RunError(
+                raise _NotFinite(
                     f"in {name}, the original's {output} is NaN or infinite on these inputs"
                 )
         return run

@@ -60,7 +60,7 @@ def test_weights_of_any_shape_and_number_convert(tmp_path, dtype):
 def test_real_checkpoints_convert_and_back(real_models, tmp_path, dtype):
     indexes = [*real_models.glob("checkpoints/*/*.index"), *real_models.glob("*/*/*/*.index")]
     assert indexes
-    for index in indexes:
+    for number, index in enumerate(indexes):
         prefix = index.with_suffix("")
         weights = {
             name
@@ -68,7 +68,7 @@ def test_real_checkpoints_convert_and_back(real_models, tmp_path, dtype):
             if np.asarray(values).dtype == np.float32
             and not name.endswith(("/Adam", "/Adam_1", "/Momentum", "_power"))
         }
-        assert_round_trip(prefix, weights, dtype, tmp_path)
+        assert_round_trip(prefix, weights, dtype, tmp_path / str(number))
 
 
 def test_the_guard_keeps_and_names_what_would_not_survive(tmp_path):

@@ -139,8 +139,9 @@ def test_real_checkpoints_convert_to_int8_and_back(real_models, tmp_path):
     indexes = list(real_models.glob("checkpoints/*/*.index"))
     assert indexes
     for index in indexes:
-        there = convert_checkpoint(index, tmp_path / "there", dtype="int8")
-        back = convert_checkpoint(there.output, tmp_path / "back", dtype="float32")
+        folder = tmp_path / index.parent.name / index.stem
+        there = convert_checkpoint(index, folder / "there", dtype="int8")
+        back = convert_checkpoint(there.output, folder / "back", dtype="float32")
         original, stored, decoded = (load(p) for p in (there.input, there.output, back.output))
         assert decoded.keys() == original.keys()
         for name, values in original.items():

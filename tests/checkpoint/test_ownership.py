@@ -33,6 +33,35 @@ def test_another_run_is_replaced_only_with_overwrite(cli, tmp_path):
     assert np.array_equal(load_variable(tmp_path / "b", "w"), SQUARE.astype("f2"))
 
 
+def save_step(folder, step, seed=0):
+    root = tf.train.Checkpoint(w=tf.Variable(noise(64, 64, seed=seed)))
+    tf.train.CheckpointManager(root, folder, 5).save(step)
+
+
+@pytest.mark.parametrize("has_state", [True, False])
+def test_the_latest_of_another_run_is_displaced_only_with_overwrite(cli, tmp_path, has_state):
+    save_step(tmp_path / "a", 100), save_step(tmp_path / "b", 200, seed=1)
+    if not has_state:
+        (tmp_path / "b" / "checkpoint").unlink()
+    words = ["checkpoint", "--input", tmp_path / "a", "--output", tmp_path / "b"]
+    outcome = cli(*words)
+    assert outcome.code == 2 and "ckpt-200" in outcome.err and "--overwrite" in outcome.err
+    assert np.array_equal(load_variable(tmp_path / "b", "w"), noise(64, 64, seed=1))
+    assert cli(*words, "--overwrite").code == 0
+    assert np.array_equal(load_variable(tmp_path / "b", "w"), SQUARE.astype("f2"))
+
+
+@pytest.mark.parametrize("step", [2, 3])
+def test_our_own_result_gives_way_only_to_the_same_run(tmp_path, step):
+    for each in 1, 2:
+        save_step(tmp_path / "a", each, seed=each)
+        convert_checkpoint(tmp_path / "a", tmp_path / "half")
+    save_step(tmp_path / "b", step)
+    with pytest.raises(UsageError, match="--overwrite"):
+        convert_checkpoint(tmp_path / "b", tmp_path / "half")
+    assert np.array_equal(load_variable(tmp_path / "half", "w"), noise(64, 64, seed=2).astype("f2"))
+
+
 def test_the_variables_of_a_saved_model_are_not_replaced(tmp_path):
     for name in "ab":
         tf.saved_model.save(tf.train.Checkpoint(w=tf.Variable(SQUARE)), tmp_path / name)

@@ -229,16 +229,18 @@ def test_tensorflow_warns_in_the_end_only_if_a_weight_was_never_used(
     assert ("unrestored values" in caplog.text) == warned
 
 
-def test_overflow_is_refused_and_underflow_is_named(tmp_path):
+def test_a_weight_that_overflows_or_underflows_is_refused(tmp_path):
     mask = np.float32([1, -np.inf])
     prefix = save_objects(
         tmp_path, huge=np.float32([np.inf, 7e4]), tiny=normal(2) * 1e-9, mask=mask
     )
     with pytest.raises(InputError, match=r"huge.*overflows float16"):
         restore_checkpoint(prefix, tf.train.Checkpoint(huge=zeros(2)))
-    root = tf.train.Checkpoint(tiny=zeros(2), mask=zeros(2))
-    with pytest.warns(UserWarning, match=r"tiny.*underflow"):
-        restore_checkpoint(prefix, root)
+    with pytest.raises(InputError, match=r"tiny.*underflow.* float32"):
+        restore_checkpoint(prefix, tf.train.Checkpoint(tiny=zeros(2)))
+    root = tf.train.Checkpoint(tiny=tf.Variable([0.0, 0.0]), mask=zeros(2))
+    restore_checkpoint(prefix, root)
+    assert root.tiny.numpy().all()
     assert_identical(root.mask, mask.astype(np.float16))
 
 

@@ -33,8 +33,9 @@ def test_the_result_is_the_latest_checkpoint_of_a_folder_that_can_move(source, t
 
 
 def test_replacing_leaves_no_stale_shard_and_spares_other_files(source, earlier_output, tmp_path):
-    convert_checkpoint(save(tmp_path / "model.ckpt-100", {"w": normal(2)}), earlier_output)
-    convert_checkpoint(source, earlier_output)
+    other = save(tmp_path / "model.ckpt-100", {"w": normal(2)})
+    convert_checkpoint(other, earlier_output, overwrite=True)
+    convert_checkpoint(source, earlier_output, overwrite=True)
     assert sorted(path.name for path in earlier_output.iterdir()) == [
         "checkpoint",
         "model.ckpt-10.data-00000-of-00001",

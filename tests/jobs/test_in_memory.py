@@ -95,10 +95,11 @@ def test_no_sample_or_output_stays_in_memory(tmp_path, monkeypatch):
     assert peak < 80e6
 
 
-def test_a_spent_iterator_is_named():
+def test_a_spent_iterator_is_refused():
     samples = iter(IMAGES)
-    first, second = (verify(DIGITS, DIGITS, VerifyOptions(samples=samples)) for _ in range(2))
-    assert first.samples == len(IMAGES) and "gave nothing" in second.warnings[0]
+    assert verify(DIGITS, DIGITS, VerifyOptions(samples=samples)).samples == len(IMAGES)
+    with pytest.raises(UsageError, match="gave nothing"):
+        verify(DIGITS, DIGITS, VerifyOptions(samples=samples))
 
 
 def test_an_image_too_large_to_decode_is_refused(tmp_path):

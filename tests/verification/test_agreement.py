@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from graphhalf import ShrinkOptions, UsageError, VerifyOptions, shrink, verify
+from graphhalf import InputError, ShrinkOptions, UsageError, VerifyOptions, shrink, verify
 from tests.graphs import build, conv, error, noise, placeholder, run_tensorflow, save, weight
 
 X = noise(4, 12, 10, 3)
@@ -86,5 +86,5 @@ def test_the_printed_lines_keep_16_bits(tmp_path, channels):
     assert error(expected, np.moveaxis(names["net"].forward(), 1, -1)) < 1e-3
 
     cv2.imwrite(other := str(tmp_path / "shallow.png"), (pixels >> 8).astype(np.uint8))
-    result = shrink(model, tmp_path / "small.pb", ShrinkOptions(samples=[path, other], **options))
-    assert "mix uint16, uint8" in " ".join(result.verification.warnings)
+    with pytest.raises(InputError, match=r"shallow\.png has uint8 pixels, .* uint16"):
+        shrink(model, tmp_path / "small.pb", ShrinkOptions(samples=[path, other], **options))

@@ -45,6 +45,11 @@ def read(tmp_path, text, encoding="utf-8", samples=SAMPLES):
         table("{1},{0}"),
         table("{n},{},{}", head=",file,label\n"),
         table(head="0,1\n"),
+        table("{n},{},{}", head="id,file,label\n"),
+        table("{},{n},{},a cat", head="path,fold,Class ID,class\n"),
+        table('"{n}1","{}",{}', head='"","file","label"\n'),
+        table("{},{},{n}", head="file,label,2024\n,,no.\n"),
+        table(head="file,label\n") + "Checked by hand\n",
         table("{},{},a cat"),
         table("C:\\Users\\me\\{},{}"),
         "a b,3\ncafé,0\n./photos/in/007.png,12",
@@ -55,9 +60,9 @@ def test_each_way_of_saving_gives_the_same(tmp_path, text, encoding):
 
 
 def test_rows_and_files_that_do_not_match_are_named(tmp_path):
-    labels, warnings = read(tmp_path, "a b.jpg,3\ngone.jpg,1\n007.png,1.000\n007.png,12\n")
+    labels, warnings = read(tmp_path, "a b.jpg,3\ngone.jpg,1\n007.png,12\n")
     assert labels == [(3,), (), (12,)]
-    assert all(part in warnings for part in ("gone.jpg (row 2)", NAMES[1], "class number: 3"))
+    assert all(part in warnings for part in ("gone.jpg (row 2)", NAMES[1]))
 
 
 def test_a_folder_tells_files_of_one_name_apart(tmp_path):
@@ -76,7 +81,15 @@ def test_a_folder_tells_files_of_one_name_apart(tmp_path):
         ("a b.jpg,cat\n007.png,dog", "no rows of labels"),
         ("x.jpg,1", "names none of the samples"),
         (table() + "007.png,11", "rows 3 and 4"),
-        (table("{n},{},{}", head="id,file,label\n"), "2 columns of numbers"),
+        (table("{n},{},{}"), "2 columns of numbers"),
+        (table("{0},cat,{n}", head="file,label,fold\n"), "column label holds 'cat'"),
+        (table("{0},,{n}", head="file,label,fold\n"), "column label holds ''"),
+        (table("{0},cat,{n}", head="file,species,fold\n"), "which of file, species"),
+        (table("{},{},{n}", head="file,label,target\n"), "could be in label"),
+        (table().replace("12", "1.000"), "row 3: 007.png has no class"),
+        (table().replace("12", "-1"), "row 3: 007.png has no class"),
+        (table().replace("3", ""), "row 1: a b.jpg has no class"),
+        (table().replace("007.png", ""), "row 3: a class has no file name"),
     ],
 )
 def test_what_is_ambiguous_is_refused(tmp_path, text, message):
@@ -166,8 +179,29 @@ def test_the_class_may_come_before_a_name_that_is_a_number(tmp_path, text, expec
     assert read(tmp_path, text, samples=samples) == ([(label,) for label in expected], "")
 
 
-@pytest.mark.parametrize(("names", "is_doubtful"), [("1 10 2", True), ("01 02 10", False)])
-def test_an_order_that_may_surprise_is_named(names, is_doubtful):
+def test_names_that_are_numbers_are_told_from_row_numbers_and_folds(tmp_path):
+    samples = [Sample(f"{n}.png", dict, Path(f"{n}.png")) for n in range(3)]
+    for head in ",id,fold,label", "row,image,fold,label":
+        text = f"{head}\n0,2,0,7\n1,0,1,8\n2,1,0,9"
+        assert read(tmp_path, text, samples=samples) == ([(8,), (9,), (7,)], "")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman"])
+def test_another_encoding_is_refused(tmp_path, encoding):
+    with pytest.raises(InputError, match="not in the encoding UTF-8 or UTF-16"):
+        read(tmp_path, table(), encoding)
+
+
+@pytest.mark.parametrize("names", ["1 10 2", "a1/x a10/x a2/x", "b9 b9_10 b9_2"])
+def test_an_array_is_refused_where_text_order_is_not_numeric_order(names):
+    files = [Sample(name, dict, Path(f"{name}.png")) for name in names.split()]
+    rows_of_batches = [Sample(f"{name}.npy[0]", dict) for name in names.split()]
+    for samples in files, rows_of_batches:
+        with pytest.raises(InputError, match=r"ambiguous.* a table"):
+            labelled(samples, np.arange(3))
+
+
+@pytest.mark.parametrize("names", ["01 02 10", "1 2 10"])
+def test_an_array_labels_files_that_are_in_numeric_order(names):
     samples = [Sample(name, dict, Path(f"{name}.png")) for name in names.split()]
-    warnings = labelled(samples, np.arange(3)).warnings
-    assert ("10.png comes before 2.png" in " ".join(warnings)) == is_doubtful
+    assert [x.labels for x in labelled(samples, np.arange(3)).samples] == [(0,), (1,), (2,)]

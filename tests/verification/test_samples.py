@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from graphhalf import ShrinkOptions, UsageError, VerifyOptions, shrink, verify
+from graphhalf import RunError, ShrinkOptions, UsageError, VerifyOptions, shrink, verify
 from tests.graphs import build, const, noise, placeholder, save
 
 
@@ -54,8 +54,16 @@ def test_every_image_is_read_or_named(tmp_path):
     (elsewhere / "loop").symlink_to(folder)
     pixels = np.random.default_rng(0).integers(0, 2**16, (4, 4, 3), np.uint16)
     cv2.imwrite(str(elsewhere / "deep.png"), pixels)
-    (folder / "photo.jfif").write_bytes(cv2.imencode(".jpg", pixels.astype("u1"))[1])
+    (folder / "photo.jfif").write_bytes(cv2.imencode(".png", pixels // 2)[1])
     (folder / "photo.heic").touch()
     result = verify(model, clipped, VerifyOptions(samples=folder, runtimes="tensorflow"))
     assert result.samples == 2 and "photo.heic" in result.warnings[0]
     assert result.runtimes[0].outputs[0].max_abs_error == pixels.max() - 255
+
+
+def test_opencv_is_no_witness_for_an_original_that_gives_nan(tmp_path):
+    model = save(
+        build(lambda: tf.nn.relu(placeholder(1, 40) @ const("a", 40, 8))), tmp_path / "a.pb"
+    )
+    with pytest.raises(RunError, match="opencv: in tensorflow, the original's y is NaN"):
+        verify(model, model, VerifyOptions(samples=np.full((1, 40), np.inf, np.float32)))

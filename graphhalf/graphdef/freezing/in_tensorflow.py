@@ -8,7 +8,7 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.reading import from_bytes
 from graphhalf.graphdef.reshapes import ShapeOf
 from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
-from graphhalf.runtimes.side_effects import CUT_IT_OFF, remove_side_effects
+from graphhalf.runtimes.side_effects import CUT_IT_OFF, EXPORT_WITHOUT_IT, remove_side_effects
 from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
@@ -82,7 +82,7 @@ def _imported(graph: Graph) -> Any:
     """The graph as TensorFlow sees it, with the type and the shape of every tensor inferred."""
     tf = require("tensorflow")
     with tf.Graph().as_default() as imported:
-        tf.import_graph_def(to_tensorflow(graph), name="")
+        tf.import_graph_def(to_tensorflow(graph, remedy=EXPORT_WITHOUT_IT), name="")
     return imported
 
 

@@ -1,5 +1,6 @@
 """What the user said of how the result will be loaded."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,10 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.scopes import Scope, attr, input_names
 from graphhalf.graphdef.text_reading import parse_text
 
+# OpenCV ends a comment only at a line feed, and outside comments it reads only ASCII.
+_COMMENT = re.compile(rb"#[^\r\n]*")
+_UNREADABLE = re.compile(rb"[^\t\n\r -~]|\r(?!\n)")
+
 
 @dataclass(frozen=True)
 class OwnTextGraph:
@@ -19,6 +24,8 @@ class OwnTextGraph:
     graph: Graph
     net: Scope
     """As OpenCV sees it: these layers, on the model's Consts."""
+    is_plain_text: bool
+    """False if OpenCV cannot be given the file itself, for its encoding or its line ends."""
 
 
 @dataclass(frozen=True)
@@ -75,4 +82,5 @@ def read_text_graph(path: Path, model: Scope) -> OwnTextGraph:
         if node.op in ops.BATCH_NORMS:  # the two runtimes differ in the default
             node.attr["is_training"].b = attr(node, "is_training", "b", False)
     net.proto.node.extend(c.node for c in model.constants() if c.node.name not in scope.nodes)
-    return OwnTextGraph(path, graph, net.main)
+    is_plain_text = not _UNREADABLE.search(_COMMENT.sub(b"", path.read_bytes()))
+    return OwnTextGraph(path, graph, net.main, is_plain_text)

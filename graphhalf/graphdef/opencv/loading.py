@@ -10,7 +10,7 @@ from graphhalf.core.running import FileKind, Loading
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import scalar_input_remedy
 from graphhalf.graphdef.opencv import standalone
-from graphhalf.graphdef.opencv.deployment import Deployment
+from graphhalf.graphdef.opencv.deployment import Deployment, OwnTextGraph
 from graphhalf.graphdef.opencv.layer_names import inner_layers, layer_names
 from graphhalf.graphdef.opencv.layouts import restate_layouts
 from graphhalf.graphdef.opencv.support import shared_constants, support_of
@@ -58,7 +58,7 @@ def choose_route(main: Scope, deployment: Deployment, edited_text_graph: Graph |
     if deployment.standalone:
         standalone.hide_casts(main)
     if deployment.own_text_graph and edited_text_graph:
-        return _with_own_text_graph(main, deployment.own_text_graph.graph, edited_text_graph)
+        return _with_own_text_graph(main, deployment.own_text_graph, edited_text_graph)
 
     has_casts = _has_casts(main)
     if deployment.standalone:
@@ -76,8 +76,13 @@ def choose_route(main: Scope, deployment: Deployment, edited_text_graph: Graph |
     return route if route.reach == _WITH_IMPORTER else _with_remedy(main, deployment, route)
 
 
-def _with_own_text_graph(main: Scope, own: Graph, edited: Graph) -> Route:
-    notes = []
+def _with_own_text_graph(main: Scope, config: OwnTextGraph, edited: Graph) -> Route:
+    own, notes = config.graph, []
+    if not config.is_plain_text:
+        notes.append(
+            f"OpenCV cannot read the encoding or line ends of {own.label}, "
+            "so use the new text graph."
+        )
     if edited.proto != own.proto:
         notes.append(
             f"The 8-bit scales change some nodes, so use the new text graph, not {own.label}."

@@ -154,7 +154,7 @@ def test_a_writer_in_the_restore_op_of_a_checkpoint_is_skipped(tmp_path, target)
         restore = session.graph.get_operation_by_name(saver.saver_def.restore_op_name)
         saver.saver_def.restore_op_name = tf.group(restore, write_file(target, X)).name
         saver.export_meta_graph(f"{prefix}.meta")
-    result = shrink(prefix, tmp_path / "small.pb", ShrinkOptions(verify=True, outputs="y"))
+    shrink(prefix, tmp_path / "small.pb", ShrinkOptions(verify=True, outputs="y"))
     assert error(X @ KERNEL, run_tensorflow(tmp_path / "small.pb", X)) < 1e-3
 
 
@@ -190,7 +190,7 @@ def test_a_needed_file_is_refused_and_the_remedy_works(cli, tmp_path, stored):
 
     model = save_graph(build(layers), tmp_path / "a.pb")
     for words in (["small.pb", "--verify"], ["small.onnx"]):
-        words = ["--input", model, "--output", tmp_path / words[0], *words[1:]]
+        words = ["--input", model, "--outputs", "y", "--output", tmp_path / words[0], *words[1:]]
         refused = cli(*words)
         assert refused.code == 2 and "ReadFile" in refused.err and "--inputs" in refused.err
         assert cli(*words, "--inputs", "read", "--input-shape", "40,48").code == 0
@@ -262,7 +262,10 @@ def test_a_keras_model_in_memory_is_checked_without_its_writer(tmp_path, target)
 
 def test_a_keras_file_that_wraps_a_saved_model_is_refused(tmp_path):
     inner = export(tmp_path / "saved", lambda x: x @ KERNEL)
-    layer, x = keras.layers.TFSMLayer(inner, "serving_default"), keras.Input((40,), batch_size=2)
+    layer, x = (
+        keras.layers.TFSMLayer(str(inner), "serving_default"),
+        keras.Input((40,), batch_size=2),
+    )
     keras.Model(x, layer(x)).save(tmp_path / "a.keras")
     with pytest.raises(InputError, match="loads the SavedModel"):
         inspect(tmp_path / "a.keras")
