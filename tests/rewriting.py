@@ -1,5 +1,7 @@
 """What every rewrite is held to: the same numbers in TensorFlow, and no change the second time."""
 
+import numpy as np
+
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, to_tensorflow
 from graphhalf.graphdef.rewrites.pruning import prune
 from graphhalf.graphdef.shapes import Shapes
@@ -17,6 +19,21 @@ def rewritten(model, rewrite, x):
     return graph
 
 
+def assert_same(original, changed, x, **feeds):
+    """Compares value by value, so that a huge one hides nothing, and inf and NaN must agree."""
+    wanted, got = (run_tensorflow(each, x, **feeds) for each in (original, changed))
+    assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
+    np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4)
+
+
+def with_extremes(*shape):
+    """A batch of noise in which each sample holds one extreme value."""
+    extremes = [np.inf, -np.inf, np.nan, 1e9, -1e9, 1e30, -1e30, 0]
+    x = noise(len(extremes), *shape)
+    x.reshape(len(x), -1)[:, x[0].size // 2] = extremes
+    return x
+
+
 def is_left_alone(model, rewrite):
     graph = from_tensorflow("model", build(model))
     return not rewrite(graph) and graph.is_as_read
@@ -32,9 +49,16 @@ def with_shapes(rewrite):
 
 def spelled(function, rewrite, *shape):
     """The ops that `rewrite` leaves of `function` on an input of that shape, with an open batch."""
-    graph = rewritten(
-        lambda: function(placeholder(None, *shape)), with_shapes(rewrite), noise(3, *shape)
-    )
+
+    def model():
+        return function(placeholder(None, *shape))
+
+    graph = rewritten(model, with_shapes(rewrite), noise(3, *shape))
+    batches = [with_extremes(*shape), noise(1, *shape)]
+    if "Conv2D" not in ops_of(graph):  # with oneDNN, it gives an empty batch the wrong channels
+        batches.append(noise(0, *shape))
+    for x in batches:
+        assert_same(build(model), to_tensorflow(graph), x)
     return set(ops_of(graph)) - {"Identity"}
 
 

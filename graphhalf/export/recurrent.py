@@ -1,8 +1,8 @@
 """Writing a loop that is an LSTM or a GRU as ONNX's op for it, since OpenCV 4 has no Loop.
 
-Keras spells the cells in many ways. So a loop is recognised by running it: it must give what the
-standard cell gives with its weights. It is then cut out of the graph, and the op is put into the
-gap after the conversion.
+Keras spells the cells in many ways. So a loop that has only the parts of a cell is recognised by
+running it: it must give what the standard cell gives with its weights. It is then cut out of the
+graph, and the op is put into the gap after the conversion.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,12 +14,13 @@ import onnx_ir as ir
 from graphhalf.errors import RunError
 from graphhalf.export.cells import Cell, possible_cells
 from graphhalf.export.gaps import Builder, Gap, add_input
+from graphhalf.export.loop_checks import has_only_parts_of_a_cell, is_all_ones, runs_every_step
 from graphhalf.graphdef.editing import add_op, become
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name, remove_attrs
 from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import Shape
+from graphhalf.graphdef.sizes import Shape, broadcast
 from graphhalf.precision.floats import Array
 from graphhalf.precision.metrics import relative_error
 from graphhalf.runtimes.tensorflow import Session, tensor_name
@@ -35,7 +36,11 @@ def cut_out_loops(graph: Graph, shapes: Shapes) -> Iterator[Gap]:
         lists = [
             x for x in map(scope.nodes.get, loop.input) if x and x.op == "TensorListFromTensor"
         ]
-        states, weights = _states_and_weights(scope, shapes, loop)
+        if lists:  # as Switch and Merge, tf2onnx would take a list for a scalar
+            remove_attrs(loop, "_lower_using_switch_merge")
+        if (operands := _states_and_weights(scope, shapes, loop)) is None:
+            continue
+        states, weights = operands
         fed = [*(x.input[0] for x in lists), *states]
         ranks = [len(shapes.of(name) or ()) for name in fed]
         if (
@@ -45,6 +50,10 @@ def cut_out_loops(graph: Graph, shapes: Shapes) -> Iterator[Gap]:
         ):
             continue
         steps, batch, _ = shapes.shape(fed[0])
+        if not runs_every_step(scope, shapes, loop, steps):
+            continue
+        batches = {batch, *(shapes.shape(state)[0] for state in states)}
+        batch = broadcast(batches)
         if found := _recognised(graph, shapes, fed, weights, used):
             cell, meanings = found
             taken, given = [add_op(scope, loop, "Identity", name) for name in fed], {}
@@ -52,12 +61,14 @@ def cut_out_loops(graph: Graph, shapes: Shapes) -> Iterator[Gap]:
                 time = {"sequence": (steps,), "last step": (1,)}.get(meaning, ())
                 shape = (*time, batch, len(cell.recurrent_kernel))
                 given[_replace(scope, shapes, loop, tensor, shape)] = meaning
-            yield Gap(loop.name, taken, [*given], partial(_build, cell, [*given.values()]))
+            build = partial(_build, cell, [*given.values()], len(batches) > 1)
+            yield Gap(loop.name, taken, [*given], build)
 
 
 def _states_and_weights(
     scope: Scope, shapes: Shapes, loop: NodeDef
-) -> tuple[list[str], list[Array]]:
+) -> tuple[list[str], list[Array]] | None:
+    """Returns a loop's states and its constant weights, or None if it has more than a cell has."""
     body = scope.graph.scopes[attr(loop, "body", "func").name]
     assert body.function is not None
     signature, states = body.function.signature, []
@@ -69,9 +80,13 @@ def _states_and_weights(
         returned = body.source(NodeDef(input=[body.function.ret[result.name]]), 0)
         if returned != (argument.name, 0):
             states.append(source)
-        elif body.is_read(argument.name) and (values := shapes.constant(source)) is not None:
+        elif not body.is_read(argument.name):
+            continue
+        elif (values := shapes.constant(source)) is not None:
             weights.append(values)
-    return states, weights
+        elif not is_all_ones(scope, shapes, source):
+            return None
+    return (states, weights) if has_only_parts_of_a_cell(body, len(states)) else None
 
 
 def _results(scope: Scope, loop: NodeDef) -> list[str]:
@@ -121,9 +136,23 @@ def _replace(scope: Scope, shapes: Shapes, loop: NodeDef, tensor: str, shape: Sh
     return name
 
 
+def _with_one_batch_size(new: Builder, steps: ir.Value, *states: ir.Value) -> list[ir.Value]:
+    """Repeats a batch of one to match the others. The loop broadcasts it, but ONNX's ops do not."""
+
+    def widened(value: ir.Value, other: ir.Value) -> ir.Value:
+        batch = new.op("Slice", new.op("Shape", other), [-2], [-1])
+        return new.op("Expand", value, new.op("Concat", batch, [1], axis=0))
+
+    for state in states:
+        steps = widened(steps, state)
+    return [steps, *(widened(state, steps) for state in states)]
+
+
 def _build(
-    cell: Cell, meanings: list[str], new: Builder, taken: Sequence[ir.Value]
+    cell: Cell, meanings: list[str], batches_differ: bool, new: Builder, taken: Sequence[ir.Value]
 ) -> list[ir.Value]:
+    if batches_differ:
+        taken = _with_one_batch_size(new, *taken)
     units = len(cell.recurrent_kernel)
     settings = {"linear_before_reset": int(cell.resets_after)} if cell.op == "GRU" else {}
     whole = new.op(

@@ -9,9 +9,11 @@ import onnx_ir as ir
 from graphhalf.export.gaps import Builder, Gap, add_input
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.editing import add_op, become
+from graphhalf.graphdef.rewrites.upsampling import repeats_each_pixel
+from graphhalf.graphdef.schema import DT_FLOAT
 from graphhalf.graphdef.scopes import Scope, attr
 from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed
+from graphhalf.graphdef.sizes import is_fixed, whole_factors
 from graphhalf.precision.floats import Array
 
 
@@ -20,11 +22,16 @@ def cut_out_resizes(scope: Scope, shapes: Shapes) -> Iterator[Gap]:
         before, after = shapes.of(node.input[0]), shapes.of(node.name)
         if not before or not after or is_fixed(*before[1:3]) or attr(node, "align_corners", "b"):
             continue
-        if not is_fixed(*(factors := [after[axis] // before[axis] for axis in (1, 2)])):
+        factors = whole_factors(before[1:3], after[1:3])
+        if factors is None or attr(node, "T", "type") != DT_FLOAT:
+            continue
+        is_centred = attr(node, "half_pixel_centers", "b")
+        can_miss_a_pixel = node.op == "ResizeNearestNeighbor" and not is_centred
+        if can_miss_a_pixel and not all(map(repeats_each_pixel, factors)):
             continue
         # With whole factors, both kinds of nearest neighbour repeat each pixel.
         settings = {"mode": "nearest", "nearest_mode": "floor"}
-        is_centred = node.op == "ResizeBilinear" and attr(node, "half_pixel_centers", "b")
+        is_centred = is_centred and node.op == "ResizeBilinear"
         settings = {"mode": "linear"} if node.op == "ResizeBilinear" else settings
         settings["coordinate_transformation_mode"] = "half_pixel" if is_centred else "asymmetric"
         taken = add_op(scope, node, "Transpose", node.input[0], [0, 3, 1, 2])

@@ -53,6 +53,11 @@ def _cast(node: NodeDef, values: Array) -> Array:
     dtype = dtype_name(attr(node, "DstT", "type", 0))
     if dtype not in ("bool", "float32", "float64", "int32", "int64"):
         raise ValueError(f"a Cast to {dtype} is not folded")
+    if attr(node, "Truncate", "b") and values.dtype == np.float64:
+        raise ValueError("NumPy would round")
+    is_to_integers = values.dtype.kind == "f" and dtype.startswith("int")
+    if is_to_integers and not np.all(np.abs(values.astype(np.float64)) < np.iinfo(dtype).max):
+        raise ValueError("each runtime has its own result for a value that does not fit")
     return values.astype(dtype)
 
 
@@ -70,7 +75,12 @@ def _elementwise(function: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def _condition(function: Callable[..., Array]) -> Callable[..., Array]:
-    return lambda node, first, second: function(first.item(), second.item())
+    def apply(node: NodeDef, first: Array, second: Array) -> Array:
+        if first.size != 1 or second.size != 1:
+            raise ValueError("only a single condition is folded")
+        return function(first, second)
+
+    return apply
 
 
 RULES: dict[str, Callable[..., Any]] = {

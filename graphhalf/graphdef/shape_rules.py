@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from graphhalf.graphdef import ops
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import attr, has_flag, int_list
-from graphhalf.graphdef.sizes import Shape, Size
+from graphhalf.graphdef.sizes import Shape, Size, broadcast, derived, is_fixed
 from graphhalf.graphdef.tensors import Constant
 
 
@@ -49,12 +49,8 @@ _MASKS = ("begin", "end", "ellipsis")
 
 
 def _broadcast(node: NodeDef, *operands: Static) -> Shape:
-    def common(sizes: tuple[Size, ...]) -> Size:
-        wide = [size for size in sizes if size != 1]
-        return next((size for size in wide if isinstance(size, int)), wide[0] if wide else 1)
-
     columns = zip_longest(*(reversed(x.shape) for x in operands), fillvalue=1)
-    return tuple(map(common, columns))[::-1]
+    return tuple(map(broadcast, columns))[::-1]
 
 
 def _windowed(node: NodeDef, x: Static, window: list[int], channels: Size) -> Shape:
@@ -78,9 +74,9 @@ def _convolution(node: NodeDef, x: Static, kernel: Static) -> Shape:
 
 def _pooling(node: NodeDef, x: Static) -> Shape:
     sizes, is_first = int_list(node, "ksize"), ops.is_channels_first(node)
-    return _windowed(
-        node, x, sizes[2:] if is_first else sizes[1:-1], x.shape[1 if is_first else -1]
-    )
+    axis = 1 if is_first else -1
+    channels = x.shape[axis] // sizes[axis]  # windows across channels cannot overlap
+    return _windowed(node, x, sizes[2:] if is_first else sizes[1:-1], channels)
 
 
 def _product(node: NodeDef, left: Static, right: Static) -> Shape:
@@ -95,12 +91,16 @@ def _product(node: NodeDef, left: Static, right: Static) -> Shape:
 
 def _einsum(node: NodeDef, *operands: Static) -> Shape:
     terms, result = attr(node, "equation", "s").decode().split("->")
+    if "." in terms:
+        raise ValueError("an ellipsis is not followed")
     pairs = zip(terms.split(","), operands, strict=True)
     sizes = {letter: n for term, x in pairs for letter, n in zip(term, x.shape, strict=True)}
     return tuple(sizes[letter] for letter in result)
 
 
 def _reshape(node: NodeDef, x: Static, target: Static) -> Shape:
+    if 0 in x.shape and 0 in target.value.tolist():
+        raise ValueError("a zero may mean either of two things")
     # In a text graph, a zero stands for the input's size.
     sizes = [size or x.shape[axis] for axis, size in enumerate(target.value.tolist())]
     rest = math.prod(size for size in sizes if size != -1)
@@ -109,6 +109,8 @@ def _reshape(node: NodeDef, x: Static, target: Static) -> Shape:
 
 def _squeeze(node: NodeDef, x: Static) -> Shape:
     axes = [axis % len(x.shape) for axis in int_list(node, "squeeze_dims")]
+    if not axes and not is_fixed(*x.shape):
+        raise ValueError("the rank depends on whether an open size is 1")
     return tuple(n for axis, n in enumerate(x.shape) if (axis not in axes if axes else n != 1))
 
 
@@ -136,10 +138,12 @@ def _strided_slice(node: NodeDef, x: Static, *bounds: Static) -> Shape:
     def length(size: Size, part: slice) -> Size:
         if isinstance(size, int):
             return len(range(size)[part])
-        start, stop = part.start or 0, part.stop or 0
-        if part.step != 1 or start < 0:
+        start = part.start or 0
+        if part.step != 1 or start < 0 or not is_fixed(part.stop):
             raise ValueError("not followed")
-        return stop - start if stop > 0 else size + (stop - start)
+        if start == 0 and part.stop is None:
+            return size
+        return derived("slice", size, start, part.stop)  # the axis may end before either bound
 
     dropped, whole = attr(node, "shrink_axis_mask", "i", 0), NodeDef(attr=node.attr)
     whole.attr["shrink_axis_mask"].i = 0
@@ -147,6 +151,11 @@ def _strided_slice(node: NodeDef, x: Static, *bounds: Static) -> Shape:
     if dropped and attr(node, "ellipsis_mask", "i"):
         raise ValueError("not followed")
     return tuple(length(*pair) for axis, pair in pairs if not dropped >> axis & 1)
+
+
+def _gather(node: NodeDef, x: Static, indices: Static, axis: Static) -> Shape:
+    (at,), batch_axes = axes_of(axis, len(x.shape)), attr(node, "batch_dims", "i", 0)
+    return (*x.shape[:at], *indices.shape[batch_axes:], *x.shape[at + 1 :])
 
 
 def _slice(node: NodeDef, x: Static, begins: Static, sizes: Static) -> Shape:
@@ -181,6 +190,8 @@ def _resize(node: NodeDef, x: Static, *sizes: Static) -> Shape:
 def _transposed_convolution(node: NodeDef, sizes: Static, kernel: Static, x: Static) -> Shape:
     """In a text graph, the sizes only say what is left over after the last whole stride."""
     shape, is_first = sizes.value.tolist(), ops.is_channels_first(node)
+    if len(shape) != len(x.shape):
+        raise ValueError("only the rows and columns are given")
     if shape[0] != -1:
         return tuple(shape)
     for axis, length in enumerate(kernel.shape[:2], 2 if is_first else 1):
@@ -194,7 +205,8 @@ RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(ops.KEEP_THE_SHAPE, lambda node, x, *rest: x.shape),
     **dict.fromkeys(ops.BINARY, lambda node, a, b: _broadcast(node, a, b)),
     "BiasAdd": lambda node, x, bias: x.shape,
-    **dict.fromkeys(("AddN", "Select", "SelectV2"), _broadcast),
+    **dict.fromkeys(("AddN", "Eltwise", "SelectV2"), _broadcast),
+    "Select": lambda node, condition, x, y: x.shape,
     **dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2dNative"), _convolution),
     **dict.fromkeys(("AvgPool", "AvgPool3D", "MaxPool", "MaxPool3D"), _pooling),
     **dict.fromkeys(ops.MATRIX_PRODUCTS, _product),
@@ -210,11 +222,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "Einsum": _einsum,
     "ExpandDims": _expand,
     "Flatten": lambda node, x: (x.shape[0], math.prod(x.shape[1:])),
-    "GatherV2": lambda node, x, indices, axis: (
-        *x.shape[: (at := axes_of(axis, len(x.shape))[0])],
-        *indices.shape,
-        *x.shape[at + 1 :],
-    ),
+    "GatherV2": _gather,
     "Reshape": _reshape,
     "Slice": _slice,
     "SpaceToBatchND": _space_to_batch,

@@ -9,22 +9,27 @@ import numpy as np
 from graphhalf.graphdef import folding, ops
 from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, input_names, node_name
+from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name, port_of
 from graphhalf.graphdef.shape_rules import RULES, Static
 from graphhalf.graphdef.signature import describe_input
-from graphhalf.graphdef.sizes import BATCH, Open, Shape, Size, is_fixed
+from graphhalf.graphdef.sizes import Open, Shape, Size, batch_of, is_fixed
 from graphhalf.graphdef.tensors import Constant
 from graphhalf.precision.floats import Array
+from graphhalf.support.tensorflow_types import dtype_name
 
 _MOST_SIZES = 16
 _UNKNOWN = Static()
 _UNFIT = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
+_FOLDED_ON_SIZES = ops.op_set("""
+    ConcatV2 ExpandDims Identity Maximum Minimum Neg Pack Prod Reshape Square Squeeze StopGradient
+    StridedSlice Transpose
+""")
 _SIZE_RULES: dict[str, Callable[..., Any]] = {
-    **folding.RULES,
+    **{op: folding.RULES[op] for op in _FOLDED_ON_SIZES},
     **dict.fromkeys(("Add", "AddV2"), lambda node, a, b: a + b),
     "Cast": lambda node, x: x,
     "FloorDiv": lambda node, a, b: a // b,
-    "GatherV2": lambda node, x, indices, axis: x[indices],
+    "GatherV2": lambda node, x, indices, axis: np.take(x, indices, axis.item()),
     "Mul": lambda node, a, b: a * b,
     "Slice": lambda node, x, begin, size: x[begin.item() :][: size.item() % (x.size + 1)],
     "Sub": lambda node, a, b: a - b,
@@ -84,14 +89,23 @@ class Shapes:
                 waiting.pop()
             elif name in entered:
                 node, sources = entered[name]
-                operands = [self._known.get(source, _UNKNOWN) for source in sources]
+                operands = [self._recalled(source) for source in sources]
                 self._known[waiting.pop()] = self._infer(node, operands) if node else _UNKNOWN
             else:
                 node = self._scope.nodes.get(name) or self._stored.nodes.get(name)
-                sources = input_names(node) if node and node.op != "Const" else []
+                sources = data_inputs(node) if node and node.op != "Const" else []
                 entered[name] = node, sources
-                waiting += [source for source in sources if source not in entered]
-        return self._known[node_name(reference)]
+                waiting += [source for source in map(node_name, sources) if source not in entered]
+        return self._recalled(reference)
+
+    def _recalled(self, reference: str) -> Static:
+        """The rules describe a node's first output. Only a Split's other outputs are like it."""
+        if (known := self._known.get(reference)) is not None:
+            return known
+        node = self._scope.nodes.get(name := node_name(reference))
+        if node is not None and node.op != "Split" and port_of(reference):
+            return _UNKNOWN
+        return self._known.get(name, _UNKNOWN)
 
     @cached_property
     def _evaluator(self) -> ConstantEvaluator:
@@ -104,13 +118,16 @@ class Shapes:
             has_sizes = constant.dtype in ("int32", "int64") and constant.count <= _MOST_SIZES
             sizes = constant.values().astype(int) if has_sizes else None
             return Static(constant.shape, sizes, True, constant)
-        if op == "Placeholder":
+        if op in (
+            "Placeholder",
+            "PlaceholderWithDefault",
+        ):  # what is fed need not be like a default
             return Static(self._shape_of_input(node.name))
         is_constant = op in folding.RULES and all(x.is_constant for x in operands)
         try:
             if op == "Shape":
                 value = _as_array(list(operands[0].shape))
-            elif op in _SIZE_RULES and operands and all(x.value is not None for x in operands):
+            elif _computes_sizes(node, operands):
                 value = _as_array(_SIZE_RULES[op](node, *(x.value for x in operands)))
             else:
                 shape = RULES[op](node, *operands)
@@ -126,7 +143,7 @@ class Shapes:
             declared = (None,) * rank
         if declared is None:
             return None
-        symbols = [BATCH, *(Open((f"{name}:{axis}",)) for axis in range(1, len(declared)))]
+        symbols = [batch_of(name), *(Open((f"{name}:{axis}",)) for axis in range(1, len(declared)))]
         return tuple(open if n is None else n for n, open in zip(declared, symbols, strict=False))
 
     def _rank_by_use(self, name: str) -> int | None:
@@ -139,6 +156,15 @@ class Shapes:
             if op not in ops.KEEP_THE_SHAPE | ops.BINARY | {"Pad", "MirrorPad"}:
                 return ranks.get(op)
         return None
+
+
+def _computes_sizes(node: NodeDef, operands: list[Static]) -> bool:
+    """Returns whether a node makes integers of known integers, in a way that is followed here."""
+    if node.op not in _SIZE_RULES or not operands or any(x.value is None for x in operands):
+        return False
+    if node.op == "Cast":
+        return dtype_name(attr(node, "DstT", "type", 0)) in ("int32", "int64")
+    return not attr(node, "batch_dims", "i")
 
 
 def _as_array(value: Any) -> Array:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.graphdef import ops
-from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, optimised, static_shapes
+from graphhalf.graphdef.freezing.grappler_folding import fold_with_grappler
+from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, static_shapes
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import checked_values, for_inference
 from graphhalf.graphdef.opencv import importer
@@ -48,7 +49,7 @@ def _tidy(graph: Graph, signature: Signature) -> Graph:
     _simplify(graph, ends)
     # Grappler also reorders arithmetic into forms that OpenCV misreads, so it is a last resort.
     if {node.op for node in graph.proto.node} - importer.LAYERS - importer.STEPPED_OVER:
-        graph = optimised(graph, ends, "constfold", "loop", "function")
+        graph = fold_with_grappler(graph, ends)
         _simplify(graph, ends)
 
     flatten_channel_vectors(graph, static_shapes(graph))

@@ -11,10 +11,10 @@ from graphhalf.graphdef.matching import match
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list
 from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed, reshape_target
+from graphhalf.graphdef.sizes import is_fixed, reshape_target, whole_factors
 
-_EXP = ("Exp exp", ("Sub", "x", ("Max", "x", "#")))
-SPELLED_OUT_SOFTMAX = ("RealDiv", _EXP, ("Sum sum", "exp", "#axes"))
+_EXP = ("Exp exp", ("Sub", "x", ("Max max", "x", "#max_axes")))
+SPELLED_OUT_SOFTMAX = ("RealDiv", _EXP, ("Sum sum", "exp", "#sum_axes"))
 RESHAPED_SOFTMAX = ("Reshape", ("Softmax", ("Reshape flat", "x", "#")), ("Shape", "x"))
 _SAME_AS_INPUT = 0  # in the target of OpenCV's Reshape
 
@@ -39,8 +39,11 @@ def resolve_softmax(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     if "flat" in found:
         is_last = (shapes.of(found["flat"]) or ())[-1:] == shape[-1:]
     else:
-        is_kept = attr(scope.nodes[found["sum"]], "keep_dims", "b")
-        is_last = is_kept and shapes.sizes(found["axes"]) in ([-1], [len(shape) - 1])
+        is_last = all(
+            attr(scope.nodes[found[reduction]], "keep_dims", "b")
+            and shapes.sizes(found[f"{reduction}_axes"]) in ([-1], [len(shape) - 1])
+            for reduction in ("max", "sum")
+        )
     if is_last:
         become(scope, node, "Softmax", found["x"])
     return bool(is_last)
@@ -83,8 +86,8 @@ def resolve_resize(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     if not (after := shapes.of(node.name)) or shapes.is_constant(node.input[1]):
         return False
     before = shapes.shape(node.input[0])
-    operands = [after[1:3]] if is_fixed(*after[1:3]) else [after[n] // before[n] for n in (1, 2)]
-    if not is_fixed(*np.ravel(np.array(operands, object))):
+    operands = [after[1:3]] if is_fixed(*after[1:3]) else whole_factors(before[1:3], after[1:3])
+    if operands is None:
         return False
     names = [
         add_constant(scope, f"{node.name}/size", np.array(x, "i4"), node).name for x in operands

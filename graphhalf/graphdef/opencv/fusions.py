@@ -76,6 +76,9 @@ def _batch_norm(scope: Scope, shapes: Shapes, node: NodeDef, found: Match) -> bo
 
 
 def _clip(scope: Scope, shapes: Shapes, node: NodeDef, found: Match) -> bool:
+    low, high = shapes.scalar(found["low"]), shapes.scalar(found["high"])
+    if low is not None and high is not None and not low <= high:
+        return False
     become(scope, node, "ClipByValue", found["x"], found["low"], found["high"])
     return True
 

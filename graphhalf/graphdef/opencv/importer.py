@@ -10,7 +10,7 @@ from graphhalf.precision.codecs import FLOAT16, UINT8, Codec
 LAYERS = op_set("""
     Abs Add AddN AddV2 ArgMax ArgMin AvgPool AvgPool3D BatchMatMul BiasAdd BlockLSTM ClipByValue
     Concat ConcatV2 Const Conv2D Conv2DBackpropInput Conv3D CropAndResize DepthwiseConv2dNative
-    DetectionOutput Elu Exp ExpandDims Flatten FusedBatchNorm FusedBatchNormV3
+    DetectionOutput Eltwise Elu Exp ExpandDims Flatten FusedBatchNorm FusedBatchNormV3
     FusedResizeAndPadConv2D L2Normalize LRN LeakyRelu MatMul Max MaxPool MaxPool3D MaxPoolGrad Mean
     MirrorPad Mul PReLU Pack Pad Placeholder PriorBox RealDiv Relu Relu6 Reshape ResizeBilinear
     ResizeNearestNeighbor Sigmoid Slice Softmax SpaceToBatchND Split Square Squeeze StridedSlice Sub

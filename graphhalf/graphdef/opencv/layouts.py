@@ -41,7 +41,7 @@ def _restated(net: Scope, reader: NodeDef, reference: str, source: Layer) -> str
         return add_op(
             net,
             reader,
-            "MaxPool",
+            "AvgPool",  # a MaxPool would turn -inf into the lowest finite number
             reference,
             ksize=window,
             strides=window,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.rewrites import Rewrite
-from graphhalf.graphdef.rewrites.arithmetic import simplify_arithmetic
+from graphhalf.graphdef.rewrites.arithmetic import simplify_arithmetic, take_square_roots
 from graphhalf.graphdef.rewrites.broadcasts import spread_operands
 from graphhalf.graphdef.rewrites.constant_operands import spell_constant_operands
 from graphhalf.graphdef.rewrites.copies import bypass_copies
@@ -13,7 +13,7 @@ from graphhalf.graphdef.rewrites.dense_layers import (
     multiply_as_matrices,
 )
 from graphhalf.graphdef.rewrites.dilations import dilate_through_the_batch
-from graphhalf.graphdef.rewrites.extremes import spell_extremes
+from graphhalf.graphdef.rewrites.extremes import compare_with_eltwise, spell_extremes
 from graphhalf.graphdef.rewrites.images import reach_images_through_nchw
 from graphhalf.graphdef.rewrites.layer_norms import spell_out_layer_norms
 from graphhalf.graphdef.rewrites.names import name_last_layers
@@ -64,7 +64,8 @@ def spell_text_graph(graph: Graph, shapes: Shapes) -> None:
     """For the copy that a text graph is made of. No stored weight can change."""
     for rewrite in (*FOR_ANY_IMPORTER, multiply_as_matrices, *_FOR_THE_TENSORFLOW_IMPORTER):
         rewrite(graph, shapes)
-    name_softmax_axes(graph, shapes)
+    for rewrite in (compare_with_eltwise, take_square_roots, name_softmax_axes):
+        rewrite(graph, shapes)
 
 
 def apply_rewrites(graph: Graph, ends: Sequence[str], rewrites: Sequence[Rewrite]) -> None:

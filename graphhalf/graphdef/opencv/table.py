@@ -14,7 +14,7 @@ nnnnn a scalar input | a Const in both files
 yyyyy Abs | ClipByValue | Cos | Elu | Erf | Exp | LeakyRelu | Log | Relu | Relu6 | Selu | Sigmoid
 yyyyy Sin | Softplus | Softsign | Sqrt | Square | Tanh | Maximum as a leaky ReLU
 nyyyy Reciprocal
-nnnnn Cast | Neg | Rsqrt | Maximum
+nnnnn Cast | Neg | Rsqrt | Maximum | Minimum
 
 yyyyy Conv2D | Conv2D in groups | Conv2D with explicit padding | DepthwiseConv2dNative | a bias
 yyyyy a dilated Conv2D | a dilated DepthwiseConv2dNative | the end of a dilated convolution
@@ -29,6 +29,7 @@ yyyyy AvgPool with SAME padding | AvgPool with VALID padding
 
 yyyyy adding one value | subtracting one value | multiplying by one value | dividing by one value
 yyyyy adding a tensor | subtracting a tensor | multiplying by a tensor | dividing by a tensor
+yyyyy taking the max with a tensor | taking the min with a tensor
 yyyyy multiplying by a value for each channel | dividing by a value for each channel
 1111y adding a value for each channel | subtracting a value for each channel
 yyy1y adding a value for each channel after a convolution
@@ -58,6 +59,7 @@ nnnnn Transpose (0, 2, 1, 3) of an image
 yyyyy ConcatV2 of a matrix | ConcatV2 of a sequence | ConcatV2 of an image
 yyyyy Split of a matrix | Split of a sequence | Split of an image
 yyyyy Slice of a matrix | Slice of a sequence | Slice of an image
+yyyyy StridedSlice of a sequence | StridedSlice of an image
 yyyyy Pad of a sequence | Pad of an image | MirrorPad of an image, REFLECT
 nnnnn MirrorPad of an image, SYMMETRIC
 

@@ -7,15 +7,18 @@ from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, data_inputs
 from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.sizes import Shape
 
 Rewrite = Callable[[Graph, Shapes], bool]
 _Rule = Callable[[Scope, Shapes, NodeDef], bool]
+_TYPE_ATTRS = ("T", "Ta", "Tb", "Tout")
 
 
 def each_node(op_names: Iterable[str]) -> Callable[[_Rule], Rewrite]:
     """Makes a rewrite of a rule for one node, which sees only float32 data of known rank.
 
-    That leaves out the loops and branches of TensorFlow 1, where no shape is known.
+    That leaves out the loops and branches of TensorFlow 1, where no shape is known. It also
+    leaves out tensors with a size that is fixed at zero, beside which a Reshape cannot use -1.
     """
 
     def decorate(rule: _Rule) -> Rewrite:
@@ -24,12 +27,16 @@ def each_node(op_names: Iterable[str]) -> Callable[[_Rule], Rewrite]:
             changes = [
                 rule(graph.main, shapes, node)
                 for node in graph.main.with_op(*op_names)
-                if attr(node, "T", "type", DT_FLOAT) == DT_FLOAT
-                if not shapes.is_constant(node.name) and shapes.of(node.name) is not None
-                if all(shapes.of(source) is not None for source in data_inputs(node))
+                if all(attr(node, key, "type", DT_FLOAT) == DT_FLOAT for key in _TYPE_ATTRS)
+                if not shapes.is_constant(node.name)
+                if all(_has_values(shapes.of(x)) for x in (node.name, *data_inputs(node)))
             ]
             return any(changes)
 
         return rewrite
 
     return decorate
+
+
+def _has_values(shape: Shape | None) -> bool:
+    return shape is not None and 0 not in shape

@@ -25,7 +25,7 @@ from graphhalf.graphdef.shapes import Shapes
 )
 def simplify_arithmetic(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     x, other = [*data_inputs(node), ""][:2]
-    power = shapes.scalar(other) if node.op == "Pow" else None
+    power = _exponent(shapes, node) if node.op == "Pow" else None
 
     def ones_like(source: str) -> str:  # OpenCV cannot divide a constant by a tensor
         return add_op(scope, node, "ClipByValue", source, 1.0, 1.0)
@@ -38,8 +38,6 @@ def simplify_arithmetic(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
         become(scope, node, "Mul", x, x)
     elif power == 3:
         become(scope, node, "Mul", add_op(scope, node, "Mul", x, x), x)
-    elif power == 0.5:
-        become(scope, node, "Sqrt", x)
     elif node.op == "SquaredDifference":
         difference = add_op(scope, node, "Sub", *sorted([x, other], key=shapes.is_constant))
         become(scope, node, "Mul", difference, difference)
@@ -48,9 +46,29 @@ def simplify_arithmetic(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     elif node.op == "Reciprocal":
         become(scope, node, "RealDiv", ones_like(x), x)
     elif node.op == "RealDiv" and shapes.is_constant(x):
-        become(scope, node, "Mul", add_op(scope, node, "RealDiv", ones_like(other), other), x)
+        # The reciprocal of a huge divisor would underflow, so the division comes last.
+        become(scope, node, "RealDiv", add_op(scope, node, "Mul", ones_like(other), x), other)
     elif node.op == "Sub" and shapes.is_constant(x):
         become(scope, node, "AddV2", add_op(scope, node, "Mul", other, -1.0), x)
     else:
         return False
     return True
+
+
+@each_node(["Pow"])
+def take_square_roots(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Writes a power of one half as a Sqrt, for a text graph.
+
+    The two differ at -inf, so the graph that TensorFlow runs keeps its Pow. TensorFlow's optimiser
+    makes this same change when it runs that graph.
+    """
+    if _exponent(shapes, node) != 0.5:
+        return False
+    become(scope, node, "Sqrt", node.input[0])
+    return True
+
+
+def _exponent(shapes: Shapes, power: NodeDef) -> float | None:
+    """Returns the exponent of a Pow, if it is one constant that adds no axes to the base."""
+    keeps_shape = shapes.of(power.input[0]) == shapes.of(power.name)
+    return shapes.scalar(power.input[1]) if keeps_shape else None

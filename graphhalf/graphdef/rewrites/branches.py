@@ -6,6 +6,9 @@ A Switch and its Merge become Identity nodes, and an If becomes a call.
 from collections import Counter
 from collections.abc import Collection, Mapping
 
+import numpy as np
+
+from graphhalf.graphdef.editing import add_constant
 from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import NodeDef
@@ -25,7 +28,9 @@ def take_constant_branches(graph: Graph, ends: Collection[str]) -> bool:
 
     def taken(condition: str) -> bool | None:
         value = evaluator.value(condition)
-        return None if value is None or value.size != 1 else bool(value)
+        if value is None:
+            return None
+        return bool(value.size if value.ndim else value)  # to an If, any filled array is true
 
     calls = {node.name: taken(node.input[0]) for node in scope.with_op("If", "StatelessIf")}
     switches = {node.name: taken(node.input[1]) for node in scope.with_op("RefSwitch", "Switch")}
@@ -34,20 +39,42 @@ def take_constant_branches(graph: Graph, ends: Collection[str]) -> bool:
         _become_call(scope, scope.nodes[name], "then_branch" if calls[name] else "else_branch")
 
     dead = _unreached(scope, ports)
+    for merge in scope.with_op("Merge"):
+        _fix_branch_number(scope, merge, ports, dead)
     for node in (node for name, node in scope.nodes.items() if name not in dead):
         live = [
             node_name(x) if node_name(x) in ports and x[0] != "^" else x
             for x in node.input
-            if node_name(x) not in dead
-            and (x[0] == "^" or ports.get(node_name(x), port_of(x)) == port_of(x))
+            if _is_live(x, ports, dead)
         ]
-        if node.name in ports or (node.op == "Merge" and len(live) == 1 < len(node.input)):
-            node.op, live = "Identity", live[:1]
+        waits = [x for x in live if x[0] == "^"]
+        is_decided = node.op == "Merge" and len(live) - len(waits) == 1 < len(data_inputs(node))
+        if node.name in ports or is_decided:
+            node.op, live = "Identity", [live[0], *waits]
             remove_attrs(node, "N", "_class", "_output_shapes")
         if live != node.input:
             scope.set_inputs(node, live)
     scope.remove(dead - set(ends))
     return bool(ports) or any(side is not None for side in calls.values())
+
+
+def _is_live(reference: str, ports: Mapping[str, int], dead: Collection[str]) -> bool:
+    name, port = node_name(reference), port_of(reference)
+    return name not in dead and (reference[0] == "^" or ports.get(name, port) == port)
+
+
+def _fix_branch_number(
+    scope: Scope, merge: NodeDef, ports: Mapping[str, int], dead: Collection[str]
+) -> None:
+    """A Merge's second output says which input it took. If only one is left, that is a constant."""
+    live = [n for n, x in enumerate(data_inputs(merge)) if _is_live(x, ports, dead)]
+    readers = [edge.node for edge in scope.readers(merge.name) if edge.port]
+    if len(live) != 1 or not readers:
+        return
+    number = add_constant(scope, f"{merge.name}/index", np.array(live[0], np.int32), merge)
+    scope.set_inputs(number, [f"^{merge.name}"])
+    for node in readers:
+        scope.set_inputs(node, [number.name if x == f"{merge.name}:1" else x for x in node.input])
 
 
 def _unreached(scope: Scope, ports: Mapping[str, int]) -> set[str]:

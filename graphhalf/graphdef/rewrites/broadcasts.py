@@ -15,7 +15,7 @@ from graphhalf.graphdef.shapes import Shapes
 from graphhalf.graphdef.sizes import is_fixed, reshape_target
 
 
-@each_node(["Add", "AddV2", "Mul", "RealDiv", "Sub"])
+@each_node(["Add", "AddV2", "Maximum", "Minimum", "Mul", "RealDiv", "Sub"])
 def spread_operands(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     inputs = [
         x if shapes.is_constant(x) else _spread(scope, shapes, node, x) for x in node.input[:2]

@@ -4,6 +4,8 @@ from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.matching import Pattern, match
 from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.sizes import broadcast
 
 _RANDOM = ("RandomUniform", "size")
 _ADD = "Add|AddV2"
@@ -34,16 +36,28 @@ _SCALING = ("Mul|RealDiv", "x", "one")
 
 def remove_idle_dropout(graph: Graph) -> bool:
     scope, evaluator, is_changed = graph.main, ConstantEvaluator(graph.main), False
+    shapes = Shapes(scope)
 
     def kept(node: NodeDef | None, pattern: Pattern) -> str | None:
         if node is None or not (found := match(scope, node, pattern)):
             return None
         values = ((evaluator.value(found[word]), _WANTED[word]) for word in found.keys() & _WANTED)
         is_idle = all(value is not None and value.tolist() == wanted for value, wanted in values)
-        return found["x"] if is_idle else None
+        if not is_idle or ("size" in found and _widens(shapes, found["size"], found["x"])):
+            return None
+        return found["x"]
 
     for node in scope.with_op("Mul", "SelectV2"):
         if x := next(filter(None, (kept(node, pattern) for pattern in _DROPOUTS)), None):
             node.op, is_changed = "Identity", True
             scope.set_inputs(node, [kept(scope.nodes.get(x), _SCALING) or x])
     return is_changed
+
+
+def _widens(shapes: Shapes, mask_size: str, x: str) -> bool:
+    """Returns whether a mask of that size may broadcast x to a larger shape."""
+    sizes, shape = shapes.sizes(mask_size), shapes.of(x)
+    if sizes is None or shape is None:
+        return False
+    pairs = zip(reversed(sizes), reversed(shape), strict=False)
+    return len(sizes) > len(shape) or any(broadcast(pair) != pair[1] for pair in pairs)

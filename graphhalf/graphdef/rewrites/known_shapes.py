@@ -16,11 +16,11 @@ def fold_shapes(graph: Graph, shape_of: ShapeOf) -> bool:
     scope, evaluator, is_changed = graph.main, ConstantEvaluator(graph.main), False
     for node in [node for node in scope.node_list if node.op == "Reshape"]:
         sizes = shape_after_batch(scope, evaluator, node)
-        if sizes and -1 in sizes:  # only one size may be left open, and it has to be the batch
+        if sizes and -1 in sizes and 0 not in sizes:  # only the batch may be left open
             whole = shape_of(node.input[0])
             rest = math.prod(size or 0 for size in whole[1:]) if whole else 0
             sizes = [n if n >= 0 else rest // -math.prod(sizes) for n in sizes] if rest else None
-        if sizes:
+        if sizes and 0 not in sizes:  # beside a zero, -1 could be any size
             shape = scope.add(f"{node.name}/shape", "Const", [])
             dtype = dtype_name(attr(node, "Tshape", "type", 3))
             make_constant(scope, shape, np.array([-1, *sizes], dtype))

@@ -12,7 +12,7 @@ from graphhalf.graphdef.editing import (
 from graphhalf.graphdef.matching import match
 from graphhalf.graphdef.rewrites import each_node
 from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr
+from graphhalf.graphdef.scopes import Scope, attr, node_name
 from graphhalf.graphdef.shapes import Shapes
 
 _RESHAPED = ("Reshape flat", "x", "target")
@@ -44,6 +44,6 @@ def spell_out_layer_norms(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
 
 
 def _is_all(scope: Scope, shapes: Shapes, reference: str, wanted: float) -> bool:
-    filled = match(scope, scope.nodes[reference], ("Fill", "size", "value"))
+    filled = match(scope, scope.nodes[node_name(reference)], ("Fill", "size", "value"))
     values = shapes.constant(filled["value"] if filled else reference)
     return values is not None and bool(np.all(values == wanted))

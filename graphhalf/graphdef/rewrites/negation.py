@@ -2,14 +2,18 @@
 
 Neither OpenCV nor tf2onnx has a GELU's Erfc. OpenCV has Neg only in a PReLU, and takes c - x for
 x - c.
+
+1 - Erf(x) loses the small values of Erfc(x), so only the Erfc of a GELU is written so. There it
+gives the usual definition of a GELU.
 """
 
 import numpy as np
 
 from graphhalf.graphdef.editing import add_constant
 from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.matching import match
 from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, control_inputs
+from graphhalf.graphdef.scopes import Scope, attr, control_inputs, data_inputs, node_name
 
 
 def negate_by_multiplying(graph: Graph) -> bool:
@@ -18,7 +22,7 @@ def negate_by_multiplying(graph: Graph) -> bool:
     for node in [node for name, node in scope.nodes.items() if name not in framed]:
         if attr(node, "T", "type") != DT_FLOAT:
             continue
-        if node.op == "Erfc":
+        if node.op == "Erfc" and _is_in_gelu(scope, node):
             erf = _add(scope, node, "Erf", node.input[0])
             _become_difference(scope, node, _scalar(scope, node, 1), erf)
         elif node.op == "Sub" and scope.constant(scope.producer(node, 0)):
@@ -27,6 +31,37 @@ def negate_by_multiplying(graph: Graph) -> bool:
             node.op = "Mul"
             scope.set_inputs(node, [node.input[0], _scalar(scope, node, -1), *node.input[1:]])
     return len(scope.nodes) > size
+
+
+def _is_in_gelu(scope: Scope, erfc: NodeDef) -> bool:
+    """Returns whether an Erfc serves only in x * Erfc(x), apart from constant factors."""
+    x, product = _unscaled(scope, erfc.input[0]), erfc
+    for _ in scope.nodes:  # a damaged graph may have a cycle
+        edge = scope.only_reader(product.name)
+        if edge is None or edge.node.op != "Mul":
+            break
+        product, factor = edge.node, edge.node.input[1 - edge.position]
+        if not _is_stored(scope, factor):
+            return _unscaled(scope, factor) == x
+    return False
+
+
+def _unscaled(scope: Scope, reference: str) -> str:
+    """Follows a tensor back past copies, negations and constant factors."""
+    for _ in scope.nodes:
+        node = scope.nodes[node_name(reference)]
+        sources = [x for x in data_inputs(node) if not _is_stored(scope, x)]
+        if node.op not in ("Identity", "Mul", "Neg", "RealDiv") or len(sources) != 1:
+            break
+        if node.op == "RealDiv" and sources[0] != node.input[0]:
+            break
+        reference = sources[0]
+    return reference.removesuffix(":0")
+
+
+def _is_stored(scope: Scope, reference: str) -> bool:
+    node = scope.nodes[node_name(reference)]
+    return node.op == "Const" or match(scope, node, ("Cast|Identity|Sqrt", "#")) is not None
 
 
 def _become_difference(scope: Scope, node: NodeDef, constant: str, data: str) -> None:

@@ -1,4 +1,10 @@
-"""Writes a StridedSlice as a Slice, since releases of OpenCV differ on negative and masked ends."""
+"""Spells out the bounds of a StridedSlice: releases of OpenCV differ on negative and masked ends.
+
+It becomes a Slice if it cuts only axes of fixed size. An open axis may end before a bound, where a
+Slice fails, so a cut along one stays a StridedSlice.
+"""
+
+import numpy as np
 
 from graphhalf.graphdef.editing import (
     become,
@@ -8,7 +14,7 @@ from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, data_inputs
 from graphhalf.graphdef.shape_rules import slice_bounds
 from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed
+from graphhalf.graphdef.sizes import TO_THE_END, is_fixed
 
 
 @each_node(["StridedSlice"])
@@ -18,13 +24,21 @@ def slice_plainly(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
         return False
     if attr(node, "shrink_axis_mask", "i") or attr(node, "new_axis_mask", "i"):
         return False
-    begins, sizes = [], []
-    for whole, size, part in zip(
-        operands[0].shape, shape, slice_bounds(node, *operands), strict=True
-    ):
-        if part.step != 1 or not (is_fixed(size) or part.stop is None):
+    begins, ends = [], []
+    for whole, part in zip(operands[0].shape, slice_bounds(node, *operands), strict=True):
+        if part.step != 1 or (not is_fixed(whole) and min(part.start or 0, part.stop or 0) < 0):
             return False
-        begins.append(range(whole)[part].start if isinstance(whole, int) else part.start or 0)
-        sizes.append(size if isinstance(size, int) and size != whole else -1)
-    become(scope, node, "Slice", node.input[0], begins, sizes)
+        begin, end, _ = part.indices(whole if isinstance(whole, int) else TO_THE_END)
+        begins.append(begin)
+        ends.append(TO_THE_END if end == whole else end)
+
+    x, steps = node.input[0], [1] * len(shape)
+    sizes = [-1 if new == old else new for new, old in zip(shape, operands[0].shape, strict=True)]
+    if is_fixed(*sizes):
+        become(scope, node, "Slice", x, begins, np.array(sizes))
+        return True
+    has_masks = any(value.i for key, value in node.attr.items() if key.endswith("_mask"))
+    if not has_masks and [shapes.sizes(bound) for bound in node.input[1:3]] == [begins, ends]:
+        return False
+    become(scope, node, "StridedSlice", x, begins, ends, steps, end_mask=0)
     return True

@@ -5,12 +5,14 @@ AddN and Sub alone.
 """
 
 from graphhalf.graphdef.editing import (
+    add_op,
     become,
 )
 from graphhalf.graphdef.rewrites import each_node
 from graphhalf.graphdef.schema import NodeDef
 from graphhalf.graphdef.scopes import Scope, data_inputs
 from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.sizes import Shape, is_fixed
 
 
 @each_node(["Add", "AddV2"])
@@ -23,9 +25,17 @@ def sum_with_add_n(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
         become(scope, node, "Sub", x, -value)
     elif not shapes.is_constant(other) and shapes.of(x) == shapes.of(other):
         become(scope, node, "AddN", x, other, N=2)
+    elif not shapes.is_constant(other) and _may_be_equal(shapes.shape(x), shapes.shape(other)):
+        # AddN does not broadcast, and one of two open sizes may turn out to be 1.
+        become(scope, node, "Sub", x, add_op(scope, node, "Mul", other, -1.0))
     else:
         return False
     return True
+
+
+def _may_be_equal(first: Shape, second: Shape) -> bool:
+    pairs = zip(first, second, strict=True)
+    return len(first) == len(second) and all(a == b or not is_fixed(a, b) for a, b in pairs)
 
 
 def _takes_a_bias(shapes: Shapes, node: NodeDef) -> bool:

@@ -26,7 +26,7 @@ def compute_shape_as_keras_2(scope: Scope, shapes: Shapes, node: NodeDef) -> boo
     is_same, strides = attr(node, "padding", "s") == b"SAME", int_list(node, "strides")
     margins = [0 if is_same else shapes.shape(kernel)[axis - 1] - strides[axis] for axis in (1, 2)]
     wanted = [shapes.shape(x)[axis] * strides[axis] + margins[axis - 1] for axis in (1, 2)]
-    if shapes.shape(node.name)[1:3] != tuple(wanted):
+    if shapes.shape(node.name)[1:] != (*wanted, shapes.shape(kernel)[2]):
         return False
     whole = add_op(scope, node, "Shape", x)
     sizes = [size_slice(scope, node, whole, axis, None) for axis in range(3)]

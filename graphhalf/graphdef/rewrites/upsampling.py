@@ -21,6 +21,17 @@ from graphhalf.graphdef.shapes import Shapes
 from graphhalf.graphdef.sizes import is_fixed
 
 _REPEAT = ("Reshape", ("Tile", ("ExpandDims", "x", "axis"), "times"), "target")
+_STEPS_TRIED = 2**14  # a factor that goes wrong does so within its first few multiples
+
+
+def repeats_each_pixel(factor: int) -> bool:
+    """Returns whether a ResizeNearestNeighbor by this factor repeats every pixel equally often.
+
+    The op finds a pixel by multiplying with the inverse in float32, which can fall just short.
+    """
+    steps = np.arange(_STEPS_TRIED)
+    found = np.floor(steps.astype(np.float32) * np.float32(1 / factor))
+    return np.array_equal(found, steps // factor)
 
 
 @each_node(["Reshape"])
@@ -37,9 +48,7 @@ def resize_instead_of_tile(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     after = (before[0], before[1] * int(factors[0]), before[2] * int(factors[1]), before[3])
     if axis not in (2, 3) or times.prod() != times[axis] or after != shapes.of(node.name):
         return False
-    # The op finds a pixel by multiplying with the inverse in float32, which can fall just short.
-    steps = np.arange(2**14, dtype=np.float32)
-    if np.any(np.floor(steps * np.float32(1 / times[axis])) != steps // times[axis]):
+    if not repeats_each_pixel(int(times[axis])):
         return False
     rows = scope.nodes.get(source)
     if axis == 3 and rows and rows.op == "ResizeNearestNeighbor" and rows.attr.keys() == {"T"}:

@@ -183,7 +183,9 @@ ON_ANY = {
     "clip": lambda x: tf.clip_by_value(x, -0.3, 0.5),
     "clip op": lambda x: tf.raw_ops.ClipByValue(t=x, clip_value_min=-0.3, clip_value_max=0.5),
     "leak": lambda x: tf.maximum(*random.sample([0.1 * x, x], 2)),
-    "maximum": lambda x: pick([tf.maximum, tf.minimum])(pick([x, x * 0.5]), pick([like(x), 0.1])),
+    "maximum": lambda x: tf.maximum(pick([x, x * 0.5]), like(x)),
+    "minimum": lambda x: tf.minimum(pick([x, x * 0.5]), like(x)),
+    "one bound": lambda x: pick([tf.maximum, tf.minimum])(pick([x, x * 0.5]), 0.1),
     **in_each_way(
         with_a_constant,
         function=[tf.add, tf.subtract, tf.multiply, tf.divide],
@@ -252,6 +254,7 @@ ON_RANK = {
         **in_each_way(reduced, axes=[[1, 2], [3]], keepdims=[True, False], function=_REDUCTIONS),
         "channel pool": lambda x: tf.concat([x, reduced(x, [-1], True)], 3),
         "squeeze": lambda x: tf.squeeze(tf.reduce_mean(x, [1, 2], True), [1, 2]),
+        "crop of any size": lambda x: pick([x[:, :5, 1:], x[:, 2:100, :, :-1]]),
         "permute": lambda x: tf.transpose(x, [0, 2, 1, 3]),
         "through nchw": through_nchw,
         "flatten": flattened,
@@ -263,6 +266,7 @@ ON_RANK = {
         "conv1d": conv1d,
         "pool1d": lambda x: tf.nn.max_pool1d(x, 2, 2, padding()),
         "over time": lambda x: reduced(x, [1], False),
+        "first steps of any size": lambda x: pick([x[:, :5], x[:, 2:100, 1:]]),
         "swap": lambda x: tf.transpose(x, [0, 2, 1]),
         "pad time": lambda x: tf.pad(x, [[0, 0], [2, 0], [0, 0]]),
         "flatten a sequence": flattened,
@@ -307,8 +311,8 @@ def compose(rank, names):
         tf.identity(x, "y")
     graph_def = v1.graph_util.extract_sub_graph(graph.as_graph_def(), ["y"])
     is_open = "by_factors" in names[0] if names[0] else random.random() < 0.4
-    if rank == 4 and keeps_image and is_open:  # as in a net for any size of image
-        for size in graph_def.node[0].attr["shape"].shape.dim[1:3]:
+    if (rank == 4 and keeps_image and is_open) or "of any size" in (names[0] or ""):
+        for size in graph_def.node[0].attr["shape"].shape.dim[1:-1]:
             size.size = -1
     return graph_def, (batch or 3, *shape)
 

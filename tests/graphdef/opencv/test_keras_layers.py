@@ -49,6 +49,9 @@ def test_every_layer_is_promised_and_right(tmp_path, library, suffix, seed):
     pairs = []
     for number, (model, used) in enumerate(keras_layers.examples(library, seed, compositions=12)):
         forms = FORMS[number % 2 * 3 :][: 1 if keras_layers.ONLY_AS_ONNX & {*used} else 3]
+        extremes = library.layers.Maximum, library.layers.Minimum  # only a text graph holds them
+        if any(isinstance(layer, extremes) for layer in model.layers):
+            forms = [form for form in forms if "standalone" not in form[1]]
         source = tmp_path / f"{number} {'+'.join(used)}{suffix}"
         pairs += shrunk(model, source, forms, model.input_shape[1:])
         library.backend.clear_session()

@@ -24,6 +24,8 @@ def test_only_ops_of_every_release_are_left(function, shape, ops):
     ("function", "shape"),
     [
         (lambda x: x**4, (8,)),
+        (lambda x: x**0.5, (8,)),
+        (lambda x: x ** tf.constant([[[2.0]]]), (8,)),
         (lambda x: x / 2 - 1, (8,)),
     ],
 )

@@ -25,3 +25,10 @@ def test_dropout_is_removed_only_if_it_keeps_everything(dropout):
     graph = rewritten(lambda: dropout(tf.constant(1.0)), remove_idle_dropout, noise(8))
     assert set(ops_of(graph)) == {"Identity"}
     assert is_left_alone(lambda: dropout(tf.constant(0.5)), remove_idle_dropout)
+
+
+def test_a_mask_that_widens_its_tensor_is_left_alone():
+    def model():
+        return placeholder(8) * tf.floor(1 + tf.random.uniform([3, 8]))
+
+    assert is_left_alone(model, remove_idle_dropout)

@@ -11,8 +11,8 @@ from tests.rewriting import spelled, stays
     [
         (lambda x: tf.maximum(x, 0.1 * x), (8,), "LeakyRelu"),
         (lambda x: tf.minimum(0.3, x), (8,), "ClipByValue"),
-        (lambda x: tf.maximum(x, 2 * x), (8,), "AddV2 Mul Relu Sub"),
-        (lambda x: tf.minimum(x, tf.sin(x)), (8,), "Relu Sin Sub"),
+        (lambda x: tf.maximum(x, -0.3), (8,), "ClipByValue"),
+        (lambda x: tf.maximum(-2 * x, x), (8,), "LeakyRelu"),
     ],
 )
 def test_each_extreme_gets_its_cheapest_spelling(function, shape, ops):
@@ -23,7 +23,11 @@ def test_each_extreme_gets_its_cheapest_spelling(function, shape, ops):
     ("function", "shape"),
     [
         (lambda x: tf.maximum(x, const("low", 8)), (8,)),
+        (lambda x: tf.maximum(x, 2 * x), (8,)),
+        (lambda x: tf.maximum(x, 0 * x), (8,)),
+        (lambda x: tf.maximum(x, [[[0.1]]] * x), (8,)),
+        (lambda x: tf.minimum(x, tf.sin(x)), (8,)),
     ],
 )
-def test_a_bound_for_each_channel_is_left_alone(function, shape):
+def test_what_has_no_exact_form_in_tensorflow_is_left_alone(function, shape):
     assert stays(function, spell_extremes, *shape)

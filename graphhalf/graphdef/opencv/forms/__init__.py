@@ -48,6 +48,7 @@ _FORMS: dict[str, Callable[..., str]] = {
     "ClipByValue": layers.clip,
     "ConcatV2": moving.concat,
     "Conv2DBackpropInput": layers.transposed_convolution,
+    "Eltwise": arithmetic.extreme,
     "L2Normalize": layers.normalise,
     "LRN": lambda layer, x: f"LRN of {x.kind}",
     "MatMul": layers.matrix_product,
@@ -58,5 +59,6 @@ _FORMS: dict[str, Callable[..., str]] = {
     "Softmax": layers.softmax,
     "SpaceToBatchND": moving.space_to_batch,
     "Split": lambda layer, axis, x: along(layer, x, integers(axis, as_list=True)[0]),
+    "StridedSlice": moving.strided_slice,
     "Transpose": moving.transpose,
 }

@@ -10,7 +10,8 @@ from graphhalf.graphdef.opencv.forms.operands import (
     shape_of,
 )
 from graphhalf.graphdef.opencv.net import Layer
-from graphhalf.graphdef.sizes import BATCH
+from graphhalf.graphdef.scopes import attr
+from graphhalf.graphdef.sizes import is_batch
 
 
 def arithmetic(layer: Layer, *operands: Layer) -> str:
@@ -56,12 +57,9 @@ def _of_tensors(layer: Layer, verb: str, data: list[Layer]) -> str:
     narrower = [x for x in data if _differs(x, layer)]
     if not narrower:
         return f"{verb} a tensor" if layer.rank in (2, 3, 4) else f"{verb} {layer.kind}"
-    is_pixel = layer.is_transposed and shape_of(narrower[0]) == (
-        shape_of(layer)[0],
-        1,
-        1,
-        shape_of(layer)[3],
-    )
+    (batch, *sizes), whole = shape_of(narrower[0]), shape_of(layer)
+    has_each_sample = batch != 1 or whole[0] == 1
+    is_pixel = layer.is_transposed and has_each_sample and sizes == [1, 1, whole[3]]
     if len(narrower) == 1 and is_pixel and narrower[0] is data[1]:
         return f"{verb} one pixel{_on_several(layer)}"
     return f"{verb} a tensor that is broadcast"
@@ -69,7 +67,7 @@ def _of_tensors(layer: Layer, verb: str, data: list[Layer]) -> str:
 
 def _on_several(layer: Layer) -> str:
     """For a form that is right on a batch of one only: whether there is more even then."""
-    return "" if shape_of(layer)[0] in (1, BATCH) else ", on several at once"
+    return "" if is_batch(shape_of(layer)[0]) else ", on several at once"
 
 
 def _differs(x: Layer, whole: Layer) -> bool:
@@ -89,3 +87,11 @@ def _is_leak(mul: Layer, maximum: Layer) -> bool:
 def maximum(layer: Layer, *operands: Layer) -> str:
     muls = [x for x in operands if x.op == "Mul" and constant_kind(x) == ONE_VALUE]
     return "Maximum as a leaky ReLU" if any(_is_leak(mul, layer) for mul in muls) else "Maximum"
+
+
+def extreme(layer: Layer, *operands: Layer) -> str:
+    """Names the form of OpenCV's own Eltwise layer, which stands for a Maximum or a Minimum."""
+    operation = attr(layer.node, "operation", "s", b"").decode()
+    if any(x.stored for x in operands):
+        return f"taking the {operation} with a constant"
+    return _of_tensors(layer, f"taking the {operation} with", list(operands))

@@ -11,6 +11,7 @@ from graphhalf.graphdef.opencv.forms.operands import (
 )
 from graphhalf.graphdef.opencv.net import Layer, Layout
 from graphhalf.graphdef.scopes import attr, int_list
+from graphhalf.graphdef.sizes import TO_THE_END
 
 
 def reshape(layer: Layer, x: Layer, target: Layer) -> str:
@@ -71,6 +72,16 @@ def concat(layer: Layer, *operands: Layer) -> str:
 def sliced(layer: Layer, x: Layer, begins: Layer, sizes: Layer) -> str:
     is_whole_batch = integers(begins)[0] == 0 and integers(sizes)[0] == -1
     return along(layer, x, int(is_whole_batch or shape_of(x)[0] == shape_of(layer)[0]))
+
+
+def strided_slice(layer: Layer, x: Layer, begins: Layer, ends: Layer, steps: Layer) -> str:
+    """Names the form of a StridedSlice. Releases agree only on one that spells out every bound."""
+    starts, stops = integers(begins), integers(ends)
+    has_masks = any(value.i for key, value in layer.node.attr.items() if key.endswith("_mask"))
+    is_plain = not has_masks and "end_mask" in layer.node.attr and integers(steps) == [1] * x.rank
+    if not is_plain or min(starts) < 0 or min(stops) < 1:
+        return layer.op
+    return along(layer, x, int(starts[0] == 0 and stops[0] == TO_THE_END))
 
 
 def pad(layer: Layer, x: Layer, amounts: Layer) -> str:
