@@ -64,6 +64,7 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool)
 
 def _merge_equals(model: ir.Model) -> None:
     """Each pass keeps the first that it meets, so initializers go in the order of their readers."""
+    declared = [(value.type, value.shape) for value in model.graph.outputs]
     IdentityEliminationPass()(model)
     read = (x for node in model.graph.all_nodes() for x in node.inputs if x and x.is_initializer())
     for value in dict.fromkeys(read):
@@ -72,6 +73,8 @@ def _merge_equals(model: ir.Model) -> None:
         remove_if_unread(value)
     DeduplicateHashedInitializersPass()(model)
     CommonSubexpressionEliminationPass()(model)
+    for value, (kind, shape) in zip(model.graph.outputs, declared, strict=True):
+        value.type, value.shape = kind, shape  # a pass may have put an untyped twin in its place
 
 
 def without_counter(name: str | None) -> str:

@@ -1,20 +1,19 @@
 """Converting a frozen graph to float32 ONNX, through tf2onnx."""
 
 import json
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from graphhalf.core.signature import Signature, shape_flag
 from graphhalf.errors import InputError, UsageError, reraised_as
-from graphhalf.export.canonical import make_canonical, without_counter
+from graphhalf.export.canonical import make_canonical
+from graphhalf.export.guarding import guarded_tf2onnx
 from graphhalf.export.large_kernels import transpose_large_kernels
+from graphhalf.export.optional_inputs import attach_defaults, detach_defaults
 from graphhalf.export.spelling import spell_after_conversion, spell_before_conversion
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
+from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import scalar_input_remedy
 from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
 from graphhalf.graphdef.rewrites.pruning import prune
@@ -29,9 +28,11 @@ from graphhalf.version import __version__
 
 OPSET = 17
 CHANNELS_FIRST_KEY = "graphhalf.channels_first"
+_FATAL_ONLY = 4
 
 
 def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
+    """Returns an ONNX model that computes the same as the graph, or refuses the graph."""
     label, tf2onnx = main.graph.label, require("tf2onnx")
     for tensor in signature.inputs:
         if tensor.shape is None:
@@ -46,25 +47,25 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
     ]
     ends = [*signature.input_names, *signature.outputs]
     prune(graph := widened(main.graph), ends, signature.inputs)
+    defaults = detach_defaults(graph, ends)
+    ends += defaults
     if any(node.op.endswith("PartitionedCall") for node in graph.proto.node):
         graph = inline_calls(graph, [node_name(name) for name in ends])
     negate_by_multiplying(graph)
-    for node in graph.proto.node:
-        if node.op == "PlaceholderWithDefault":  # not an input here, so it is its default
-            node.op = "Identity"
-            node.attr["T"].CopyFrom(node.attr["dtype"])
-            remove_attrs(node, "dtype", "shape")
+    _keep_loops_whole(graph)
 
     gaps = spell_before_conversion(graph, [node_name(name) for name in ends]) if respell else []
-    fed = [*signature.input_names, *(name for gap in gaps for name in gap.given)]
+    fed = [*signature.input_names, *defaults, *(name for gap in gaps for name in gap.given)]
     fetched = [*signature.outputs, *(name for gap in gaps for name in gap.taken)]
 
-    # tf2onnx logs a traceback for each op that it lacks. The error below says the same in a line.
     remedy = "Cut that part off with --inputs and --outputs, or write a .pb."
+    if any(None in (tensor.shape or ()) for tensor in signature.inputs):
+        remedy += " If an open size is the cause, fix it with --input-shape."
+    if defaults:
+        remedy += f" If an optional input is, fix it with --set-input: {listed([*defaults])}."
     with (
-        _silenced(),
-        _merging_by_name() if respell else nullcontext(),
-        reraised_as(InputError, f"{label}: tf2onnx cannot convert it: {{}}. {remedy}"),
+        reraised_as(InputError, f"{label} cannot be converted: {{}}. {remedy}"),
+        guarded_tf2onnx(merge_by_name=respell),
     ):
         proto, _ = tf2onnx.convert.from_graph_def(
             to_tensorflow(graph),
@@ -74,19 +75,55 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
             opset=OPSET,
         )
         model = ir.serde.deserialize_model(proto)
-        present = {(node.op_type, node.domain) for node in model.graph.all_nodes()}
-        if unknown := sorted(op for op, domain in present if not onnx.defs.has(op, domain)):
-            raise ValueError(f"it has no conversion for {listed(unknown)}")
+        for node in model.graph.all_nodes():
+            if not onnx.defs.has(node.op_type, node.domain):  # as a list outside a loop
+                raise ValueError(f"there is no conversion for {node.op_type}, in {node.name}")
         while gaps:  # which lets go of each one's values
             gaps.pop(0).fill(model.graph)
         if respell:
             transpose_large_kernels(model.graph)
             spell_after_conversion(model)
         make_canonical(model, {tensor_name(name): name for name in ends}, merge=respell)
-        onnx.checker.check_model(serialized(_without_large_values(model)))
+        _take_zeros_literally(model)
+        attach_defaults(model, defaults)
+        _check(model, signature)
     model.producer_name, model.producer_version = "graphhalf", __version__
     model.metadata_props[CHANNELS_FIRST_KEY] = json.dumps(images)
     return model
+
+
+def _keep_loops_whole(graph: Graph) -> None:
+    """tf2onnx cannot convert a loop with lists once TensorFlow has spelled it out with Switch."""
+    if graph.main.with_op("TensorListFromTensor", "TensorListReserve"):
+        for scope in graph.scopes.values():
+            for node in scope.with_op("StatelessWhile", "While"):
+                remove_attrs(node, "_lower_using_switch_merge")
+
+
+def _take_zeros_literally(model: ir.Model) -> None:
+    """A zero in a computed shape is the size of an empty tensor. By default it copies a size."""
+    for node in model.graph.all_nodes():
+        if node.op_type == "Reshape" and (target := node.inputs[1]) and target.const_value is None:
+            node.attributes["allowzero"] = ir.AttrInt64("allowzero", 1)
+
+
+def _check(model: ir.Model, signature: Signature) -> None:
+    """Raises an error unless the model has every output, and ONNX Runtime has each op and type."""
+    present = {value.name for value in model.graph.outputs}
+    if missing := [name for name in signature.outputs if name not in present]:
+        raise ValueError(f"tf2onnx loses the output {listed(missing)}")
+    if shapeless := [value.name or "" for value in model.graph.outputs if value.shape is None]:
+        raise ValueError(f"ONNX needs the rank of the output {listed(shapeless)}")
+    skeleton = _without_large_values(model)
+    for node in (node for node in skeleton.graph.all_nodes() if node.op_type == "Resize"):
+        # ONNX Runtime would print a warning about one of tf2onnx's modes.
+        node.attributes.pop("coordinate_transformation_mode", None)
+    onnx.checker.check_model(data := serialized(skeleton))
+    runtime = require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.log_severity_level = _FATAL_ONLY
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    runtime.InferenceSession(data, options, ["CPUExecutionProvider"])
 
 
 def _without_large_values(model: ir.Model) -> ir.Model:
@@ -96,34 +133,6 @@ def _without_large_values(model: ir.Model) -> ir.Model:
             del graph.initializers[name]
             value.const_value = None
             value.type, value.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
-            graph.inputs.append(value)
+            if not value.is_graph_input():
+                graph.inputs.append(value)
     return model
-
-
-@contextmanager
-def _merging_by_name() -> Iterator[None]:
-    """Of several equal nodes, tf2onnx keeps one by chance, and it has no option for that."""
-    module = require("tf2onnx.optimizer")
-
-    class Merger(module.MergeDuplicatedNodesOptimizer):  # type: ignore[misc, name-defined]
-        def _del_nodes_if_duplicated(self, nodes: list[Any], graph: Any) -> None:
-            ordered = sorted(nodes, key=lambda node: without_counter(node.name))
-            super()._del_nodes_if_duplicated(ordered, graph)
-
-    usual = module._optimizers
-    module._optimizers = {**usual, "merge_duplication": Merger}
-    try:
-        yield
-    finally:
-        module._optimizers = usual
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    logger = logging.getLogger("tf2onnx")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -56,7 +56,7 @@ def signature_in(original: Graph, exported: OnnxModel, label: str) -> Signature:
                 f"{label} has an input or output {name}, which {original.label} lacks. "
                 "Name an ONNX file that graphhalf made from that model."
             )
-    for value in graph.inputs:
+    for value in (value for value in graph.inputs if not value.is_initializer()):
         shape = [size if isinstance(size, int) else None for size in value.shape or ()]
         if value.name in exported.channels_first:
             shape.append(shape.pop(1))
@@ -70,7 +70,9 @@ def _as_before(weight: OnnxWeight, origin: UsedConstant | None, taken: set[str])
         return replace(weight, ops=tuple(sorted(names)))
     name = weight.name
     if origin.name != name and not weight.value.is_graph_output():
-        name = weight.value.name = claim_name(origin.name, taken)
+        name = claim_name(origin.name, taken)
+        if not weight.value.is_graph_input():  # an optional input is fed by its own name
+            weight.value.name = name
     role = "kernel" if origin.role == "kernel" else weight.role
     aliases = (origin.name, *origin.aliases)
     return replace(weight, name=name, role=role, ops=origin.ops, aliases=aliases)
