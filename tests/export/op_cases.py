@@ -222,7 +222,7 @@ case(op("Squeeze", axis=[-1]), CUBE[:1, :, :1], is_open=True)
 case(op("BroadcastTo", [2, 3, 4, 5]), CUBE[:, :1])
 case(op("Fill"), ints(2, 0, 3), SCALAR)
 case(op("Range"), *ints(9, -4, -3))
-case(op("Range"), *floats(0.5, 2, 0.25))
+case(op("Range"), *floats(0.5, 900, 0.1))
 case(lambda x: tf.split(x, 2, -2), CUBE, is_open=True)
 case(lambda x: tf.split(x, [1, -1, 0], 2), CUBE, also_open=True)
 case(op("SplitV", 1, num_split=2), CUBE, ints(-1, 3))
@@ -275,7 +275,7 @@ for x in CUBE > 0, CUBE > 99, CUBE // 9:
 case(op("DynamicPartition", num_partitions=3), CUBE, ints(2, 0, 2))
 case(lambda i, j, x: tf.dynamic_stitch([i, j], [x, -x]), ints(0, 1, 2), ints(2, 3, 0), CUBE)
 case(lambda i, x: raw.ParallelDynamicStitch(indices=[i], data=[x]), ints(1, 2, 0), CUBE)
-case(op("Bincount", 4, floats()), ints(0, 3, 3, 9))
+case(op("Bincount", 4, floats()), ints([0, 3], [3, 9]))
 for binary in False, True:
     case(op("DenseBincount", 2, floats(), binary_output=binary), INDICES)
 
@@ -284,6 +284,8 @@ for name in "Sum", "Prod", "Max", "Min", "Mean":
     case(op(f"Segment{name}"), CUBE, ints(1, 1, 3))
     if name != "Mean":
         case(op(f"UnsortedSegment{name}", 4), CUBE[0], ints(2, -1, 0, 2), is_open=True)
+case(op("SegmentMax"), EMPTY, ints(), is_open=True)
+case(op("UnsortedSegmentMax", 3), floats(-inf, 1), ints(0, -1))
 case(op("SegmentSum"), CUBE.astype("i4"), ints(1, 1, 3))
 case(op("UnsortedSegmentSum", 3), LARGE[:3].repeat(2), ints(0, 0, 2, 2, 2, -5))
 for name in "Sum", "Mean", "SqrtN":
@@ -294,6 +296,7 @@ group = "sparse and ragged"
 SPOTS, SPLITS = ints([0, 1], [2, 0], [2, 3], dtype="i8"), ints(0, 2, 2, 5, dtype="i8")
 DENSE_SHAPE = ints(4, 4, dtype="i8")
 case(op("SparseToDense", 9.0), SPOTS, DENSE_SHAPE, normal(3))
+case(op("SparseToDense", 9.0), ints(0, 2), ints(4), SCALAR)
 case(op("SparseReshape"), SPOTS, DENSE_SHAPE, ints(-1, 2, dtype="i8"))
 case(lambda *x: op("SparseFillEmptyRows", 9.0)(*x)[:3], SPOTS, normal(3), DENSE_SHAPE)
 for operation in "a-b", "intersection", "union":
@@ -373,7 +376,8 @@ case(
 
 group = "pooling and norms"
 for name, (size, stride, padding) in product(
-    ("AvgPool", "MaxPool"), [(3, 2, "SAME"), (2, 3, "VALID"), (1, 4, "SAME"), (2, 1, "SAME")]
+    ("AvgPool", "MaxPool"),
+    [(3, 2, "SAME"), (2, 3, "VALID"), (1, 4, "SAME"), (1, 2, "SAME"), (2, 1, "SAME")],
 ):
     window = {"ksize": [1, size, size, 1], "strides": [1, stride, stride, 1], "padding": padding}
     case(op(name, **window), IMAGE, also_open=True)
@@ -431,7 +435,7 @@ COLOURS = np.append(rng.random((1, 3, 3, 3), "f4"), np.full((1, 1, 3, 3), 0.5, "
 for amount in 0.0, 0.4, 3.0:
     case(op("AdjustSaturation", amount), COLOURS)
     case(op("AdjustContrastv2", amount), COLOURS)
-for amount in -0.9, 0.3:
+for amount in -1.6, 0.3:
     case(op("AdjustHue", amount), COLOURS)
 CROPS = floats([0.1, 0.2, 0.8, 0.9], [0.9, 0.7, 0.2, 0.1], [-0.3, 0.1, 1.2, 0.6])
 for size in [3, 5], [1, 1], [9, 8]:
@@ -463,7 +467,11 @@ for pad in False, True:
         ordered,
         SCORES,
     )
-for merge, scores in (False, CUBE), (True, CUBE // 9), (True, CUBE + floats(0, 0, 0, 0, 99)):
+for merge, scores in (
+    (False, np.where(CUBE > 9, -inf, CUBE)),
+    (True, CUBE // 9),
+    (True, CUBE + floats(0, 0, 0, 0, 99)),
+):
     case(op("CTCGreedyDecoder", merge_repeated=merge), scores, ints(3, 0, 2, 3))
 
 group = "spectra"

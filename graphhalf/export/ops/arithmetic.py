@@ -216,3 +216,12 @@ def cumulative_product(node: Node) -> None:
     """Counts the axis of Cumprod from the front, as tf2onnx assumes."""
     if (axis := node.constant(node.inputs[1])) is not None and axis < 0:
         node.set_input(1, int(axis) + len(node.shape(node.inputs[0])))
+
+
+def number_range(node: Node) -> str | None:
+    """Converts a Range of floats. ONNX Runtime adds up the steps, and their errors with them."""
+    start, _, step = node.inputs
+    if node.dtype(start).kind != "f":
+        return None
+    counts = node.add("Range", 0, node.add("Size", node.add("Range", *node.inputs)), 1)
+    return node.add("Add", start, node.add("Mul", node.cast(counts, node.dtype(start)), step))

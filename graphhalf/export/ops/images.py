@@ -149,6 +149,12 @@ def saturation(node: Node) -> str:
     return node.add("Sub", top, node.add("Mul", node.add("Sub", top, image), scale))
 
 
+def hue(node: Node) -> None:
+    """Drops whole turns from the angle of AdjustHue, because tf2onnx allows for only one."""
+    angle = node.inputs[1]
+    node.set_input(1, node.add("Mod", angle, node.number(1, like=angle), fmod=1))
+
+
 def suppression(node: Node) -> None:
     """Refuses soft suppression, which lowers the scores of boxes and has no ONNX op."""
     sigma = node.constant(node.inputs[5])

@@ -179,39 +179,72 @@ def band(node: Node) -> str:
 
 
 def segments(node: Node) -> str:
-    """Converts a reduction by segments, some of which may be empty or, if negative, left out."""
-    inputs, is_unsorted = list(node.inputs), node.op.startswith("Unsorted")
-    position = 2 if node.op.startswith("Sparse") else 1
-    rank, dtype = len(node.shape(inputs[0])), node.dtype(inputs[0])
+    """Converts a reduction by segments, some of which may be empty.
+
+    One more row goes into a spare segment, which is cut off again. So tf2onnx never sees an empty
+    input, and the rows that a negative segment number leaves out have somewhere to go.
+    """
+    inputs, is_sparse = list(node.inputs), node.op.startswith("Sparse")
+    data, position = inputs[0], 2 if is_sparse else 1
+    shape, dtype = node.shape(data), node.dtype(data)
     if len(node.shape(inputs[position])) != 1:
         raise InexactError("its segment numbers are not a vector")
     if dtype.kind != "f" and not node.op.endswith(("Sum", "Prod", "SumWithNumSegments")):
         raise InexactError(f"its input is {dtype}")
-    ids = node.cast(inputs[position], np.int64)
-    if is_unsorted:
-        is_kept = node.add("GreaterOrEqual", ids, 0)
-        data, ids = (node.add("Compress", value, is_kept, axis=0) for value in (inputs[0], ids))
-        node.graph.set_shape(data, [-1, *node.shape(inputs[0])[1:]])
-        node.graph.set_shape(ids, [-1])
-        inputs[:2] = data, ids
+
+    ids, has_count = node.cast(inputs[position], np.int64), len(inputs) > position + 1
+    if has_count:
+        spare = node.add("Reshape", node.cast(inputs[-1], np.int64), [1])
+        inputs[-1] = node.add("Squeeze", node.add("Add", spare, 1))
+    else:
+        spare = node.add("Add", node.add("ReduceMax", node.add("Concat", ids, [-1], axis=0)), 1)
+    ids = node.add("Where", node.add("Less", ids, 0), spare, ids)
+    inputs[position] = ids = node.add("Concat", ids, spare, axis=0)
+    node.graph.set_shape(ids, [-1])
+    if is_sparse:
+        inputs[1] = node.add("Concat", node.cast(inputs[1], np.int64), [0], axis=0)
+    else:
+        inputs[0] = node.add("Pad", data, [0] * len(shape) + [1] + [0] * (len(shape) - 1))
+        node.graph.set_shape(inputs[0], [-1, *shape[1:]])
+    declared = node.shape(node.outputs[0])
+    node.graph.set_shape(node.outputs[0], [-1, *declared[1:]])
     (result,) = node.usual_results(*inputs)
-    if node.op.endswith(("Sum", "Prod", "NumSegments")):
-        return result
-    empty = np.array(0, dtype)
-    if is_unsorted:
-        limits = np.finfo(dtype)
-        empty = np.array(limits.min if node.op.endswith("Max") else limits.max, dtype)
-    none = node.add("Expand", -1, node.add("Shape", result, end=1))
-    marks = node.add("ScatterElements", none, ids, ids)
-    marks = node.add("Reshape", marks, [-1] + [1] * (rank - 1))
-    return node.add("Where", node.add("Less", marks, 0), empty, result)
+    node.graph.set_shape(node.outputs[0], declared)
+
+    if node.op in ("UnsortedSegmentMax", "UnsortedSegmentMin"):
+        limit = np.finfo(dtype).min if node.op.endswith("Max") else np.finfo(dtype).max
+        result = node.add(node.op[-3:], result, np.array(limit))
+    elif not has_count and not node.op.endswith(("Sum", "Prod")):
+        none = node.add("Expand", -1, node.add("Add", spare, 1))
+        marks = node.add("ScatterElements", none, ids, ids)
+        is_empty = node.add("Less", node.add("Reshape", marks, [-1] + [1] * (len(shape) - 1)), 0)
+        result = node.add("Where", is_empty, node.number(0, like=data), result)
+    return node.add("Slice", result, [0], [-1])
+
+
+def sparse_to_dense(node: Node) -> str:
+    """Converts SparseToDense, also with one value for all places, or one number for each."""
+    indices, shape, values, default = node.inputs
+    if len(node.shape(indices)) < 2:
+        indices = node.add("Reshape", indices, [-1, 1])
+    values = node.add("Expand", values, node.add("Shape", indices, end=1))
+    dense = node.add("Expand", default, node.cast(shape, np.int64))
+    return node.add("ScatterND", dense, node.cast(indices, np.int64), values)
+
+
+def bincount(node: Node) -> None:
+    """Flattens the input of Bincount, because tf2onnx would count each row on its own."""
+    if len(node.shape(node.inputs[0])) != 1:
+        node.set_input(0, node.add("Reshape", node.inputs[0], [-1]))
 
 
 def greedy_decoder(node: Node) -> list[str]:
     """Converts CTCGreedyDecoder, whose result has no columns if every step is blank."""
     if node.attr("blank_index", -1) not in (-1, node.shape(node.inputs[0])[-1] - 1):
         raise InexactError("its blank is not the last class")
-    indices, values, shape, scores = node.usual_results(*node.inputs)
+    # tf2onnx multiplies the steps past the end by zero, so they have to be finite.
+    logits = node.add("Max", node.inputs[0], np.array(np.finfo(np.float32).min))
+    indices, values, shape, scores = node.usual_results(logits, node.inputs[1])
     return [indices, values, node.add("Max", shape, 0), scores]
 
 

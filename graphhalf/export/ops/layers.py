@@ -28,7 +28,8 @@ def _settle_padding(node: Node, reach: Sequence[int], strides: Sequence[int]) ->
     """With open sizes, ONNX Runtime pads by a negative amount if a stride is past the kernel."""
     if node.attr("padding") != "SAME" or -1 not in _spatial(node, node.shape(node.inputs[0])):
         return
-    if any(stride - size > 1 for size, stride in zip(reach, strides, strict=True)):
+    harmless = 0 if "Pool" in node.op else 1
+    if any(stride - size > harmless for size, stride in zip(reach, strides, strict=True)):
         if set(reach) != {1}:
             raise InexactError("its strides skip pixels of an image of open size")
         node.raw.set_attr("padding", "VALID")

@@ -7,22 +7,22 @@ from graphhalf.export.ops.node import InexactError, Node, Rule
 from graphhalf.graphdef.ops import op_set
 
 _RIGHT_IN_TF2ONNX = op_set("""
-    Abs Acos Acosh Add AddV2 AdjustContrastv2 AdjustHue All Any ArgMax ArgMin Asin Asinh Atan Atanh
-    BatchToSpaceND Bincount BroadcastTo Ceil CheckNumerics ComplexAbs Concat ConcatV2 Const Cos Cosh
-    Cumsum DenseBincount DenseToDenseSetOperation DepthToSpace Div DivNoNan DynamicPartition
-    Elu EnsureShape Equal Erf Exp ExpandDims Fill Floor Gather GatherNd GreaterEqual Identity
-    IdentityN If IsFinite IsInf IsNan LRN LSTMBlockCell LeakyRelu LessEqual Log
-    LogSoftmax LogicalAnd LogicalNot LogicalOr MatrixDeterminant MatrixDiag MatrixDiagPart
-    MatrixDiagPartV2 MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3 Maximum Minimum
-    MirrorPad Mul Neg NoOp NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4
-    NotEqual OnesLike Pack Pad Placeholder Pow RFFT RFFT2D RaggedGather RaggedRange
-    RaggedTensorToSparse RaggedTensorToTensor RandomShuffle Range RealDiv Reciprocal Relu Relu6 Rint
-    Rsqrt Selu Shape Sigmoid Sign Sin Sinh Size Softmax SoftmaxCrossEntropyWithLogits Softplus
-    Softsign SpaceToBatchND SpaceToDepth SparseReshape SparseToDense Split Sqrt
-    Square SquaredDifference Squeeze StatelessIf StopGradient StringToNumber Sub Sum Tan Tanh
-    TensorListFromTensor TensorListGetItem TensorListLength TensorListReserve TensorListResize
-    TensorListSetItem TensorListStack TensorScatterAdd TensorScatterMax TensorScatterMin
-    TensorScatterSub TensorScatterUpdate Tile Transpose Unpack Where ZerosLike
+    Abs Acos Acosh Add AddV2 AdjustContrastv2 All Any ArgMax ArgMin Asin Asinh Atan Atanh
+    BatchToSpaceND BroadcastTo Ceil CheckNumerics ComplexAbs Concat ConcatV2 Const Cos Cosh Cumsum
+    DenseBincount DenseToDenseSetOperation DepthToSpace Div DivNoNan DynamicPartition Elu
+    EnsureShape Equal Erf Exp ExpandDims Fill Floor Gather GatherNd GreaterEqual Identity IdentityN
+    If IsFinite IsInf IsNan LRN LSTMBlockCell LeakyRelu LessEqual Log LogSoftmax LogicalAnd
+    LogicalNot LogicalOr MatrixDeterminant MatrixDiag MatrixDiagPart MatrixDiagPartV2
+    MatrixDiagPartV3 MatrixDiagV2 MatrixDiagV3 Maximum Minimum MirrorPad Mul Neg NoOp
+    NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NotEqual OnesLike Pack Pad
+    Placeholder Pow RFFT RFFT2D RaggedGather RaggedRange RaggedTensorToSparse RaggedTensorToTensor
+    RandomShuffle RealDiv Reciprocal Relu Relu6 Rint Rsqrt Selu Shape Sigmoid Sign Sin Sinh Size
+    Softmax SoftmaxCrossEntropyWithLogits Softplus Softsign SpaceToBatchND SpaceToDepth
+    SparseReshape Split Sqrt Square SquaredDifference Squeeze StatelessIf StopGradient
+    StringToNumber Sub Sum Tan Tanh TensorListFromTensor TensorListGetItem TensorListLength
+    TensorListReserve TensorListResize TensorListSetItem TensorListStack TensorScatterAdd
+    TensorScatterMax TensorScatterMin TensorScatterSub TensorScatterUpdate Tile Transpose Unpack
+    Where ZerosLike
 """)
 _BY_RULE: dict[Rule, str] = {
     arithmetic.angle: "Atan2",
@@ -37,6 +37,7 @@ _BY_RULE: dict[Rule, str] = {
     arithmetic.floored_remainder: "FloorMod",
     arithmetic.matrix_product: "BatchMatMul BatchMatMulV2 BatchMatMulV3 MatMul",
     arithmetic.multinomial: "Multinomial",
+    arithmetic.number_range: "Range",
     arithmetic.random_numbers: "RandomStandardNormal RandomUniform RandomUniformInt",
     arithmetic.reduction: "Max Mean Min Prod",
     arithmetic.rounding: "Round",
@@ -49,11 +50,13 @@ _BY_RULE: dict[Rule, str] = {
     images.area: "ResizeArea",
     images.combined_suppression: "CombinedNonMaxSuppression",
     images.crop_and_resize: "CropAndResize",
+    images.hue: "AdjustHue",
     images.interpolation: "ResizeBicubic ResizeBilinear",
     images.nearest_neighbour: "ResizeNearestNeighbor",
     images.saturation: "AdjustSaturation",
     images.suppression: "NonMaxSuppressionV5",
     indexing.band: "MatrixBandPart",
+    indexing.bincount: "Bincount",
     indexing.fill_empty_rows: "SparseFillEmptyRows",
     indexing.inverse_permutation: "InvertPermutation",
     indexing.gather: "GatherV2",
@@ -71,6 +74,7 @@ _BY_RULE: dict[Rule, str] = {
         UnsortedSegmentProd UnsortedSegmentSum
     """,
     indexing.slice_by_size: "Slice",
+    indexing.sparse_to_dense: "SparseToDense",
     indexing.split_by_sizes: "SplitV",
     indexing.stitch: "DynamicStitch ParallelDynamicStitch",
     indexing.strided_slice: "StridedSlice",
