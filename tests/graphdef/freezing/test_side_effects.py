@@ -237,6 +237,21 @@ def test_an_init_op_may_read_the_models_own_asset(tmp_path, stored):
         inspect(model)
 
 
+def test_a_resource_of_tensorflow_2_may_read_its_own_asset(tmp_path, stored):
+    asset, kernel = tf.saved_model.Asset(stored), tf.Variable(KERNEL)
+
+    class Loader(tf.saved_model.experimental.TrackableResource):
+        def _create_resource(self):
+            return tf.raw_ops.MutexV2()
+
+        def _initialize(self):
+            return kernel.assign(read_kernel(asset.asset_path))
+
+    tracked = {"asset": asset, "kernel": kernel, "loader": Loader()}
+    model = export(tmp_path / "saved", lambda x: x @ kernel, **tracked)
+    assert_shrinks_to(OTHER, model, tmp_path)
+
+
 def test_a_table_that_the_outputs_do_not_use_is_not_filled(tmp_path):
     (words := tmp_path / "words.txt").write_text("a\nb\n")
     lines = tf.lookup.TextFileInitializer(str(words), tf.string, -2, tf.int64, -1)
