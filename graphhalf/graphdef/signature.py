@@ -19,6 +19,11 @@ _NO_RESULT = ops.op_set("""
     NextIteration NoOp Placeholder PlaceholderWithDefault PrintV2 RestoreV2 SaveV2 ScalarSummary
     Switch VarHandleOp Variable VariableV2 VarIsInitializedOp WriteFile
 """)
+# Input pipelines and writers, which have many ops each.
+_PLUMBING = re.compile(
+    r".*Dataset(V\d)?|IteratorToStringHandle|MakeIterator|Save(Slices)?"
+    r"|Write\w*Summary|\w*Summary\w*Writer"
+)
 _PORTS = {
     **dict.fromkeys(("NonMaxSuppressionV4", "TopK", "TopKV2", "Unique"), 2),
     **dict.fromkeys(("NonMaxSuppressionV5", "UniqueWithCounts"), 3),
@@ -94,6 +99,8 @@ def likely_outputs(scope: Scope, inputs: Sequence[str] = ()) -> list[str]:
         if source is None or (source.op in _NO_RESULT and source.name not in fed):
             return False
         if node.op in _NO_RESULT or source.op == "Switch" or declared_type(node) == "resource":
+            return False
+        if _PLUMBING.fullmatch(source.op):
             return False
         if node.name in awaited and (node.op != "Identity" or node.name in grouped):
             return False

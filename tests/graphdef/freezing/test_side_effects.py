@@ -146,6 +146,17 @@ def test_an_init_op_still_assigns_after_its_writer_is_skipped(tmp_path, target, 
     assert_shrinks_to(OTHER, export_with_init_op(tmp_path / "saved", init_op), tmp_path)
 
 
+@pytest.mark.parametrize("writer", ["file", "summary", "saver", "print"])
+def test_a_writer_that_nothing_waits_for_is_no_output(tmp_path, target, writer):
+    def layers():
+        WRITERS[writer](target, x := placeholder(2, 40))
+        return x @ KERNEL
+
+    model = save_graph(build(layers), tmp_path / "a.pb")
+    (check,) = verify(model, model, VerifyOptions(runtimes="tensorflow")).runtimes
+    assert [output.name for output in check.outputs] == ["y"] and check.status == "passed"
+
+
 def test_a_writer_in_the_restore_op_of_a_checkpoint_is_skipped(tmp_path, target):
     with tf.Graph().as_default(), v1.Session() as session:
         tf.identity(placeholder(2, 40) @ v1.Variable(KERNEL), "y")
