@@ -12,7 +12,7 @@ from graphhalf.jobs.formats import Format
 from graphhalf.onnx.ends import cut, signature_of
 from graphhalf.onnx.model import OnnxModel
 from graphhalf.onnx.optional_inputs import find_optional_inputs
-from graphhalf.onnx.reading import read_with_data_files
+from graphhalf.onnx.reading import read_onnx_file
 from graphhalf.onnx.reference import set_up_reference
 from graphhalf.onnx.values import stored_tensor, values_of
 from graphhalf.precision.floats import Array
@@ -55,7 +55,7 @@ class OnnxOriginal:
 
 
 def open_onnx(path: Path, ends: NamedEnds, *, prune: bool) -> OnnxOriginal:
-    model, files = read_with_data_files(path)
+    model, files, has_training_steps = read_onnx_file(path)
     own = signature_of(model.graph, NamedEnds())
     optional = find_optional_inputs(model)
     inputs = {*own.input_names, *optional}
@@ -68,11 +68,16 @@ def open_onnx(path: Path, ends: NamedEnds, *, prune: bool) -> OnnxOriginal:
         )
     opened = OnnxModel(model, optional_inputs=optional)
     quantised = sorted(op for op in opened.op_counts if op.startswith(_QUANTISED))
-    warning = (
-        f"{path} is quantised already: it has {listed(quantised)}. Start from the float model."
-    )
+    warnings = []
+    if quantised:
+        warnings.append(
+            f"{path} is quantised already: it has {listed(quantised)}. Start from the float model."
+        )
+    if has_training_steps:
+        warnings.append(
+            f"{path} also holds steps for training, which a shrunk model leaves out. "
+            "Keep the original to train it further."
+        )
     size = sum(file.stat().st_size for file in (path, *files))
     whole = None if prune or files else path
-    return OnnxOriginal(
-        str(path), opened, ends, whole, files, size, (warning,) if quantised else ()
-    )
+    return OnnxOriginal(str(path), opened, ends, whole, files, size, tuple(warnings))

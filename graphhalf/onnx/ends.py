@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import onnx_ir as ir
-from onnx_ir.passes.common import ShapeInferencePass
 
 from graphhalf.core.running import ModelFile
 from graphhalf.core.signature import NamedEnds, Signature, with_shapes
 from graphhalf.errors import UsageError, did_you_mean
+from graphhalf.onnx.messages import is_placeholder
 from graphhalf.onnx.reading import read_onnx
-from graphhalf.onnx.shapes import fed_inputs, sizes_of
+from graphhalf.onnx.shapes import fed_inputs, infer_shapes, sizes_of
 from graphhalf.onnx.values import read_by, remove_if_unread
 from graphhalf.onnx.writing import serialized
 from graphhalf.results import Input
@@ -30,6 +30,10 @@ def describe_input(value: ir.Value) -> Input:
 
 
 def _type_name(value: ir.Value) -> str:
+    if isinstance(value.type, ir.SequenceType):
+        return "sequence"
+    if isinstance(value.type, ir.OpaqueType):
+        return "map" if is_placeholder(value.type.name) else "unknown"
     if value.dtype == ir.DataType.STRING:
         return "string"
     return str(value.dtype.numpy().name) if value.dtype else "unknown"
@@ -53,7 +57,7 @@ def sources_of(values: Iterable[ir.Value]) -> set[ir.Value]:
 
 def cut(model: ir.Model, label: str, inputs: Sequence[str], outputs: Sequence[str]) -> ir.Model:
     """A copy with only what those outputs need, from those inputs on."""
-    ShapeInferencePass(check_type=False, strict_mode=False)(typed := model.clone())
+    infer_shapes(typed := model.clone())
     graph = (model := model.clone()).graph
     values, inferred = (
         ir.convenience.create_value_mapping(each, include_subgraphs=False)
@@ -88,7 +92,7 @@ def cut(model: ir.Model, label: str, inputs: Sequence[str], outputs: Sequence[st
 def with_inner_layers(file: ModelFile, scratch: Path) -> tuple[ModelFile, list[str]]:
     """A copy in which each float tensor that the inputs reach is an output."""
     model = read_onnx(file.path)
-    ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    infer_shapes(model)
     graph, reached, layers = model.graph, set(fed_inputs(model.graph)), []
     for node in (node for node in graph if not reached.isdisjoint(node.inputs)):
         reached.update(node.outputs)

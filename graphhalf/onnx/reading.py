@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
 from graphhalf.errors import InputError, reraised_as
+from graphhalf.onnx.messages import from_message, sparse_parts
 from graphhalf.onnx.values import graphs_of, stored_tensor, values_of
 from graphhalf.onnx.writing import Serialized
 from graphhalf.support.files import explain_read_errors
@@ -21,11 +23,23 @@ _OLDEST_OPSET = 7
 logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
 
 
+class OnnxFile(NamedTuple):
+    """A model as it was read from disk."""
+
+    model: ir.Model
+    data_files: set[Path]
+    """The files that hold its external data."""
+    has_training_steps: bool
+    """True if the file also says how to train the model, which `model` leaves out."""
+
+
 def read_onnx(path: Path) -> ir.Model:
-    return read_with_data_files(path)[0]
+    """Returns the model in an ONNX file, or raises InputError if that is damaged."""
+    return read_onnx_file(path).model
 
 
-def read_with_data_files(path: Path) -> tuple[ir.Model, set[Path]]:
+def read_onnx_file(path: Path) -> OnnxFile:
+    """Reads a model as `read_onnx` does, and also tells what else belongs to the file."""
     damaged = f"{path} is a damaged ONNX model: {{}}. Download or export it again."
     with reraised_as(InputError, damaged):
         with explain_read_errors(path):
@@ -35,8 +49,9 @@ def read_with_data_files(path: Path) -> tuple[ir.Model, set[Path]]:
                 raise ValueError("it does not parse, as when it is cut short") from error
         if not proto.graph.output or not proto.opset_import:
             raise ValueError("it has no graph or no opset, as when it is cut short")
-        model = ir.serde.deserialize_model(proto)
-        files = set(_take_in_external_data(model, path))
+        files = set(_take_in_sparse_data(proto, path))
+        model = from_message(proto)
+        files.update(_take_in_external_data(model, path))
         model.graph.sort()  # which also finds a cycle
         _check_values(model)
     if (opset := model.opset_imports.get("", _OLDEST_OPSET)) < _OLDEST_OPSET:
@@ -44,7 +59,14 @@ def read_with_data_files(path: Path) -> tuple[ir.Model, set[Path]]:
             f"{path} has opset {opset}, and ONNX Runtime needs {_OLDEST_OPSET} or newer. "
             "Convert it with onnx.version_converter."
         )
-    return model, files
+    return OnnxFile(model, files, bool(proto.training_info))
+
+
+def _take_in_sparse_data(proto: onnx.ModelProto, path: Path) -> Iterator[Path]:
+    for part in sparse_parts(proto):
+        if isinstance(tensor := ir.serde.deserialize_tensor(part), ir.ExternalTensor):
+            yield (file := _data_file(tensor, path))
+            part.CopyFrom(ir.serde.serialize_tensor(_mapped(tensor, file)))
 
 
 def _take_in_external_data(model: ir.Model, path: Path) -> Iterator[Path]:
@@ -53,11 +75,19 @@ def _take_in_external_data(model: ir.Model, path: Path) -> Iterator[Path]:
             if isinstance(tensor := value.const_value, ir.ExternalTensor):
                 yield (file := _data_file(tensor, path))
                 value.const_value = _mapped(tensor, file)
-        for node in graph:
-            for name, attribute in list(node.attributes.items()):
-                if isinstance(tensor := attribute.value, ir.ExternalTensor):
-                    yield (file := _data_file(tensor, path))
-                    node.attributes[name] = ir.AttrTensor(name, _mapped(tensor, file))
+    of_nodes = [node.attributes for graph in graphs_of(model) for node in graph]
+    for attributes in (*of_nodes, *(function.attributes for function in model.functions.values())):
+        for name, attribute in list(attributes.items()):
+            if isinstance(tensor := attribute.value, ir.ExternalTensor):
+                yield (file := _data_file(tensor, path))
+                attributes[name] = ir.AttrTensor(name, _mapped(tensor, file))
+            elif attribute.type == ir.AttributeType.TENSORS and attribute.value:
+                tensors = list(attribute.value)
+                for index, tensor in enumerate(tensors):
+                    if isinstance(tensor, ir.ExternalTensor):
+                        yield (file := _data_file(tensor, path))
+                        tensors[index] = _mapped(tensor, file)
+                attributes[name] = ir.AttrTensors(name, tensors)
 
 
 def _data_file(tensor: ir.ExternalTensor, model: Path) -> Path:
@@ -76,7 +106,8 @@ def _mapped(tensor: ir.ExternalTensor, file: Path) -> ir.TensorProtocol:
     data = np.memmap(file, np.uint8, "r", tensor.offset or 0, tensor.nbytes) if tensor.size else b""
     if tensor.dtype == ir.DataType.FLOAT:  # the bulk of a model, which stays on disk
         values = np.frombuffer(data, "<f4").reshape(tensor.shape.numpy())
-        return ir.Tensor(values, name=tensor.name)
+        # Values that start at an odd place in the file are copied: fast casts need them aligned.
+        return ir.Tensor(np.require(values, requirements="A"), name=tensor.name)
     sizes, dtype = tensor.shape.numpy(), tensor.dtype.value
     proto = onnx.TensorProto(name=tensor.name, data_type=dtype, dims=sizes, raw_data=bytes(data))
     return ir.serde.TensorProtoTensor(proto)

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from graphhalf.core.model import Reference
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.core.signature import Signature
+from graphhalf.errors import UsageError
 from graphhalf.onnx.ends import describe_input, with_inner_layers
 from graphhalf.onnx.model import OnnxModel
 from graphhalf.onnx.values import value_names
@@ -21,6 +22,12 @@ _SCORING = ("ArgMax", "Gemm", "LogSoftmax", "MatMul", "Softmax")
 
 def set_up_reference(original: OnnxModel, path: Path | None, signature: Signature) -> Reference:
     """`path` is the model's own file, unless it was cut or has external data."""
+    for tensor in signature.inputs:
+        if tensor.dtype in ("map", "sequence"):
+            raise UsageError(
+                f"The input {tensor.name} is a {tensor.dtype}, and a check can feed only tensors. "
+                "Shrink the model without --verify or a budget."
+            )
     model, shapes = original.model, {x.name: x.shape or () for x in signature.inputs}
     optional = [value for value in model.graph.inputs if value.name in original.optional_inputs]
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import onnx_ir as ir
 from onnx_ir.passes.common import ShapeInferencePass
 
+from graphhalf.onnx.values import hidden
+
 Sizes = tuple[int | None, ...]
 
 
@@ -19,6 +21,13 @@ def fed_inputs(graph: ir.Graph) -> list[ir.Value]:
     return [value for value in graph.inputs if not value.is_initializer()]
 
 
+def infer_shapes(model: ir.Model) -> None:
+    """Fills in the types and shapes that ONNX can work out."""
+    # onnx-ir would give up on the whole model if the type of a map were inferred.
+    with hidden(node for node in model.graph.all_nodes() if node.op_type == "ZipMap"):
+        ShapeInferencePass(check_type=False, strict_mode=False)(model)
+
+
 def with_inferred_shapes(model: ir.Model) -> ir.Model:
     """A copy, which shares the tensors."""
     model.graph.sort()
@@ -28,7 +37,7 @@ def with_inferred_shapes(model: ir.Model) -> ir.Model:
             value.shape = ir.Shape([sizes[0] or 1, *sizes[1:]])
     for value in _computed(model.graph):
         value.shape = None  # what is declared can be wrong, or hold the open batch
-    ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    infer_shapes(model)
     return model
 
 

@@ -5,47 +5,68 @@ original ones.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 
 import onnx_ir as ir
 from onnx_ir.passes import common
 
 from graphhalf.core.plan import Plan
 from graphhalf.errors import InputError, reraised_as
-from graphhalf.onnx.values import graphs_of, values_of
-from graphhalf.support.optional import require
+from graphhalf.onnx.batch_norms import (
+    fold_batch_norms,
+    irreplaceable_kernels,
+    refuse_training_batch_norms,
+)
+from graphhalf.onnx.opencv.fusions import (
+    edges_after_identities,
+    prevent_wrong_fusions,
+)
+from graphhalf.onnx.opencv.sharing import separate_constants
+from graphhalf.onnx.uses import uses_of
+from graphhalf.onnx.values import (
+    FIRST_WITH_PLAIN_INITIALIZERS,
+    graphs_of,
+    hidden,
+    stored_tensor,
+    values_of,
+)
 from graphhalf.support.text import SHORT_NAME_BYTES, short_names
+
+_ANNOTATION = "quant_parameter_tensor_names"
+_LARGE_VALUES = 256
+_LAYERS = ("BatchNormalization", "Conv", "ConvTranspose", "Gemm", "GRU", "LSTM", "MatMul", "RNN")
 
 
 def slim(
     model: ir.Model, keep: Container[str], optional_inputs: Container[str]
 ) -> dict[str, list[str]]:
-    """Returns, for each value, the names of those that it now stands for."""
-    for node in (node for graph in graphs_of(model) for node in graph):
-        if _is_training_batch_norm(node):  # the passes would ignore its mode
-            raise InputError(
-                f"--slim: the batch norm that gives {node.outputs[0].name} is in training mode. "
-                "Export the model for inference, or leave out --slim."
-            )
-    rules = require("onnxscript.rewriter.rules.common", "--slim")
+    """Removes unused nodes and copies, folds batch norms, and merges equal constants, in place.
+
+    The weights that `keep` names, and the optional inputs, stay as they are. Returns, for each
+    value, the names of those that it now stands for.
+    """
+    refuse_training_batch_norms(model)
     before = {(use.node, use.idx): x.name or "" for x in values_of(model) for use in x.uses()}
     with reraised_as(InputError, "--slim cannot rewrite this model: {}. Leave it out."):
-        model.ir_version = max(model.ir_version, 4)  # from which an initializer need be no input
+        had_identity = edges_after_identities(model.graph)
+        model.ir_version = max(model.ir_version, FIRST_WITH_PLAIN_INITIALIZERS)
         _unlist_weights(model.graph, optional_inputs)
-        common.LiftConstantsToInitializersPass(size_limit=0)(model)
+        with hidden(node for node in model.graph.all_nodes() if _is_setting(model, node)):
+            common.LiftConstantsToInitializersPass(size_limit=0)(model)
         common.IdentityEliminationPass()(model)
-        common.RemoveUnusedNodesPass()(model)
+        _remove_unused(model)
 
-        # The passes leave alone an initializer that a caller may feed.
         kept = [x for name, x in model.graph.initializers.items() if name in keep]
-        held = dict.fromkeys([*kept, *_unfit_for_folding(model)])
-        model.graph.inputs.extend([value for value in held if not value.is_graph_input()])
-        for layer in ("conv", "conv_transpose", "gemm"):
-            getattr(rules, f"fuse_batchnorm_into_{layer}_rule").apply_to_model(model)
-        common.RemoveUnusedNodesPass()(model)
-        common.DeduplicateHashedInitializersPass()(model)
-        _unlist_weights(model.graph, optional_inputs)
+        with _listed_as_inputs([*kept, *irreplaceable_kernels(model)]):
+            fold_batch_norms(model)
+            _remove_unused(model)
+            stored = (value for value in values_of(model) if value.is_initializer())
+            with _listed_as_inputs(x for x in stored if stored_tensor(x) is None):  # the sparse
+                common.DeduplicateHashedInitializersPass()(model)
         common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
+        separate_constants(model, before)
+        prevent_wrong_fusions(model, had_identity)
         model.clone()  # which fails if a pass has left a value dangling
     aliases = defaultdict[str, list[str]](list)
     for value in values_of(model):
@@ -76,6 +97,7 @@ def shorten_names(model: ir.Model) -> dict[str, str]:
     for graph, values in stored.items():
         for value in values:
             graph.register_initializer(value)
+    _rename_in_annotations(model, {old: new for new, old in old_names.items()})
     return old_names
 
 
@@ -94,23 +116,52 @@ def likely_saving(model: ir.Model, plan: Plan) -> int:
     return saving
 
 
+def _rename_in_annotations(model: ir.Model, new_names: dict[str, str]) -> None:
+    """A quantisation annotation refers to a value's scale and zero point by their names."""
+    for value in values_of(model):
+        if names := value.meta.get(_ANNOTATION):
+            value.meta[_ANNOTATION] = {key: new_names.get(x, x) for key, x in names.items()}
+
+
 def _unlist_weights(graph: ir.Graph, optional_inputs: Container[str]) -> None:
     for value in list(graph.inputs):
         if value.is_initializer() and value.name not in optional_inputs:
             graph.inputs.remove(value)
 
 
-def _is_training_batch_norm(node: ir.Node) -> bool:
-    if node.op_type != "BatchNormalization":
+def _is_setting(model: ir.Model, node: ir.Node) -> bool:
+    """A small Constant stays a node: OpenCV fuses other patterns once it is an initializer."""
+    if node.op_type != "Constant" or (tensor := stored_tensor(node.outputs[0])) is None:
         return False
-    return bool(node.attributes.get_int("training_mode") or any(x.name for x in node.outputs[1:]))
+    is_for_layer = any(use.node.op_type in _LAYERS for use in uses_of(model, node.outputs[0]))
+    return tensor.size < _LARGE_VALUES and not is_for_layer
 
 
-def _unfit_for_folding(model: ir.Model) -> Iterator[ir.Value]:
-    """ONNX Script replaces a kernel, and names a new bias after it, whatever is there."""
-    values = {value.name: value for value in values_of(model)}
-    for name, value in model.graph.initializers.items():
-        bias = values.get(f"{name}_bias")
-        is_taken = bias is not None and any(bias not in x.inputs[2:] for x in value.consumers())
-        if is_taken or value.is_graph_output():
-            yield value
+@contextmanager
+def _listed_as_inputs(initializers: Iterable[ir.Value]) -> Iterator[None]:
+    """The passes leave alone an initializer that a caller may feed."""
+    graphs = {x: x.graph for x in initializers if x.graph is not None and not x.is_graph_input()}
+    for value, graph in graphs.items():
+        graph.inputs.append(value)
+    yield
+    for value, graph in graphs.items():
+        graph.inputs.remove(value)
+
+
+def _remove_unused(model: ir.Model) -> None:
+    """onnx-ir's pass also drops unused outputs, without which OpenCV misreads an LSTM or a GRU."""
+    for graph in (model.graph, *(function.graph for function in model.functions.values())):
+        _remove_unused_nodes(graph)
+    for name, value in list(model.graph.initializers.items()):
+        if not (value.uses() or value.is_graph_input() or value.is_graph_output()):
+            del model.graph.initializers[name]
+
+
+def _remove_unused_nodes(graph: ir.Graph) -> None:
+    for node in reversed(graph):
+        if not any(value.uses() or value.is_graph_output() for value in node.outputs):
+            graph.remove(node, safe=True)
+            continue
+        for attribute in node.attributes.values():
+            if attribute.type == ir.AttributeType.GRAPH and not attribute.is_ref():
+                _remove_unused_nodes(attribute.as_graph())

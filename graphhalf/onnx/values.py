@@ -1,8 +1,11 @@
 """Finding and replacing the constants of an ONNX model, wherever they are stored."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import onnx_ir as ir
+
+from graphhalf.onnx.messages import is_sparse
 
 FIRST_WITH_PLAIN_INITIALIZERS = 4
 
@@ -29,9 +32,12 @@ def value_names(model: ir.Model) -> set[str]:
 
 
 def stored_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
-    """Of an initializer or a Constant node."""
-    if value is None or (node := value.producer()) is None:
-        return value.const_value if value else None
+    """Returns the dense tensor of an initializer or a Constant node, or else None."""
+    if value is None:
+        return None
+    if (node := value.producer()) is None:
+        tensor = value.const_value
+        return None if tensor is None or is_sparse(tensor) else tensor
     attribute = node.attributes.get("value") if node.op_type == "Constant" else None
     return attribute.as_tensor() if attribute and not attribute.is_ref() else None
 
@@ -68,6 +74,19 @@ def remove_if_unread(value: ir.Value) -> None:
         if value.is_graph_input():
             graph.inputs.remove(value)
         del graph.initializers[value.name or ""]
+
+
+@contextmanager
+def hidden(nodes: Iterable[ir.Node]) -> Iterator[None]:
+    """Gives these nodes an unknown op for a while, so that a library's pass leaves them alone."""
+    ops = {node: node.op_type for node in nodes}
+    for node in ops:
+        node.op_type = "Hidden"
+    try:
+        yield
+    finally:
+        for node, op in ops.items():
+            node.op_type = op
 
 
 def read_by(node: ir.Node) -> list[ir.Value]:

@@ -8,6 +8,8 @@ import onnx
 import onnx_ir as ir
 
 from graphhalf.errors import GraphhalfError, OutputError
+from graphhalf.onnx.messages import to_message
+from graphhalf.onnx.values import stored_tensor
 from graphhalf.support import limits
 from graphhalf.support.progress import Progress, no_progress, tracked
 from graphhalf.support.protos import encode_varint
@@ -23,11 +25,10 @@ class Serialized:
         twin, self._pieces = model.clone(), list[bytes | ir.TensorProtocol]()
         stand_in, large = ir.tensor([], ir.DataType.FLOAT), {}
         for name, value in twin.graph.initializers.items():
-            tensor = value.const_value
+            tensor = stored_tensor(value)
             if tensor is not None and not tensor.dtype.is_string() and tensor.nbytes > _LARGE_BYTES:
                 large[name], value.const_value = tensor, stand_in
         proto = _as_message(twin)
-        _forget_shapes_of_initializers(proto.graph)
         _remove_named(proto.graph.initializer, large)
         for name, tensor in large.items():
             head = onnx.TensorProto(name=name, data_type=tensor.dtype, dims=tensor.shape.numpy())
@@ -61,7 +62,7 @@ def serialized(model: ir.Model) -> bytes:
 def _as_message(model: ir.Model) -> onnx.ModelProto:
     """Weights are encoded on the way, and onnx-ir wraps whatever that raises."""
     try:
-        return ir.serde.serialize_model(model)
+        return to_message(model)
     except ir.serde.SerdeError as error:
         cause: BaseException = error
         while isinstance(cause, ir.serde.SerdeError) and cause.__cause__:
@@ -73,14 +74,6 @@ def _as_message(model: ir.Model) -> onnx.ModelProto:
 
 def _header(field: int, length: int) -> bytes:
     return bytes([field << 3 | 2]) + encode_varint(length)
-
-
-def _forget_shapes_of_initializers(graph: onnx.GraphProto) -> None:
-    """onnx-ir restates them, which only costs bytes."""
-    _remove_named(graph.value_info, {tensor.name for tensor in graph.initializer})
-    for attribute in (each for node in graph.node for each in node.attribute):
-        if attribute.HasField("g"):
-            _forget_shapes_of_initializers(attribute.g)
 
 
 def _remove_named(messages: Any, names: Container[str]) -> None:

@@ -41,4 +41,20 @@ class Session:
             for name, value in feed.items()
         }
         with reraised_as(RunError):
-            return [np.asarray(result) for result in self._session.run(list(tensors), values)]
+            return [_as_array(result) for result in self._session.run(list(tensors), values)]
+
+
+def _as_array(result: object) -> Array:
+    """Returns an output as one array, so that maps and sequences compare like tensors.
+
+    A map gives its values in the order of its keys. The items of a sequence are stacked, or joined
+    end to end if their shapes differ. An optional output that is absent is empty.
+    """
+    if isinstance(result, dict):
+        return np.asarray([result[key] for key in sorted(result)])
+    if isinstance(result, list) and result:
+        items = [_as_array(item) for item in result]
+        if len({item.shape for item in items}) == 1:
+            return np.stack(items)
+        return np.concatenate([item.ravel() for item in items])
+    return np.asarray([] if result is None else result)

@@ -9,6 +9,7 @@ from graphhalf import CheckFailed, InputError, ShrinkOptions, shrink
 from graphhalf.onnx.slimming import slim
 from tests.conftest import DIGIT_IMAGES, DIGITS
 from tests.graphs import error, noise, run_tensorflow
+from tests.onnx.models import outputs, parsed, saved
 from tests.onnx.test_onnx_input import PLACES, interface, run, write
 
 X = noise(2, 16, 6, 6)
@@ -110,3 +111,58 @@ def test_a_kernel_that_cannot_be_replaced_keeps_its_batch_norm(model, tmp_path, 
     result = shrink(model, small := tmp_path / "small.onnx", ShrinkOptions(slim=True, verify=True))
     assert result.verification.passed and interface(small) == interface(model)
     assert error(run(model, X), run(small, X)) < 1e-3
+
+
+def slimmed(tmp_path, proto, x):
+    """Returns every output before and after slimming, and the ops that are left."""
+    model, small = saved(tmp_path / "model.onnx", proto), tmp_path / "small.onnx"
+    shrink(model, small, ShrinkOptions(slim=True))
+    ops = [node.op_type for node in onnx.load(small).graph.node]
+    return outputs(model, x=x), outputs(small, x=x), ops
+
+
+@pytest.mark.parametrize(
+    "layer", ["Gemm<beta=0.5>(x, w, c)", "Gemm<alpha=2.0, beta=0.0, transB=1>(x, w, c)"]
+)
+def test_a_batch_norm_is_folded_into_a_gemm_with_factors(tmp_path, layer):
+    text = f"""(float[N,16] x) => (float[N,16] y) {{
+        a = {layer} y = BatchNormalization(a, s, c2, c2, s) }}"""
+    proto = parsed(text, w=noise(16, 16), c=9 * noise(16), c2=noise(16), s=abs(noise(16)) + 1)
+    (wanted,), (got,), ops = slimmed(tmp_path, proto, noise(3, 16))
+    assert error(wanted, got) < 1e-3 and "BatchNormalization" not in ops
+
+
+def test_a_layer_whose_bias_is_left_blank_takes_in_its_batch_norm(tmp_path):
+    text = """(float[N,16,6,6] x) => (float[N,16,6,6] y) {
+        a = Conv(x, w) y = BatchNormalization(a, s, s, s, s) }"""
+    proto = parsed(text, w=noise(16, 16, 1, 1), s=abs(noise(16)) + 1)
+    proto.graph.node[0].input.append("")
+    (wanted,), (got,), ops = slimmed(tmp_path, proto, X)
+    assert error(wanted, got) < 1e-3 and "BatchNormalization" not in ops
+
+
+@pytest.mark.parametrize("trap", ["statistics for each pixel", "float16", "no variance"])
+def test_a_batch_norm_that_would_not_fold_exactly_stays(tmp_path, trap):
+    kernel, x, scale, variance = noise(16, 16, 1, 1), X, np.ones(16, "f4"), np.ones(16, "f4")
+    element, settings = "float", ""
+    if trap == "float16":  # the folded kernel would overflow
+        element, x, kernel = "float16", (X / 1000).astype("f2"), (300 * kernel).astype("f2")
+        scale, variance = (300 * scale).astype("f2"), variance.astype("f2")
+    elif trap == "no variance":
+        settings, variance = "<epsilon=0.0>", 0 * variance
+    else:
+        settings, scale, variance = "<spatial=0>", noise(16, 6, 6), abs(noise(16, 6, 6)) + 1
+    text = f"""({element}[N,16,6,6] x) => ({element}[N,16,6,6] y) {{
+        a = Conv(x, w) y = BatchNormalization{settings}(a, s, v, v, v) }}"""
+    proto = parsed(text, opset=8, w=kernel, s=scale, v=variance)
+    (wanted,), (got,), ops = slimmed(tmp_path, proto, x)
+    assert "BatchNormalization" in ops
+    np.testing.assert_allclose(got, wanted, atol=0.02)
+
+
+def test_outputs_keep_their_names_and_their_order(tmp_path):
+    text = """(float[N,16] x) => (float[N,16] a, float[N,16] b, float[N,16] c, float[N,16] d) {
+        a = MatMul(x, w) b = Identity(a) n = Neg(a) d = Identity(n) c = Identity(n) }"""
+    wanted, got, _ = slimmed(tmp_path, parsed(text, w=noise(16, 16)), noise(3, 16))
+    assert error(np.stack(wanted), np.stack(got)) < 1e-3
+    assert interface(tmp_path / "small.onnx") == interface(tmp_path / "model.onnx")
