@@ -14,8 +14,10 @@ test: .venv/ready $(RELEASES:%=.venv-opencv%/ready)
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # Those releases have wheels for Python 3.10 and 3.11 only.
-oldest: .venv-oldest/ready
+oldest: .venv-oldest/ready .venv-oldest-extras/ready
 	.venv-oldest/bin/pytest --noconftest tests/end_to_end/test_without_extras.py
+	.venv-oldest-extras/bin/pytest tests/onnx tests/end_to_end/test_with_extras.py \
+		--ignore tests/onnx/test_slimming_for_opencv.py
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -40,6 +42,9 @@ fuzz: .venv/ready
 .venv/ready: PACKAGES = --editable ".[all,dev]"
 .venv-demo/ready: PACKAGES = --editable ".[opencv,onnx]"
 .venv-oldest/ready: PACKAGES = --editable . pytest numpy==1.23.5 protobuf==4.25.0 rich==13.0.0
+.venv-oldest-extras/ready: PACKAGES = --editable ".[all]" pytest "opencv-python-headless==4.10.*" \
+	onnx==1.17.0 onnx-ir==1.2.0 onnxruntime==1.19.0 onnxscript==0.7.2 tf2onnx==1.17.0 \
+	tensorflow==2.18.1 tf-keras==2.18.0
 .venv-opencv45/ready: PACKAGES = "opencv-python-headless==4.5.5.*" "numpy<2"
 .venv-opencv410/ready: PACKAGES = "opencv-python-headless==4.10.*"
 .venv-opencv50/ready: PACKAGES = "opencv-python-headless==5.0.*"
