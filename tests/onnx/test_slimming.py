@@ -58,7 +58,7 @@ def test_keep_and_outputs_go_by_the_original_names(model, tmp_path):
 @pytest.mark.parametrize("place", PLACES)
 def test_wherever_the_weight_is(tmp_path, place):
     model, small = write(tmp_path / "model.onnx", PLACES[place]), tmp_path / "small.onnx"
-    shrink(model, small, ShrinkOptions(slim=True, max_size="25%", samples=noise(16, 64)))
+    shrink(model, small, ShrinkOptions(slim=True, max_size="25%", samples=noise(16, 64), tolerance=0.1))
     onnx.checker.check_model(small, full_check=True)
     assert error(run(model), run(small)) < 0.1 and interface(small) == interface(model)
 
