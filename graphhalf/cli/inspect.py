@@ -12,11 +12,11 @@ from graphhalf.cli.arguments import MANY, Parser, add_printing_options
 from graphhalf.cli.exit_codes import EXIT_OK
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError
-from graphhalf.jobs.formats import Format, identify
 from graphhalf.jobs.inspect import inspect, load_tensor
 from graphhalf.precision.floats import Array
 from graphhalf.report import wording
 from graphhalf.results import Inspection
+from graphhalf.sources.detect import Format, identify
 from graphhalf.support.text import byte_size, counted, listed, shape_text
 from graphhalf.version import __version__
 
@@ -47,10 +47,7 @@ def build_parser() -> Parser:
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
     path, name = Path(arguments.model), arguments.tensor
     freezing = {"signature": arguments.signature, "outputs": arguments.outputs}
-    lists_variables = not arguments.outputs and identify(path) in (
-        Format.CHECKPOINT,
-        Format.META_GRAPH,
-    )
+    lists_variables = not arguments.outputs and identify(path).is_checkpoint
     if lists_variables and arguments.signature:
         raise UsageError(f"--signature is for a SavedModel, and {path} is a checkpoint.")
 
@@ -142,7 +139,7 @@ def _show_model(model: Inspection, terminal: Terminal) -> None:
     ]
     terminal.table([["--dtype", "kernels", "--ops all"], *rows], right=[1, 2])
 
-    section(f"In OpenCV, as a float16 {'.onnx' if model.input_format == Format.ONNX else '.pb'}")
+    section(f"In OpenCV, as a float16 {Format(model.input_format).own_kind.suffix}")
     if model.opencv_missing_ops:
         missing = listed(model.opencv_missing_ops, _MOST_OPS)
         terminal.line(f"OpenCV's TensorFlow importer lacks {missing}.")

@@ -67,9 +67,8 @@ def build_parser() -> Parser:
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
     options, failure = shared.options_from(arguments, ShrinkOptions, terminal), None
     files = filter(None, (arguments.input, arguments.output))
-    is_plain = (
-        all(name.endswith((".pb", ".pbtxt")) for name in files) and not options.runs_the_model
-    )
+    runs_the_model = arguments.verify or arguments.samples
+    is_plain = all(name.endswith((".pb", ".pbtxt")) for name in files) and not runs_the_model
     try:
         with (
             terminal.progress() as progress,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from graphhalf.cli.terminal import Terminal
 from graphhalf.report import wording
 from graphhalf.results import Budget, ShrinkResult, Verification, WeightResult
+from graphhalf.sources.detect import Format
 from graphhalf.support.text import byte_size, counted, listed, percent
 
 _NAMED = (*wording.FOR_SAFETY, "budget")
@@ -21,9 +22,7 @@ def warn_about(verification: Verification, terminal: Terminal) -> None:
 
 def show_shrink(result: ShrinkResult, terminal: Terminal, *, failed: bool) -> None:
     state = "" if result.written else " (not written)" if failed else " (dry run)"
-    frozen = (
-        "" if result.input_format in ("frozen graph", "text graph", "ONNX model") else " frozen"
-    )
+    frozen = " frozen" if Format(result.input_format).needs_freezing else ""
     terminal.line(f"{result.input} -> {result.output or 'no output'}{state}", bold=True)
     terminal.line(
         f"{byte_size(result.bytes_before)}{frozen} -> {byte_size(result.bytes_to_ship)} "

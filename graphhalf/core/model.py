@@ -44,6 +44,10 @@ class Model(Protocol):
         """Those that are shrunk already, and can be widened."""
 
     @property
+    def undecodable_weights(self) -> Sequence[str]:
+        """The names of the weights that are shrunk in a way that cannot be widened."""
+
+    @property
     def signature(self) -> Signature | None:
         """Set if it can run with only these inputs and outputs."""
 
@@ -62,6 +66,18 @@ class Model(Protocol):
 
     def probe(self, weights: Sequence[Weight]) -> Probe:
         """Loads the model in a real runtime, ready to have these weights swapped."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputHints:
+    """What the structure of a model says about its outputs."""
+
+    class_scores: Container[str] = ()
+    sigmoids: Container[str] = ()
+    unordered: Container[str] = ()
+    """The outputs whose rows come in an unstable order, as detections do."""
+    steadier: Sequence[str] = ()
+    """Inner values to compare in their place."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +102,5 @@ class Reference:
     optional_inputs: Mapping[str, Input]
     inner_names: Container[str]
     """Samples may hold values under these names, which are not fed."""
-    class_scores: Container[str]
-    sigmoids: Container[str]
-    unordered: Container[str]
-    """Outputs whose rows come in an unstable order."""
-    steadier_outputs: Sequence[str]
+    output_hints: OutputHints
     warnings: Sequence[str]

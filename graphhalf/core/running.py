@@ -5,17 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from graphhalf.core.file_kinds import FileKind
 from graphhalf.precision.floats import Array, Floats
 
 Feed = Mapping[str, Array]
 """One value for each input, by name, in the layout that the original takes."""
-
-
-class FileKind(NamedTuple):
-    suffix: str
-    runtime: str
-    """The one that it is made for."""
-    opencv_reader: str
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from graphhalf.errors import InputError, did_you_mean
+from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.schema import DT_FLOAT, DT_QUINT8, NodeDef
 from graphhalf.graphdef.scopes import Scope, attr, input_names, int_list, node_name
 from graphhalf.graphdef.tensors import Constant
@@ -115,6 +117,30 @@ RULES: dict[str, Callable[..., Any]] = {
         tuple(axes.flat), x.dtype, keepdims=attr(node, "keep_dims", "b", False)
     ),
 }
+
+
+def constant_named(graph: Graph, name: str) -> Array:
+    """The value of a Const, or of a node that only decodes one. 16-bit floats come as float32."""
+    known = []
+    for scope in graph.scopes.values():
+        evaluator = ConstantEvaluator(scope)
+        constants = {scope.qualified(x): x for x in scope.nodes if evaluator.is_constant(x)}
+        known += list(constants)
+        if name not in constants:
+            continue
+        stored = scope.constant(scope.nodes[constants[name]])
+        if stored and stored.dtype == "string":
+            return np.array(stored.tensor.string_val, object)
+        values = (
+            stored.values() if stored and stored.is_numeric else evaluator.value(constants[name])
+        )
+        if values is None:
+            raise InputError(f"{graph.label}: {name} is of a kind that graphhalf cannot decode.")
+        return values
+    raise InputError(
+        f"{graph.label} has no constant named {name}.{did_you_mean(name, known)} "
+        "`graphhalf inspect --json` lists them."
+    )
 
 
 class ConstantEvaluator:

@@ -1,6 +1,6 @@
 """A frozen graph as a model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -24,13 +24,20 @@ from graphhalf.graphdef.storage.cast import CastForm
 from graphhalf.graphdef.storage.dequantize import DequantizeForm
 from graphhalf.graphdef.storage.draft import Draft, NodeForm
 from graphhalf.graphdef.storage.scaling import unscale_kernels
-from graphhalf.graphdef.storage.widening import NarrowWeight, find_narrow_weights, widen
+from graphhalf.graphdef.storage.widening import (
+    NarrowWeight,
+    find_narrow_weights,
+    undecodable_weights,
+    widen,
+)
 from graphhalf.graphdef.walker import Walker
 from graphhalf.graphdef.weights import UsedConstant, find_weights
-from graphhalf.precision.codecs import HALVES, PACKED, UINT8, Codec, Rounding
+from graphhalf.precision.codecs import FLOAT32, HALVES, PACKED, UINT8, Codec, Rounding
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.guard import Demand
+from graphhalf.support.text import listed
 
+_LARGEST_FOLDED = 10 * 2**20
 _ONNX_ONLY: dict[Codec, str] = dict.fromkeys(PACKED.values(), "a .pb takes at least a byte a value")
 
 
@@ -73,6 +80,10 @@ class GraphDefModel:
         return list(find_narrow_weights(self.graph))
 
     @property
+    def undecodable_weights(self) -> Sequence[str]:
+        return undecodable_weights(self.graph)
+
+    @property
     def known_ops(self) -> set[str]:
         present = (node.op for scope in self.graph.scopes.values() for node in scope.node_list)
         return {*present, *ops.KERNEL_POSITIONS, *ops.CARRIERS, *ops.BATCH_NORMS, *importer.LAYERS}
@@ -102,7 +113,7 @@ class GraphDefModel:
             loading=replace(loading, old_names=old_names),
             support=support,
             text_graph=text,
-            notes=notes,
+            notes=(*notes, *_notes_on_speed(plan)),
             warnings=tuple(warnings),
             is_copy=not any(choice.is_change for choice in plan) and draft.graph.is_as_read,
             slim_saving=0 if slimming else likely_saving(main, plan, self.deployment),
@@ -141,6 +152,15 @@ class GraphDefModel:
         if narrow and own:
             unscale_kernels(draft.graph, self.deployment.reads)
         return draft, tuple(done.get(choice, choice) for choice in plan), warnings
+
+
+def _notes_on_speed(plan: Plan) -> Iterator[str]:
+    narrowed = (choice.weight for choice in plan if choice.codec is not FLOAT32)
+    if names := [each.name for each in narrowed if FLOAT32.size(each.count) > _LARGEST_FOLDED]:
+        yield (
+            f"TensorFlow widens a weight of over 10 MiB on every call, which slows it: "
+            f"{listed(names)}. OpenCV does so once. To serve with TensorFlow, --keep those."
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, slots=True)

@@ -5,7 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from graphhalf.core.model import Reference
+from graphhalf.core.model import OutputHints, Reference
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.errors import RunError, reraised_as
@@ -100,10 +100,12 @@ def set_up_reference(
         is_channels_last=partial(is_channels_last, main),
         optional_inputs={name: describe_input(main, name) for name in optional},
         inner_names=main.nodes,
-        class_scores={name for name in compared if outputs.is_class_scores(main, name)},
-        sigmoids={name for name in compared if outputs.is_sigmoid(main, name)},
-        unordered={name for name in compared if node_name(name) in unstable},
-        steadier_outputs=outputs.raw_heads(main) if unstable else (),
+        output_hints=OutputHints(
+            class_scores={name for name in compared if outputs.is_class_scores(main, name)},
+            sigmoids={name for name in compared if outputs.is_sigmoid(main, name)},
+            unordered={name for name in compared if node_name(name) in unstable},
+            steadier=outputs.raw_heads(main) if unstable else (),
+        ),
         warnings=warnings,
     )
 

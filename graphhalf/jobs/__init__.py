@@ -1,1 +1,1 @@
-"""From options to a result. The only layer that reads options, or tells file formats apart."""
+"""The three jobs: shrink, verify and inspect. Each is one straight flow, for any format."""

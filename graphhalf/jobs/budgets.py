@@ -7,116 +7,116 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from graphhalf.core.model import Model
 from graphhalf.core.plan import Plan, bytes_saved
 from graphhalf.core.running import Feed, Probe, Run
 from graphhalf.errors import RunError
-from graphhalf.jobs.accounting import Outcome
-from graphhalf.jobs.destination import Destination
-from graphhalf.jobs.formats import Format
-from graphhalf.options import DEFAULT_TOLERANCE, ShrinkOptions
+from graphhalf.jobs.checking import Checker
+from graphhalf.jobs.summary import Outcome
+from graphhalf.metrics.metric import Limits
 from graphhalf.planning.ladders import Ladder, ladders_of, only_if_needed
 from graphhalf.planning.search import Point, Search
 from graphhalf.planning.selection import Selection
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.planning.size_search import SizeSearch
 from graphhalf.planning.split import split_samples
+from graphhalf.request.request import ErrorBudget, SizeBudget
 from graphhalf.results import Budget, TradeOff, Verification
 from graphhalf.runtimes.base import by_output
 from graphhalf.support.lazy import Lazy, spooled
-from graphhalf.support.progress import Progress, tracked
+from graphhalf.support.progress import tracked
 from graphhalf.support.sizes import size_in_bytes
-from graphhalf.support.text import percent, split_words
-from graphhalf.verification.comparison import Limits
+from graphhalf.support.text import percent
 from graphhalf.verification.trial import Trial, is_numeric_failure
 
 _OTHER_SIZES = (0.8, 1.25, 2)  # times the budget
 _MOST_FOR_THE_CURVE = 128
 _USUAL_LIMITS = Limits(tolerance=0.2, min_agreement=0.8)
 _MARGIN = 0.6
+_RUNTIMES_DIFFER_BY = 0.02
 
 
-def within_error(
-    model: Model,
-    selection: Selection,
-    trial: Trial,
-    destination: Destination,
-    options: ShrinkOptions,
-    progress: Progress,
+def search_budget(
+    budget: ErrorBudget | SizeBudget, selection: Selection, checker: Checker
 ) -> Outcome:
-    min_bits, outputs = options.min_bits or 8, trial.original.signature.outputs
-    fitting, tuning, trial = _shared_out(trial, for_fewer_bits=min_bits < 8)
-    ladders, probe = _probed(model, ladders_of(model.weights, selection, min_bits), trial, progress)
-    search = Search(ladders, probe, fitting, tuning, outputs, trial.tolerance, progress)
+    """Chooses each weight's storage on some of the samples, and checks the result on the rest."""
+    if isinstance(budget, ErrorBudget):
+        return _within_error(budget, selection, checker)
+    return _within_size(budget, selection, checker)
+
+
+def _within_error(budget: ErrorBudget, selection: Selection, checker: Checker) -> Outcome:
+    fitting, tuning, trial = _shared_out(checker.trial, for_fewer_bits=budget.min_bits < 8)
+    checker.trial, outputs = trial, trial.original.signature.outputs
+    ladders, probe = _probed(ladders_of(checker.model.weights, selection, budget.min_bits), checker)
+    search = Search(ladders, probe, fitting, tuning, outputs, trial.tolerance, checker.progress)
     for chosen in search.attempts():
-        built = model.build(chosen.plan)
-        result = trial.judge(destination.stage(built, progress), progress)
-        if not is_numeric_failure(result) or any(
-            check.problem for check in result.runtimes if check.status == "failed"
-        ):
+        outcome = checker.build_and_check(chosen.plan, find_cause=False)
+        result = outcome.verification
+        assert result
+        is_misread = any(check.problem for check in result.runtimes if check.status == "failed")
+        if is_misread or not is_numeric_failure(result):  # wider weights would not help
             break
 
     def trade_off(other: Point) -> TradeOff:
         # Overheads are estimates, so sizes are interpolated through the one that was built.
-        return TradeOff(
-            built.size + bytes_saved(chosen.plan) - bytes_saved(other.plan), other.error
-        )
+        size = outcome.built.size + bytes_saved(chosen.plan) - bytes_saved(other.plan)
+        return TradeOff(size, other.error)
 
     curve = tuple(map(trade_off, search.frontier()))
-    return Outcome(built, result, Budget(trial.tolerance, trade_off(chosen), curve))
+    return outcome._replace(budget=Budget(trial.tolerance, trade_off(chosen), curve))
 
 
-def within_size(
-    model: Model,
-    selection: Selection,
-    trial: Trial,
-    destination: Destination,
-    options: ShrinkOptions,
-    whole: int,
-    progress: Progress,
-) -> Outcome:
-    """`whole` is the size of the original."""
-    assert options.max_size is not None
-    allowed, zipped = size_in_bytes(options.max_size, whole), options.zipped
-    fitting, tuning, trial = _shared_out(trial, for_fewer_bits=True)
-    ladders = ladders_of(model.weights, selection, 8 if zipped else options.min_bits or 2, zipped)
-    ladders, probe = _probed(model, [*map(_worded_for_size, ladders)], trial, progress)
+def _within_size(budget: SizeBudget, selection: Selection, checker: Checker) -> Outcome:
+    model, progress, whole = checker.model, checker.progress, checker.source.size
+    allowed, zipped = size_in_bytes(budget.size, whole), budget.zipped
+    fitting, tuning, trial = _shared_out(checker.trial, for_fewer_bits=True)
+    checker.trial = trial
+    ladders = ladders_of(model.weights, selection, budget.min_bits, zipped)
+    ladders, probe = _probed([*map(_worded_for_size, ladders)], checker)
 
     def size_of(plan: Plan) -> int:
-        return destination.bytes_of(model.build(plan), zipped)
+        return checker.destination.bytes_of(model.build(plan), zipped)
 
     search = SizeSearch(ladders, size_of, zipped, progress)
     if search.smallest_size > allowed:
-        budget = Budget(None, TradeOff(search.smallest_size, math.nan), (), allowed, zipped)
-        refusal = _out_of_reach(search.smallest_size, whole, destination.format, options)
+        figures = Budget(None, TradeOff(search.smallest_size, math.nan), (), allowed, zipped)
+        refusal = _out_of_reach(budget, search.smallest_size, whole)
         if model.narrow_weights:
             refusal += " This model is shrunk already, so start from the original."
-        return Outcome(model.build(search.smallest), None, budget, refusal)
-    meter = ErrorMeter(probe, tuning, trial.original.signature.outputs, trial.original.class_scores)
+        return Outcome(model.build(search.smallest), None, figures, refusal)
+    meter = ErrorMeter(probe, tuning, trial.original.signature.outputs, trial.metric)
     search.measure(allowed, probe, fitting, meter)
-    built = model.build(plan := search.within(allowed))
+    plan = search.within(allowed)
 
     others = dict.fromkeys(search.near(factor * allowed) for factor in _OTHER_SIZES)
     plans = tracked([plan, *(x for x in others if x != plan)], "Trying other sizes", progress)
     points = list(_trade_offs(plans, ladders, size_of, probe, trial))
     curve = tuple(sorted(points, key=lambda point: point.bytes))
-    result = trial.judge(destination.stage(built, progress), progress)
-    budget = Budget(None, points[0], curve, allowed, zipped)
-    if fault := _fault_besides_rounding(result, points[0].error):
-        return Outcome(built, result, budget, fault)
-
-    has_limits = math.isfinite(trial.tolerance) or trial.min_agreement is not None
-    limits = Limits(trial.tolerance, trial.min_agreement) if has_limits else _USUAL_LIMITS
-    if not (shortfall := _shortfall(result, limits)):
-        return Outcome(built, result, budget)
+    outcome = checker.build_and_check(plan, find_cause=False)
+    outcome = outcome._replace(budget=Budget(None, points[0], curve, allowed, zipped))
     sizes = takewhile(lambda size: size < 1.2 * whole, (allowed * 1.15**n for n in count(1)))
     larger = _trade_offs(map(search.near, sizes), ladders, size_of, probe, trial)
+    return _refused_if_poor(outcome, points[0].error, larger, whole)
+
+
+def _refused_if_poor(
+    outcome: Outcome, rounding_error: float, larger: Iterator[TradeOff], whole: int
+) -> Outcome:
+    """`larger` measures ever larger sizes, so that a refusal can name one that would pass."""
+    result = outcome.verification
+    assert result
+    if fault := _fault_besides_rounding(result, rounding_error):
+        return outcome._replace(refusal=fault)
+    has_limits = math.isfinite(result.tolerance) or result.min_agreement is not None
+    limits = Limits(result.tolerance, result.min_agreement) if has_limits else _USUAL_LIMITS
+    if not (shortfall := _shortfall(result, limits)):
+        return outcome
     safe = next((point for point in larger if _has_room(point, limits)), None)
     remedy = f"--max-size {_share(safe.bytes, whole)} would pass" if safe else "No size would pass"
     if not has_limits:
         remedy += "; --tolerance or --min-agreement sets another limit"
     refusal = f"at this size {shortfall}, so the model was not written. {remedy}."
-    return Outcome(built, replace(result, passed=False), budget, refusal)
+    return outcome._replace(verification=replace(result, passed=False), refusal=refusal)
 
 
 def _worded_for_size(ladder: Ladder) -> Ladder:
@@ -143,7 +143,7 @@ def _trade_offs(
         except RunError:  # a check inside the model can trip on rounded weights
             yield TradeOff(size_of(plan), math.inf)
             continue
-        checks = [trial.compare(name, exact, run, Limits(math.inf)) for name in outputs]
+        checks = trial.compare(exact, run, Limits(math.inf))
         errors = (math.inf if x.relative_error is None else x.relative_error for x in checks)
         agreements = (x.agreement for x in checks if x.agreement is not None)
         yield TradeOff(size_of(plan), max(errors), min(agreements, default=None))
@@ -177,7 +177,7 @@ def _fault_besides_rounding(result: Verification, of_rounding: float) -> str | N
     """Rounding may cost what it must, but freezing, converting and slimming may cost nothing."""
     own = (x for check in result.runtimes if check.runtime != "opencv" for x in check.outputs)
     error = max((output.relative_error or 0 for output in own), default=0)
-    if error <= 2 * of_rounding + DEFAULT_TOLERANCE:
+    if error <= 2 * of_rounding + _RUNTIMES_DIFFER_BY:
         return None
     return (
         f"the result is {percent(error)} off, and rounding explains only {percent(of_rounding)}, "
@@ -208,26 +208,17 @@ def _mirrored(feed: Feed, trial: Trial) -> Feed:
     return {**feed, name: np.flip(feed[name], columns).copy()}
 
 
-def _probed(
-    model: Model, ladders: Sequence[Ladder], trial: Trial, progress: Progress
-) -> tuple[list[Ladder], Probe]:
-    progress("Loading the model", 0, 1)
-    probe = model.probe([ladder[0].weight for ladder in ladders if len(ladder) > 1])
-    needed = probe.needed_by(trial.original.signature.outputs, fed=trial.feeds[0])
+def _probed(ladders: Sequence[Ladder], checker: Checker) -> tuple[list[Ladder], Probe]:
+    """Loads the model, and takes the weights that the outputs do not need out of the search."""
+    checker.progress("Loading the model", 0, 1)
+    probe = checker.model.probe([ladder[0].weight for ladder in ladders if len(ladder) > 1])
+    needed = probe.needed_by(checker.trial.original.signature.outputs, fed=checker.trial.feeds[0])
     return only_if_needed(ladders, needed), probe
 
 
-def _out_of_reach(smallest: int, whole: int, target: Format, options: ShrinkOptions) -> str:
-    remedies = {
-        "--slim": not options.slim,
-        "--zipped, if it ships compressed": not options.zipped,
-        "an --output that ends in .onnx": target != Format.ONNX and not options.zipped,
-        "fewer --min-bits": (options.min_bits or 2) > 2,
-        "no --ops or --keep": bool(options.keep or {*split_words(options.ops)} - {"all"}),
-    }
-    share = _share(smallest, whole) + " zipped" * options.zipped
-    ways = "; ".join(remedy for remedy, helps in remedies.items() if helps)
-    return (
-        f"--max-size {options.max_size} is out of reach. The smallest is {smallest:,} bytes, or "
-        f"{share}.{f' To go lower, try {ways}.' if ways else ''}"
-    )
+def _out_of_reach(budget: SizeBudget, smallest: int, whole: int) -> str:
+    share = _share(smallest, whole) + (" zipped" if budget.zipped else "")
+    refusal = f"--max-size {budget.size} is out of reach. The smallest is {smallest:,} bytes"
+    refusal += f", or {share}."
+    ways = "; ".join(budget.ways_to_go_lower)
+    return f"{refusal} To go lower, try {ways}." if ways else refusal

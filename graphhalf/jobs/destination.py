@@ -3,50 +3,61 @@
 import io
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
+from graphhalf.core import text_graphs
 from graphhalf.core.model import Built
 from graphhalf.core.running import ModelFile
 from graphhalf.errors import OutputError, UsageError
-from graphhalf.graphdef.opencv import text_file
-from graphhalf.jobs.formats import Format
-from graphhalf.jobs.ledger import Ledger
-from graphhalf.options import ShrinkOptions
-from graphhalf.support.files import scratch_folder
+from graphhalf.request.request import Request
+from graphhalf.support.files import check_writable, same_file, scratch_folder
 from graphhalf.support.progress import Progress, no_progress
 from graphhalf.support.staging import Staging, alone_in
 
-_OTHER_FORMATS = (".pbtxt", ".tflite", ".keras", ".h5", ".meta")
-
 
 class Destination:
-    def __init__(self, ledger: Ledger, output: Path | None, options: ShrinkOptions) -> None:
-        self.output, self.is_real = output, output is not None and not options.dry_run
-        is_onnx = (
-            output.suffix.lower() == ".onnx" if output else ledger.source_format == Format.ONNX
-        )
-        self.format = Format.ONNX if is_onnx else Format.BINARY_GRAPH
-        self._config = Path(options.config) if options.config else None
+    """Where the model, its text graph, the plan and the report go. None may replace an input."""
 
-        written = {"--output": output, "--save-plan": options.save_plan, "--report": options.report}
-        for flag, path in ((flag, Path(path)) for flag, path in written.items() if path):
-            ledger.claim(flag, path)
-        if output and output.suffix.lower() in _OTHER_FORMATS:
-            raise UsageError(f"--output {output}: graphhalf writes a binary .pb, or an .onnx file.")
+    def __init__(self, request: Request) -> None:
+        self.output, self._config = request.output, request.preparation.text_graph
+        self.writes_the_model = request.output is not None and not request.dry_run
+        named = {
+            "--output": self.output,
+            "--save-plan": request.save_plan,
+            "--report": request.report,
+        }
+        self._written = {flag: path for flag, path in named.items() if path}
+        taken = dict(request.files_read)
+
+        def user_of(path: Path) -> str | None:
+            return next((flag for other, flag in taken.items() if same_file(path, other)), None)
+
+        for flag, path in self._written.items():
+            if other := user_of(path):
+                raise _clash(flag, path, other)
+            check_writable(path)
+            taken[path] = flag
         self._beside = None
-        if output and not is_onnx:
-            self._beside = text_file.path_beside(output, ledger.user_of)
+        if self.output and request.target.takes_text_graph:
+            self._beside = text_graphs.path_beside(self.output, user_of)
         self._cleanup, self._staging = ExitStack(), Staging()
         self._staged: Built | None = None
 
-    def __enter__(self) -> None:
-        pass
+    def __enter__(self) -> "Destination":
+        return self
 
     def __exit__(self, *exception: object) -> None:
         self._staging.discard()
         self._cleanup.close()
+
+    def protect(self, data_files: Iterable[Path]) -> None:
+        """Refuses to write over these files, which only the opened model names."""
+        for file, (flag, path) in product(data_files, self._written.items()):
+            if same_file(file, path):
+                raise _clash(flag, path, "the data of --input")
 
     def text_graph(self, built: Built) -> Path | None:
         """The text graph that OpenCV is to load with the model: a new one, or the user's."""
@@ -63,12 +74,14 @@ class Destination:
         usual = self.output.with_suffix(".pbtxt") if self.output else None
         if built.text_graph is None or usual is None or self._beside == usual:
             return []
-        whose = "another model's" if text_file.is_ours(usual) else "not graphhalf's to replace"
+        whose = "another model's" if text_graphs.is_ours(usual) else "not graphhalf's to replace"
         return [f"{usual} is {whose}, so the text graph is {self._beside}."]
 
     def bytes_of(self, built: Built, zipped: bool) -> int:
         """Of the model and of any text graph that is written with it, each zipped by itself."""
-        text = built.text_graph and text_file.addressed_to(self.output or Path(), built.text_graph)
+        text = built.text_graph and text_graphs.addressed_to(
+            self.output or Path(), built.text_graph
+        )
         if not zipped:
             return built.size + len(text or b"")
         built.write(stream := io.BytesIO(), no_progress)
@@ -78,12 +91,12 @@ class Destination:
         """Writes the drafts: beside the output, or in a dry run to a scratch folder."""
         self._staging.discard()
         self._staged, config, model, text = built, self._config, self.output, self._beside
-        if not self.is_real or model is None:
+        if not self.writes_the_model or model is None:
             scratch = self._cleanup.enter_context(scratch_folder())
             model, text = scratch / f"small{built.loading.kind.suffix}", scratch / "small.pbtxt"
         if built.text_graph is not None and text:
             with self._staging.open(text) as stream:
-                stream.write(text_file.addressed_to(model, built.text_graph))
+                stream.write(text_graphs.addressed_to(model, built.text_graph))
             config = self._staging.draft_of(text)
         with self._staging.open(model) as stream:
             built.write(stream, progress)
@@ -102,8 +115,14 @@ class Destination:
             self._staging.commit(self.output)
             return
         with alone_in(self.output.parent):
-            if built.text_graph and not text_file.is_free_for(self.output, self._beside):
+            if built.text_graph and not text_graphs.is_free_for(self.output, self._beside):
                 raise OutputError(f"Another run has just written {self._beside}. Run this again.")
             # A text graph of an earlier run would describe another model.
-            is_stale = not built.text_graph and text_file.belongs_to(self.output, self._beside)
+            is_stale = not built.text_graph and text_graphs.belongs_to(self.output, self._beside)
             self._staging.commit(self.output, removed=[self._beside] * is_stale)
+
+
+def _clash(flag: str, path: Path, other: str) -> UsageError:
+    return UsageError(
+        f"{flag} {path} is the same file as {other}, which would be lost. Choose another name."
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from graphhalf.core import releases
+from graphhalf.core.file_kinds import FileKind
 from graphhalf.core.releases import (
     ONE_AT_A_TIME,
     RELEASES,
@@ -17,7 +18,6 @@ from graphhalf.core.releases import (
 from graphhalf.results import Verification
 from graphhalf.support.text import joined, shape_text
 
-_TRY_ONNX = "Try ONNX, which OpenCV reads more of: --output model.onnx"
 _CHECK = "--verify finds out; add --opencv-python for each release that you deploy on."
 _IN_THE_CHECK = "the check"
 
@@ -39,7 +39,8 @@ def after_check(support: Support, result: Verification | None, has_own_text_grap
     return replace(support, findings=findings)
 
 
-def notes_on(support: Support, is_onnx: bool) -> Iterator[str]:
+def notes_on(support: Support, kind: FileKind) -> Iterator[str]:
+    """A sentence for each reason why a release is not promised, and how to feed the inputs."""
     groups: defaultdict[Finding, list[str]] = defaultdict(list)
     for release in (release for release in RELEASES if release in support.findings):
         groups[support.findings[release]].append(release)
@@ -51,9 +52,9 @@ def notes_on(support: Support, is_onnx: bool) -> Iterator[str]:
     if doubts and support.remedy:
         yield support.remedy
     elif any(found.verdict == UNKNOWN for found in doubts):
-        yield _CHECK if is_onnx else f"{_CHECK} Or {_TRY_ONNX[0].lower()}{_TRY_ONNX[1:]}"
-    elif doubts and not is_onnx:
-        yield _TRY_ONNX
+        yield f"{_CHECK} {kind.opencv_alternative or ''}".strip()
+    elif doubts and kind.opencv_alternative:
+        yield kind.opencv_alternative
     for found in (found for found in groups if found not in doubts):
         yield _sentence(found, groups[found])
     for tensor in support.inputs if support.releases else ():

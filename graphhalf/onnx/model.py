@@ -8,15 +8,17 @@ from functools import cached_property
 import onnx
 import onnx_ir as ir
 
+from graphhalf.core.file_kinds import ONNX_FILE
 from graphhalf.core.model import Built
 from graphhalf.core.plan import Plan
-from graphhalf.core.running import FileKind, Loading, Probe
+from graphhalf.core.running import Loading, Probe
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
 from graphhalf.onnx.decoding import Decoders
 from graphhalf.onnx.ends import sources_of, with_inner_layers
 from graphhalf.onnx.opencv.support import support_of
 from graphhalf.onnx.optional_inputs import inputs_with_defaults
+from graphhalf.onnx.packing import notes_on_unpacking
 from graphhalf.onnx.probe import OnnxProbe
 from graphhalf.onnx.slimming import likely_saving, shorten_names, slim
 from graphhalf.onnx.storage import store
@@ -26,11 +28,10 @@ from graphhalf.onnx.writing import Serialized
 from graphhalf.precision.codecs import CODECS, FLOAT32
 from graphhalf.support.globs import matches
 
-ONNX_FILE = FileKind(".onnx", "onnxruntime", "readNetFromONNX")
-
 
 class OnnxModel:
     fixed_overhead = 0
+    undecodable_weights: Sequence[str] = ()
 
     def __init__(
         self,
@@ -112,8 +113,8 @@ class OnnxModel:
         support = replace(support_of(model, self.channels_first), remedy=self.remedy)
         saving = 0 if self.is_slim else likely_saving(model, plan)
         loading = replace(self.loading, old_names=shorten_names(model) if self.is_slim else {})
-        data = Serialized(model)
-        return Built(plan, data.size, data.write, loading, support, slim_saving=saving)
+        data, notes = Serialized(model), tuple(notes_on_unpacking(plan))
+        return Built(plan, data.size, data.write, loading, support, notes=notes, slim_saving=saving)
 
     def _carry_out(self, plan: Plan) -> ir.Model:
         nodes = Decoders(model := self.model.clone())

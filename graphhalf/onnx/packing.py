@@ -5,20 +5,22 @@ of two and taking the fraction gives its digits, for negative bytes too. Each st
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 
 import numpy as np
 import onnx_ir as ir
 
-from graphhalf.core.plan import Choice
+from graphhalf.core.plan import Choice, Plan
 from graphhalf.onnx.decoding import Decoders
 from graphhalf.onnx.values import stored_tensor
 from graphhalf.precision.codecs import PackedCodec
 from graphhalf.precision.floats import Array
 from graphhalf.precision.grid import BEND, has_input_scales
 from graphhalf.precision.layout import KernelLayout
+from graphhalf.support.text import byte_size
 
+_UNPACKING_BYTES = 52  # for each value: OpenCV 4 keeps every step until it has read the whole file
 _FIRST_WITH_SLICE_INPUTS = 10
 _MOST_VALUES = 100  # in one weight's nodes; three planes take about half of that
 _BYTES_OF_A_PLANE, _BYTES_BESIDES = 240, 330
@@ -29,6 +31,15 @@ def packing_overhead(codec: PackedCodec, name: str, layout: KernelLayout) -> int
         layout.window
     )
     return len(codec.planes) * _BYTES_OF_A_PLANE + _BYTES_BESIDES + scales + len(name.encode())
+
+
+def notes_on_unpacking(plan: Plan) -> Iterator[str]:
+    """Says how much memory OpenCV needs to load the packed kernels."""
+    if count := sum(choice.weight.count for choice in plan if choice.codec.bits < 8):
+        yield (
+            f"While it loads the file, OpenCV 4 takes about {byte_size(_UNPACKING_BYTES * count)} "
+            "more memory, to unpack the kernels. OpenCV 5 does not."
+        )
 
 
 def unpacked(nodes: Decoders, choice: Choice, codec: PackedCodec) -> ir.Value:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 
-from graphhalf.core.model import Reference
+from graphhalf.core.model import OutputHints, Reference
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.core.signature import Signature
 from graphhalf.errors import UsageError
@@ -60,10 +60,12 @@ def set_up_reference(original: OnnxModel, path: Path | None, signature: Signatur
         is_channels_last=is_channels_last,
         optional_inputs={x.name or "": describe_input(x) for x in optional},
         inner_names=value_names(model),
-        class_scores={value.name or "" for value in model.graph.outputs if _is_class_scores(value)},
-        sigmoids={x.name or "" for x in model.graph.outputs if _last_op(x) == "Sigmoid"},
-        unordered=(),
-        steadier_outputs=(),
+        output_hints=OutputHints(
+            class_scores={
+                value.name or "" for value in model.graph.outputs if _is_class_scores(value)
+            },
+            sigmoids={x.name or "" for x in model.graph.outputs if _last_op(x) == "Sigmoid"},
+        ),
         warnings=(),
     )
 

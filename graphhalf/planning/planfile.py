@@ -10,7 +10,7 @@ import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -29,6 +29,7 @@ from graphhalf.support import limits
 from graphhalf.support.files import decode_text, explain_read_errors
 
 FORMAT, VERSION = "graphhalf plan", 3
+_KEY_OF_SETTING = {"skip_repairs": "unspelled", "prefers_keras_3": "as_in_version_1"}
 _SMALLEST_STEP, _LARGEST_STEP = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
@@ -67,6 +68,8 @@ def render_plan(plan: Plan, options: Mapping[str, Any]) -> str:
         if choice.offsets is not None or choice.grid
     ]
 
+    options = {_KEY_OF_SETTING.get(name, name): value for name, value in options.items()}
+
     def lines(items: Sequence[object]) -> str:
         return "[" + ",".join(f"\n    {json.dumps(item)}" for item in items) + "\n  ]"
 
@@ -78,45 +81,68 @@ def render_plan(plan: Plan, options: Mapping[str, Any]) -> str:
     )
 
 
-def read_options(path: Path) -> dict[str, Any] | None:
-    """None for a plan of version 1, which has none."""
-    document = _document(str(path), _read(path))
-    with _explained(str(path)):
-        return dict(_field(document, "options", dict)) if document["version"] > 1 else None
+@dataclass(frozen=True)
+class StoredPlan:
+    """A plan file of any version, migrated to what the current version holds."""
 
+    label: str
+    options: Mapping[str, Any]
+    """The settings with which the model was prepared."""
+    document: Mapping[str, Any]
+    never_lists: str | None = None
+    """The plan leaves out every weight whose name has this part."""
 
-def read_plan(path: Path, weights: Sequence[Weight], may_lack_some: bool = False) -> Plan:
-    """The choices of a plan file for those weights."""
-    return parse_plan(str(path), _read(path), weights, may_lack_some)
+    def choices_for(self, weights: Sequence[Weight], is_rewritten: bool = False) -> Plan:
+        """A plan may have been edited, so the range guard is applied again.
 
-
-def parse_plan(
-    label: str, data: bytes, weights: Sequence[Weight], may_lack_some: bool = False
-) -> Plan:
-    """A plan may have been edited, so the range guard has its say again.
-
-    `may_lack_some` is for a model that was frozen, converted or slimmed. That can now keep
-    constants which it dropped when the plan was saved, and those stay float32.
-    """
-    document = _document(label, data)
-    with _explained(label):
-        names = {_field(entry, "name", str) for entry in _field(document, "weights", list)}
-        listed = [weight for weight in weights if weight.name in names]
-        if document["version"] == 1:  # which passed over any weight that was named like our scales
-            may_lack_some |= all(w.name in names or "/channel_scales" in w.name for w in weights)
-        wanted = _field(document, "weights_sha256", str)
-        planned = listed if may_lack_some and fingerprint(listed) == wanted else weights
-        if planned is weights and fingerprint(weights) != wanted:
-            raise InputError(
-                f"{label} was made for a different graph: the weights differ. Use the same model, "
-                "output format and options as when it was saved, or make the plan again."
+        Freezing, converting and slimming can keep constants that they dropped when the plan was
+        saved. So if the model `is_rewritten`, weights that the plan lacks stay float32.
+        """
+        with _explained(self.label):
+            names = {_field(entry, "name", str) for entry in _field(self.document, "weights", list)}
+            unlisted = [weight.name for weight in weights if weight.name not in names]
+            is_excused = is_rewritten or all((self.never_lists or "\0") in x for x in unlisted)
+            planned = [weight for weight in weights if weight.name in names or not is_excused]
+            if fingerprint(planned) != _field(self.document, "weights_sha256", str):
+                raise InputError(
+                    f"{self.label} was made for a different graph: the weights differ. Use the same "
+                    "model, output format and options as when it was saved, or make the plan again."
+                )
+            entries, rounding = (
+                _by_name(self.document, x, planned) for x in ("weights", "rounding")
             )
-        entries, rounding = (_by_name(document, key, planned) for key in ("weights", "rounding"))
-        choices = {weight: _choice(weight, entries, rounding) for weight in planned}
+            choices = {weight: _choice(weight, entries, rounding) for weight in planned}
         return tuple(
             choices.get(weight) or Choice(weight, FLOAT32, "not_selected", "not in the plan")
             for weight in weights
         )
+
+
+def read_plan(path: Path) -> StoredPlan:
+    """Reads a plan file of any version."""
+    with explain_read_errors(path):
+        if path.stat().st_size > limits.PLAN_FILE_BYTES:
+            raise InputError(f"{path} is too large to be a plan. Name one from --save-plan.")
+        return parse_plan(str(path), path.read_bytes())
+
+
+def parse_plan(label: str, data: bytes) -> StoredPlan:
+    """Checks the version, and migrates an older one. No other code knows of versions."""
+    with _explained(label):
+        document = json.loads(decode_text(data, errors="replace"))
+        if not isinstance(document, dict) or document.get("format") != FORMAT:
+            raise ValueError("it does not say that it is one")
+        if not 1 <= (version := _field(document, "version", int)) <= VERSION:
+            raise InputError(
+                f"{label} is a plan of version {version}, and this graphhalf reads up to version "
+                f"{VERSION}. Upgrade graphhalf, or make the plan again."
+            )
+        if version == 1:
+            options = {"skip_repairs": True, "prefers_keras_3": True}
+            return StoredPlan(label, options, document, never_lists="/channel_scales")
+        settings = {key: setting for setting, key in _KEY_OF_SETTING.items()}
+        recorded = _field(document, "options", dict)
+        return StoredPlan(label, {settings.get(x, x): recorded[x] for x in recorded}, document)
 
 
 def guard_warnings(plan: Plan) -> Iterator[str]:
@@ -127,26 +153,6 @@ def guard_warnings(plan: Plan) -> Iterator[str]:
                 f"The plan stores {choice.weight.name} as {choice.codec.name}, but "
                 f"{hazard.detail}. Make the plan again, to keep it wider."
             )
-
-
-def _read(path: Path) -> bytes:
-    with explain_read_errors(path):
-        if path.stat().st_size > limits.PLAN_FILE_BYTES:
-            raise InputError(f"{path} is too large to be a plan. Name one from --save-plan.")
-        return path.read_bytes()
-
-
-def _document(label: str, data: bytes) -> dict[str, Any]:
-    with _explained(label):
-        document = json.loads(decode_text(data, errors="replace"))
-        if not isinstance(document, dict) or document.get("format") != FORMAT:
-            raise ValueError("it does not say that it is one")
-        if not 1 <= (version := _field(document, "version", int)) <= VERSION:
-            raise InputError(
-                f"{label} is a plan of version {version}, and this graphhalf reads up to version "
-                f"{VERSION}. Upgrade graphhalf, or make the plan again."
-            )
-    return document
 
 
 @contextmanager

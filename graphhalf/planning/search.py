@@ -1,13 +1,14 @@
 """Finding the smallest plan whose output error stays within a budget."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from graphhalf.core.plan import Choice, Plan, bytes_saved
 from graphhalf.core.running import Feed, Probe
+from graphhalf.metrics.relative_error import RelativeError
 from graphhalf.planning.allocation import Option, choose_rungs
 from graphhalf.planning.calibration import Calibration
 from graphhalf.planning.ladders import Ladder, rounding_noise
@@ -47,7 +48,8 @@ class Search:
         progress: Progress,
     ) -> None:
         self._budget, self._progress = budget, progress
-        self._meter = ErrorMeter(probe, tuning, outputs)
+        meter_on = partial(ErrorMeter, probe, outputs=outputs, metric=RelativeError())
+        self._meter = meter_on(tuning)
         self._measured: dict[tuple[int, ...], Point] = {}
         self._target = budget * _MARGIN
 
@@ -55,10 +57,10 @@ class Search:
         self._fitted = fitted = cache(Calibration(movable, probe, fitting, progress).fitted)
         self._values = cache(lambda choice: fitted(choice).decoded())
 
-        first = ErrorMeter(probe, tuning[:_MOST_FOR_RANKING], outputs)
+        first = meter_on(tuning[:_MOST_FOR_RANKING])
         others = [*tuning[_MOST_FOR_RANKING:], *fitting[:_MOST_FOR_SECOND_LOOK]]
         others = others[:_MOST_FOR_SECOND_LOOK]
-        meters = [first, ErrorMeter(probe, others, outputs)] if others else [first]
+        meters = [first, meter_on(others)] if others else [first]
         errors = self._measure_packed(movable, meters)
         for codec in (UINT8, FLOAT16):
             choices = [choice for ladder in movable for choice in ladder if choice.codec is codec]

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from graphhalf.core import releases
+from graphhalf.core.file_kinds import ONNX_FILE
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import RunError, UsageError, gist
 from graphhalf.precision.floats import Array
@@ -38,7 +39,7 @@ class OpenCV:
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
         # To OpenCV's importer, a boolean input is a training flag, and always off.
-        is_onnx = model.loading.kind.suffix == ".onnx"
+        is_onnx = model.loading.kind is ONNX_FILE
         names = [n for n, value in feeds[0].items() if is_onnx or value.dtype != bool]
         request = {
             "model": str(model.path.absolute()),

@@ -10,6 +10,7 @@ import numpy as np
 from graphhalf.core.model import Model
 from graphhalf.core.running import ModelFile, Probe, Run
 from graphhalf.core.weight import Weight
+from graphhalf.metrics.relative_error import RelativeError
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.metrics import relative_error
@@ -56,7 +57,8 @@ def explained(
             )
             return replace(result, first_wrong_layer=layer, warnings=(*result.warnings, cause))
         report = partial(progress, "Finding the cause")
-        squared = ErrorMeter(probe, feeds, outputs).each(changed, trial.tolerance / 10, report)
+        meter = ErrorMeter(probe, feeds, outputs, RelativeError())
+        squared = meter.each(changed, trial.tolerance / 10, report)
         shares = {name: float(errors.max()) for name, errors in squared.items()}
         return replace(result, blame=_worst(shares, trial.tolerance))
     with suppress(Exception):  # the weights that moved most are the next best guess

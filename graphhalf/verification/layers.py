@@ -6,7 +6,7 @@ from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.precision.metrics import relative_error
 from graphhalf.runtimes.base import Runtime
 from graphhalf.support.files import scratch_folder
-from graphhalf.verification.comparison import in_layout_of
+from graphhalf.verification.layouts import in_layout_of
 
 _LASTING = 3  # 8-bit scales change a layer's value, and one of the next two puts them back
 

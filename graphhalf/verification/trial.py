@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from graphhalf.core.model import Reference
 from graphhalf.core.releases import USE_ONNX
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import MissingExtraError, RunError
+from graphhalf.metrics.choosing import metric_for
+from graphhalf.metrics.metric import Limits, Metric
+from graphhalf.precision.floats import Array
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import OutputCheck, RuntimeCheck, Verification
 from graphhalf.runtimes.base import ModelRefused, Runtime
@@ -18,14 +22,13 @@ from graphhalf.support.files import scratch_folder
 from graphhalf.support.lazy import Lazy
 from graphhalf.support.progress import Progress, tracked
 from graphhalf.support.text import listed
-from graphhalf.verification import comparison
-from graphhalf.verification.classes import Meaning, check_answers, picker_for
-from graphhalf.verification.comparison import Limits
 from graphhalf.verification.images import Preprocessing
 from graphhalf.verification.layers import first_difference
+from graphhalf.verification.layouts import in_layout_of
 from graphhalf.verification.samples import Sample
 
 _RUNTIMES_DIFFER_BY = 0.02
+_SAME_WITHIN = 1e-6
 
 
 class _Skipped(Exception):
@@ -84,7 +87,7 @@ class Trial:
             raise RunError(f"No runtime could run the check. {reasons}")
         outputs = [output for check in checks for output in check.outputs]
         if outputs and all(output.relative_error is not None for output in outputs):
-            warnings += self._check_classes(outputs)
+            warnings += self.metric.review(outputs, self.samples)
         return Verification(
             passed=all(check.status != "failed" for check in checks),
             tolerance=self.tolerance,
@@ -107,43 +110,33 @@ class Trial:
     def agrees(self, expected: Run, run: Run | RunError) -> bool:
         """Whether two runs of what should be the same model give the same."""
         limits = Limits(min(self.tolerance, _RUNTIMES_DIFFER_BY))
-        return isinstance(run, Run) and all(
-            self.compare(name, expected, run, limits).passed for name in expected.outputs
-        )
+        return isinstance(run, Run) and all(x.passed for x in self.compare(expected, run, limits))
 
     def compare(
-        self, output: str, reference: Run, run: Run, limits: Limits, any_layout: bool = True
-    ) -> OutputCheck:
-        wanted, got = reference.outputs[output], run.outputs[output]
+        self, expected: Run, run: Run, limits: Limits, any_layout: bool = True
+    ) -> list[OutputCheck]:
+        """The metric's verdict on each output. `any_layout` allows for another order of axes."""
+        wanted, got = expected.outputs, run.outputs
         if any_layout:
-            got = comparison.in_layout_of(wanted, got)
-        if output in self.original.unordered:
-            got = comparison.in_row_order_of(wanted, got)
-        picker = picker_for(wanted[0], self._meaning(output, len(reference.outputs) == 1))
-        return comparison.check_output(output, wanted, got, limits, picker, self.samples)
+            got = {name: in_layout_of(wanted[name], got[name]) for name in wanted}
+        return self.metric.compare(wanted, got, limits, self.samples)
 
     def check_questions(self) -> None:
         """Raises now, rather than after a search, if no output can answer what is asked."""
-        if self._asks_for_classes and isinstance(run := self.expected(), Run):
-            self._check_classes([self.compare(n, run, run, Limits(0)) for n in run.outputs])
+        is_asked = self._has_labels or self.min_agreement is not None
+        if is_asked and isinstance(run := self.expected(), Run):
+            self.metric.review(self.compare(run, run, Limits(0)), self.samples)
+
+    @cached_property
+    def metric(self) -> Metric:
+        """The metric that suits the original, which a search for a size uses too."""
+        has_limit = self.min_agreement is not None
+        example = self.feeds[0]
+        return metric_for(self.original, example, has_labels=self._has_labels, has_limit=has_limit)
 
     @property
-    def _asks_for_classes(self) -> bool:
-        return self.min_agreement is not None or any(sample.labels for sample in self.samples)
-
-    def _meaning(self, output: str, is_only: bool) -> Meaning:
-        original, feed = self.original, self.feeds[0]
-        image = next((name for name, value in feed.items() if value.ndim == 4), None)
-        return Meaning(
-            is_scores=output in original.class_scores or (is_only and self._asks_for_classes),
-            is_sigmoid=output in original.sigmoids,
-            image=feed[image].shape if image else (),
-            channels_last=bool(image and original.is_channels_last(image)),
-        )
-
-    def _check_classes(self, outputs: Sequence[OutputCheck]) -> list[str]:
-        labels = [label for sample in self.samples for label in sample.labels]
-        return check_answers(outputs, labels, self.min_agreement is not None)
+    def _has_labels(self) -> bool:
+        return any(sample.labels for sample in self.samples)
 
     def _in_own_runtime(
         self, runtime: Runtime, small: ModelFile, warnings: list[str]
@@ -188,7 +181,7 @@ class Trial:
         except RunError as error:
             if runs_the_original():
                 return _refusal(opencv.name, source, error)
-            remedy = f". {USE_ONNX}" if small.loading.kind.suffix != ".onnx" else ""
+            remedy = f". {USE_ONNX}" if small.loading.kind.opencv_alternative else ""
             raise _Skipped(f"it cannot run this model: {error}{remedy}", _version(error)) from error
         check = replace(self._checked(opencv.name, expected, run, warnings), reference=source)
         # A wide tolerance would let a misreading through, as if it were rounding.
@@ -215,18 +208,16 @@ class Trial:
 
     def _checked(self, name: str, expected: Run, run: Run, warnings: list[str]) -> RuntimeCheck:
         limits, source = Limits(self.tolerance, self.min_agreement), self.original.runtime
-        checks = [self.compare(n, expected, run, limits, name != source) for n in expected.outputs]
+        checks = self.compare(expected, run, limits, any_layout=name != source)
+        hints, inputs_differ = self.original.output_hints, self._inputs_differ()
         for check in checks:
-            wanted = expected.outputs[check.name]
-            warnings += filter(
-                None, [comparison.weakness(check.name, wanted, self._inputs_differ())]
-            )
-            if check.name in self.original.unordered and not check.passed:
-                heads = self.original.steadier_outputs
+            if weakness := _weakness(check.name, expected.outputs[check.name], inputs_differ):
+                warnings.append(weakness)
+            if check.name in hints.unordered and not check.passed:
                 warnings.append(
                     "A detection can come or go on a tiny change of its score. For a steadier "
                     "check, give --outputs from before non-maximum suppression"
-                    + (f", such as {listed(heads)}." if heads else ".")
+                    + (f", such as {listed(hints.steadier)}." if hints.steadier else ".")
                 )
         is_passed = all(check.passed for check in checks)
         return RuntimeCheck(
@@ -259,6 +250,16 @@ class Trial:
         return not first or any(
             not np.array_equal(first[name], feed[name]) for feed in others for name in first
         )
+
+
+def _weakness(name: str, reference: Sequence[Array], inputs_differ: bool) -> str | None:
+    """Why agreeing on this output would prove little."""
+    first = reference[0]
+    if not any(values.size for values in reference):
+        return f"The original's {name} is empty on every sample, so it proves nothing."
+    if inputs_differ and relative_error([first] * len(reference), reference) <= _SAME_WITHIN:
+        return f"The original's {name} does not depend on the input, so it proves little."
+    return None
 
 
 def _not_installed(name: str, package: str | None) -> str | None:

@@ -19,10 +19,6 @@ from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
 
 
-def label_of(model: Any) -> str:
-    return f"The Keras model {model.name}"
-
-
 def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) -> Source:
     """`shapes` stand in for the inputs of a subclass, which does not record its own."""
     tf = require("tensorflow", "Freezing a Keras model")

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from graphhalf.core.file_kinds import GRAPH_FILE
 from graphhalf.core.releases import RELEASES, WRONG, Finding, Support
-from graphhalf.core.running import FileKind, Loading
+from graphhalf.core.running import Loading
 from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import scalar_input_remedy
 from graphhalf.graphdef.opencv import standalone
@@ -19,7 +20,6 @@ from graphhalf.graphdef.schema import DT_BFLOAT16
 from graphhalf.graphdef.scopes import Scope, attr
 from graphhalf.graphdef.signature import is_channels_last
 
-GRAPH_FILE = FileKind(".pb", "tensorflow", "readNetFromTensorflow")
 _TENSORFLOW_ONLY = "bfloat16 is for TensorFlow only"
 _TRY_STANDALONE = "No text graph can hold this model. Try --standalone --verify, or ONNX."
 _WITH_IMPORTER = len(RELEASES) - 1

@@ -89,9 +89,10 @@ def _copies_of(scope: Scope, name: str) -> list[str]:
     return names[1:]
 
 
-def undecodable_warnings(graph: Graph) -> list[str]:
+def undecodable_weights(graph: Graph) -> list[str]:
+    """The names of the Dequantize nodes whose kind graphhalf cannot widen."""
     return [
-        f"{name} stays as it is: its kind of Dequantize is not known."
+        name
         for scope in graph.scopes.values()
         for name, node in scope.nodes.items()
         if node.op == "Dequantize" and scope.constant(scope.origin(node, 0))

@@ -4,16 +4,17 @@ import os
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from graphhalf.options import ShrinkOptions, flag_of
-from graphhalf.results import ShrinkResult
 from graphhalf.support.text import fraction
 
 
-def command_line(result: ShrinkResult, options: ShrinkOptions) -> str:
-    words = ["graphhalf", "--input", result.input]
-    words += ["--output", result.output] if result.output else []
+def command_line(model: str, output: Path | None, options: ShrinkOptions) -> str:
+    """The command, quoted for a shell. Samples that were given as arrays appear as ARRAYS."""
+    words = ["graphhalf", "--input", model]
+    words += ["--output", str(output)] if output else []
     for name in (field.name for field in fields(options)):
         if name == "opencv_python":
             words += (word for x in options.opencv_pythons for word in (flag_of(name), str(x)))

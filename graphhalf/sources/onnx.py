@@ -1,14 +1,15 @@
-"""An ONNX file as the original. Nothing here needs TensorFlow."""
+"""An ONNX file as a source. Nothing here needs TensorFlow."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx_ir as ir
 
+from graphhalf.core.file_kinds import FileKind
 from graphhalf.core.model import Reference
+from graphhalf.core.preparation import Preparation
 from graphhalf.core.signature import NamedEnds, Signature
 from graphhalf.errors import InputError, UsageError, did_you_mean
-from graphhalf.jobs.formats import Format
 from graphhalf.onnx.ends import cut, signature_of
 from graphhalf.onnx.model import OnnxModel
 from graphhalf.onnx.optional_inputs import find_optional_inputs
@@ -16,45 +17,58 @@ from graphhalf.onnx.reading import read_onnx_file
 from graphhalf.onnx.reference import set_up_reference
 from graphhalf.onnx.values import stored_tensor, values_of
 from graphhalf.precision.floats import Array
+from graphhalf.sources.detect import Format
+from graphhalf.sources.source import Outline, Prepared, Source
+from graphhalf.support.progress import Progress
 from graphhalf.support.text import listed
 
 _QUANTISED = ("ConvInteger", "DequantizeLinear", "MatMulInteger", "MatMulNBits", "QLinear", "QGemm")
 
 
-@dataclass(frozen=True)
-class OnnxOriginal:
-    label: str
+@dataclass(frozen=True, kw_only=True)
+class OnnxSource(Source):
+    """An ONNX model, already cut at any inputs and outputs that the user has named."""
+
     model: OnnxModel
-    ends: NamedEnds
     path: Path | None
     """A file that holds all of it, and no more."""
-    data_files: set[Path]
-    size: int
-    warnings: tuple[str, ...]
-    format = Format.ONNX
 
     @property
     def signature(self) -> Signature:
-        return signature_of(self.model.model.graph, self.ends)
+        return signature_of(self.model.model.graph, self.preparation.named)
+
+    def prepare(self, target: FileKind, progress: Progress) -> Prepared:
+        if self.preparation.slim:
+            return Prepared(self.model.slimmed(self.preparation.keep), is_rewritten=True)
+        return Prepared(self.model, is_rewritten=False)
 
     def reference(self, known: Signature | None) -> Reference:
         return set_up_reference(self.model, self.path, self.signature)
 
-    def constants(self) -> dict[ir.Value, ir.TensorProtocol]:
-        stored = ((value, stored_tensor(value)) for value in values_of(self.model.model))
-        return {value: tensor for value, tensor in stored if tensor is not None}
+    def outline(self) -> Outline:
+        typed = [(each.dtype.numpy().name, each.nbytes) for _, each in self._constants()]
+        others = [(dtype, size) for dtype, size in typed if dtype != "float32"]
+        return Outline(self.model.op_counts, self.signature, others, self.model)
 
     def tensor(self, name: str) -> Array:
-        """A weight that is shrunk comes as float32."""
         weights = {w.name: w for w in (*self.model.weights, *self.model.narrow_weights)}
-        constants = {value.name or "": tensor for value, tensor in self.constants().items()}
+        constants = dict(self._constants())
         if name not in weights and name not in constants:
             hint = did_you_mean(name, [*weights, *constants])
             raise InputError(f"{self.label} has no constant named {name}.{hint}")
         return weights[name].values() if name in weights else constants[name].numpy()
 
+    def _constants(self) -> list[tuple[str, ir.TensorProtocol]]:
+        stored = {value: stored_tensor(value) for value in values_of(self.model.model)}
+        return [
+            (value.name or "", tensor) for value, tensor in stored.items() if tensor is not None
+        ]
 
-def open_onnx(path: Path, ends: NamedEnds, *, prune: bool) -> OnnxOriginal:
+
+def open_onnx(path: Path, preparation: Preparation) -> OnnxSource:
+    """Reads the file, with any external data."""
+    ends = preparation.named
+    prune = preparation.prune or (preparation.slim and bool(ends.inputs or ends.outputs))
     model, files, has_training_steps = read_onnx_file(path)
     own = signature_of(model.graph, NamedEnds())
     optional = find_optional_inputs(model)
@@ -78,6 +92,13 @@ def open_onnx(path: Path, ends: NamedEnds, *, prune: bool) -> OnnxOriginal:
             f"{path} also holds steps for training, which a shrunk model leaves out. "
             "Keep the original to train it further."
         )
-    size = sum(file.stat().st_size for file in (path, *files))
-    whole = None if prune or files else path
-    return OnnxOriginal(str(path), opened, ends, whole, files, size, tuple(warnings))
+    return OnnxSource(
+        label=str(path),
+        format=Format.ONNX,
+        model=opened,
+        size=sum(file.stat().st_size for file in (path, *files)),
+        preparation=preparation,
+        warnings=tuple(warnings),
+        data_files=files,
+        path=None if prune or files else path,
+    )

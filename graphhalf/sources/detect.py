@@ -5,12 +5,15 @@ from enum import Enum
 from pathlib import Path
 
 from graphhalf.checkpoint.locating import is_checkpoint, is_saved_model
+from graphhalf.core.file_kinds import GRAPH_FILE, ONNX_FILE, FileKind
 from graphhalf.errors import InputError, did_you_mean
 from graphhalf.support.files import decode_text, explain_read_errors
 from graphhalf.support.protos import read_varint
 
 
 class Format(str, Enum):
+    """A kind of input. Its value is what messages and the JSON call it."""
+
     BINARY_GRAPH = "frozen graph"
     TEXT_GRAPH = "text graph"
     SAVED_MODEL = "SavedModel"
@@ -24,8 +27,17 @@ class Format(str, Enum):
         return self in (Format.BINARY_GRAPH, Format.TEXT_GRAPH)
 
     @property
-    def runtime(self) -> str:
-        return "onnxruntime" if self == Format.ONNX else "tensorflow"
+    def needs_freezing(self) -> bool:
+        return not self.is_frozen_graph and self != Format.ONNX
+
+    @property
+    def is_checkpoint(self) -> bool:
+        return self in (Format.CHECKPOINT, Format.META_GRAPH)
+
+    @property
+    def own_kind(self) -> FileKind:
+        """The kind of file that it can be written as without a conversion."""
+        return ONNX_FILE if self == Format.ONNX else GRAPH_FILE
 
 
 _UNPACK = "Unpack it, and name the model inside."
@@ -51,6 +63,7 @@ _TEXT_FORMATS = {
 
 
 def identify(path: Path) -> Format:
+    """The format of a file or a folder. Raises InputError for anything that is no model."""
     with explain_read_errors(path):
         if is_saved_model(path):
             return Format.SAVED_MODEL

@@ -1,0 +1,28 @@
+"""The settings that decide how a model is opened and rewritten, before any weight is narrowed."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from graphhalf.core.signature import NamedEnds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation:
+    """Everything that decides the written bytes, besides the model and each weight's storage."""
+
+    named: NamedEnds = field(default_factory=NamedEnds)
+    signature_key: str | None = None
+    """Chooses one of a SavedModel's signatures."""
+    text_graph: Path | None = None
+    """The user's own text graph for OpenCV."""
+    prune: bool = False
+    slim: bool = False
+    standalone: bool = False
+    keep: tuple[str, ...] = ()
+    """Globs for the weights that no rewrite may change."""
+    repair: bool = True
+    """True if layers are rewritten into the ops that OpenCV computes correctly."""
+    prefers_keras_3: bool = False
+    """True if Keras 3 loads a file of Keras 2, even where Keras 2 is installed."""
+    slim_for_levels: bool = False
+    """True if slimming has to leave a place for the scales of 8-bit kernels."""
