@@ -1,4 +1,4 @@
-"""Size against agreement for an ImageNet classifier, beside ONNX Runtime's own quantiser.
+"""Size against agreement for an ImageNet classifier, beside ONNX Runtime's own quantizer.
 
     python -m benchmarks.classifier MODEL.onnx SAMPLES/ JUDGED/ [SIZE...]
 
@@ -33,7 +33,7 @@ def classes(model: Path, folder: Path) -> np.ndarray:
     return np.array([session.run(None, {name: blob})[0].argmax() for blob in blobs(folder)])
 
 
-def quantise(model: Path, output: Path, samples: Path, bits: int) -> None:
+def quantize(model: Path, output: Path, samples: Path, bits: int) -> None:
     """Static and per channel, as its guide advises for CNNs. Activations take 8 bits."""
     loaded = onnx.version_converter.convert_version(onnx.load(model), 21)
     loaded.ir_version = max(loaded.ir_version, 10)
@@ -62,7 +62,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         small = Path(folder, "small.onnx")
         for bits in (8, 4):
-            quantise(model, small, samples, bits)
+            quantize(model, small, samples, bits)
             show(f"ONNX Runtime, {bits} bits", small)
         graphhalf.shrink(model, small, graphhalf.ShrinkOptions(dtype="uint8"))
         show("--dtype uint8", small)

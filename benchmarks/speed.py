@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphhalf.graphdef.schema import DT_FLOAT, GraphDef
+from graphhalf.graphdef.ir.schema import DT_FLOAT, GraphDef
 
 RUNS = 5
 
@@ -31,7 +31,7 @@ open(sys.argv[2], "wb").write(graph.SerializeToString())
 
 
 def write_chain(path: Path, layers: int, width: int) -> None:
-    """Const -> Identity -> MatMul, over and over. Serialised graphs can be concatenated."""
+    """Const -> Identity -> MatMul, over and over. Serialized graphs can be concatenated."""
     rng = np.random.default_rng(0)
     with path.open("wb") as stream:
         for layer in range(layers + 1):

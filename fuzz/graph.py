@@ -10,14 +10,15 @@ from google.protobuf.message import DecodeError
 from fuzz import engine
 
 with engine.instrumented(__name__):
+    from graphhalf.core.preparation import Preparation
     from graphhalf.errors import GraphhalfError
-    from graphhalf.graphdef import ops
-    from graphhalf.graphdef.schema import GraphDef
-    from graphhalf.jobs.formats import Format, identify
+    from graphhalf.graphdef.ir import ops
+    from graphhalf.graphdef.ir.schema import GraphDef
     from graphhalf.jobs.inspect import inspect
-    from graphhalf.jobs.opening import open_model
     from graphhalf.jobs.shrink import shrink
-    from graphhalf.options import ShrinkOptions, VerifyOptions
+    from graphhalf.options import ShrinkOptions
+    from graphhalf.sources.detect import Format, identify
+    from graphhalf.sources.inputs import ModelInput
 
 TESTDATA = Path(__file__).resolve().parent.parent / "testdata"
 JOBS = [
@@ -54,7 +55,7 @@ def read(data: bytes, folder: Path) -> bool:
     try:
         if not identify(source).is_frozen_graph:
             return False
-        model = open_model(source, VerifyOptions())
+        model = ModelInput.at(source, "model").open(Preparation())
         if model.format == Format.BINARY_GRAPH:
             graph = model.model.graph
             _check_against_protobuf(data, replace(graph, as_read=None).serialized().to_bytes())

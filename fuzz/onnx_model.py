@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from fuzz import engine
 
 with engine.instrumented(__name__):
-    import graphhalf.jobs.onnx_input  # noqa: F401
+    import graphhalf.sources.onnx  # noqa: F401
     from graphhalf.errors import GraphhalfError
     from graphhalf.jobs.inspect import inspect
     from graphhalf.jobs.shrink import shrink

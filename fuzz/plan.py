@@ -10,20 +10,20 @@ from fuzz import engine
 
 with engine.instrumented(__name__):
     from graphhalf.core.model import Model
+    from graphhalf.core.preparation import Preparation
     from graphhalf.errors import InputError
-    from graphhalf.jobs.opening import open_model
-    from graphhalf.options import VerifyOptions
     from graphhalf.planning.ladders import ladders_of
     from graphhalf.planning.planfile import parse_plan, render_plan
     from graphhalf.planning.selection import Selection, make_plan
     from graphhalf.precision.codecs import FLOAT16, UINT8
+    from graphhalf.sources.inputs import ModelInput
 
 MODEL = Path(__file__).resolve().parent.parent / "testdata" / "assorted.pb"
 
 
 @cache
 def target() -> Model:
-    return open_model(MODEL, VerifyOptions()).model
+    return ModelInput.at(MODEL, "model").open(Preparation()).model
 
 
 def seeds() -> list[bytes]:
@@ -39,7 +39,7 @@ def seeds() -> list[bytes]:
 def read(data: bytes, folder: Path) -> bool:
     """Whether the input was accepted. A plan that is accepted must also be carried out."""
     try:
-        plan = parse_plan("plan.json", data, target().weights)
+        plan = parse_plan("plan.json", data).choices_for(target().weights)
     except InputError:
         return False
     built = target().build(plan)

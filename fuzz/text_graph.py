@@ -8,8 +8,8 @@ from fuzz import engine
 
 with engine.instrumented(__name__):
     from graphhalf.errors import InputError
-    from graphhalf.graphdef.schema import GraphDef
-    from graphhalf.graphdef.text_reading import parse_text
+    from graphhalf.graphdef.ir.schema import GraphDef
+    from graphhalf.graphdef.ir.text_reading import parse_text
     from graphhalf.support.files import decode_text
 
 

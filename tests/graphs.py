@@ -100,7 +100,7 @@ def with_rounded(graph_def, names, dtype=np.float16):
 def run_tensorflow(model, x, output="y", **feeds):
     graph_def = load(model) if isinstance(model, Path) else model
     feeds = {"x": x, **feeds} if x is not None else feeds
-    # Unoptimised, so that two graphs that hold the same numbers give the same bits.
+    # Unoptimized, so that two graphs that hold the same numbers give the same bits.
     config = v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default(), v1.Session(config=config) as session:

@@ -76,8 +76,8 @@ def broken_promises(cases, supports, got):
     """Where a release did worse than the table says."""
     return [
         (case.model.name, release, verdict)
-        for case, support, verdicts in zip(cases, supports, got, strict=True)
+        for case, compatibility, verdicts in zip(cases, supports, got, strict=True)
         for release, verdict in verdicts.items()
-        if release in support.releases
-        and verdict not in ("y", "1" if release in support.findings else "y")
+        if release in compatibility.releases
+        and verdict not in ("y", "1" if release in compatibility.findings else "y")
     ]

@@ -4,7 +4,7 @@ import numpy as np
 
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, to_tensorflow
 from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 from tests.graphs import build, error, noise, placeholder, run_tensorflow
 
 
@@ -47,7 +47,7 @@ def with_shapes(rewrite):
     return lambda graph: rewrite(graph, Shapes(graph.main))
 
 
-def spelled(function, rewrite, *shape):
+def repaired(function, rewrite, *shape):
     """The ops that `rewrite` leaves of `function` on an input of that shape, with an open batch."""
 
     def model():

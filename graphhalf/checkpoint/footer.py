@@ -1,4 +1,4 @@
-"""The end of a checkpoint's index, by which it is recognised without loading what reads it."""
+"""The end of a checkpoint's index, by which it is recognized without loading what reads it."""
 
 import os
 from typing import BinaryIO

@@ -55,7 +55,7 @@ class ScaleChooser:
         return Scales(int8.scales_for(shaped), f"a scale for each channel, from {origin}")
 
     def _range_keys(self, name: str) -> list[str]:
-        """The keys of `quant_min` and `quant_max`, if quantisation-aware training left them."""
+        """The keys of `quant_min` and `quant_max`, if quantization-aware training left them."""
         for alias in self._catalog.names_of(name):
             quantizers = [f"{alias}_quantizer", f"{alias}/kernel_quantizer"]
             if self._kernels_in_scope[_scope(alias)] == 1:

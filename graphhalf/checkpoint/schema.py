@@ -1,6 +1,6 @@
 """The messages that describe a checkpoint. A test holds them to TensorFlow's own descriptors.
 
-Fields that are left out survive parsing and serialising as unknown ones.
+Fields that are left out survive parsing and serializing as unknown ones.
 """
 
 from graphhalf.support.protos import build_messages

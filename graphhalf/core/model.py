@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from graphhalf.core.plan import Plan
-from graphhalf.core.releases import Support
-from graphhalf.core.running import Feed, Loading, ModelFile, Probe, Run
+from graphhalf.core.releases import OpenCVCompatibility
+from graphhalf.core.running import Feed, ModelFile, Probe, Run, RuntimeHints
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
 from graphhalf.results import Input
@@ -15,15 +15,15 @@ from graphhalf.support.progress import Progress
 
 
 @dataclass(frozen=True)
-class Built:
+class BuiltModel:
     """A model that is ready to be written."""
 
     plan: Plan
     """As carried out."""
     size: int
     write: Callable[[BinaryIO, Progress], None]
-    loading: Loading
-    support: Support
+    hints: RuntimeHints
+    compatibility: OpenCVCompatibility
     text_graph: bytes | None = None
     notes: tuple[str, ...] = ()
     """What a user has to know in order to load it."""
@@ -61,7 +61,7 @@ class Model(Protocol):
 
     def size_with(self, plan: Plan) -> int: ...
 
-    def build(self, plan: Plan, *, is_last: bool = False) -> Built:
+    def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
         """`is_last` lets it spare a copy: the weights that change will not be read again."""
 
     def probe(self, weights: Sequence[Weight]) -> Probe:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from graphhalf.core.signature import NamedEnds
+from graphhalf.core.signature import RequestedSignature
 
 
 @dataclass(frozen=True, kw_only=True)
 class Preparation:
     """Everything that decides the written bytes, besides the model and each weight's storage."""
 
-    named: NamedEnds = field(default_factory=NamedEnds)
+    named: RequestedSignature = field(default_factory=RequestedSignature)
     signature_key: str | None = None
     """Chooses one of a SavedModel's signatures."""
     text_graph: Path | None = None

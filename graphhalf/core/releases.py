@@ -18,10 +18,10 @@ class Finding(NamedTuple):
 
     verdict: str
     node: str
-    form: str
+    variant: str
 
 
-class Feeding(NamedTuple):
+class InputLayout(NamedTuple):
     name: str
     shape: tuple[int | None, ...] | None
     """As the original takes it."""
@@ -30,12 +30,12 @@ class Feeding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Support:
+class OpenCVCompatibility:
     findings: Mapping[str, Finding]
     """By release. One without a finding runs the model rightly."""
     remedy: str | None = None
     """For the releases that read such a file, but are not promised."""
-    inputs: Sequence[Feeding] = ()
+    inputs: Sequence[InputLayout] = ()
 
     @property
     def releases(self) -> tuple[str, ...]:
@@ -46,22 +46,24 @@ class Support:
 def read_table(text: str) -> dict[str, str]:
     """Each line has one verdict for each release, and then the forms that it holds for."""
     lines = (line.split(maxsplit=1) for line in text.strip().splitlines() if line.strip())
-    return {form: verdicts for verdicts, forms in lines for form in forms.split(" | ")}
+    return {variant: verdicts for verdicts, variants in lines for variant in variants.split(" | ")}
 
 
-def judge_forms(forms: Iterable[tuple[str, str]], table: Mapping[str, str]) -> Support:
-    """`forms` are nodes, each with a form that it has. One that is not in the table is unknown."""
+def findings_for(
+    variants: Iterable[tuple[str, str]], table: Mapping[str, str]
+) -> OpenCVCompatibility:
+    """Looks up the variant of each node. One that is not in the table is unknown."""
     findings: dict[str, Finding] = {}
     gravity, seen = [RIGHT, ONE_AT_A_TIME, UNKNOWN, WRONG].index, set()
-    for node, form in forms:
-        if form not in seen:
-            seen.add(form)
-            for release, verdict in zip(RELEASES, table.get(form, UNKNOWN * 5), strict=True):
+    for node, variant in variants:
+        if variant not in seen:
+            seen.add(variant)
+            for release, verdict in zip(RELEASES, table.get(variant, UNKNOWN * 5), strict=True):
                 if gravity(verdict) > gravity(
                     findings[release].verdict if release in findings else RIGHT
                 ):
-                    findings[release] = Finding(verdict, node, form)
-    return Support(findings)
+                    findings[release] = Finding(verdict, node, variant)
+    return OpenCVCompatibility(findings)
 
 
 def release_of(version: str) -> str:

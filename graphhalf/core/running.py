@@ -13,7 +13,7 @@ Feed = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
-class Loading:
+class RuntimeHints:
     """What a runtime must know of a file, wherever that is written."""
 
     kind: FileKind
@@ -36,7 +36,7 @@ class Loading:
 class ModelFile(NamedTuple):
     path: Path
     text_graph: Path | None
-    loading: Loading
+    hints: RuntimeHints
     is_inner: bool = False
     """Whether inner layers are asked for, of which a runtime may lack some."""
 

@@ -19,7 +19,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class NamedEnds:
+class RequestedSignature:
     """What the user said about the inputs and outputs. The model settles the rest."""
 
     inputs: Sequence[str] = ()

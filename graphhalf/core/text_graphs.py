@@ -1,4 +1,4 @@
-"""Text graphs on disk: marking those that graphhalf writes, and telling whose an existing one is."""
+"""Text graphs on disk: marking those that graphhalf writes, and recognizing them later."""
 
 import json
 import os

@@ -11,7 +11,7 @@ import numpy as np
 from graphhalf.core.dataflow import Dataflow, Operation
 from graphhalf.precision.codecs import FLOAT32, Codec, Rounding
 from graphhalf.precision.floats import Floats
-from graphhalf.precision.guard import Demand, ValueRange, value_range
+from graphhalf.precision.guard import PrecisionRequirement, ValueRange, value_range
 from graphhalf.precision.layout import KernelLayout
 
 Role = Literal["kernel", "computed_kernel", "unused", "other"]
@@ -54,7 +54,7 @@ class Weight(ABC):
     def rounding(self) -> Rounding:
         return Rounding(self.layout)
 
-    def demands(self) -> Iterable[Demand]:
+    def requirements(self) -> Iterable[PrecisionRequirement]:
         return ()
 
     def dataflow(self) -> Dataflow:

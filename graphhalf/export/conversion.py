@@ -11,13 +11,13 @@ from graphhalf.export.canonical import make_canonical
 from graphhalf.export.guarding import guarded_tf2onnx
 from graphhalf.export.large_kernels import transpose_large_kernels
 from graphhalf.export.optional_inputs import attach_defaults, detach_defaults
-from graphhalf.export.spelling import spell_after_conversion, spell_before_conversion
+from graphhalf.export.repairs import repair_after_conversion, repair_before_conversion
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
-from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import scalar_input_remedy
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import Scope, node_name, remove_attrs
 from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
 from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
 from graphhalf.graphdef.signature import is_channels_last
 from graphhalf.graphdef.storage.widening import widened
 from graphhalf.onnx.writing import serialized
@@ -31,7 +31,7 @@ CHANNELS_FIRST_KEY = "graphhalf.channels_first"
 _FATAL_ONLY = 4
 
 
-def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
+def convert(main: Scope, signature: Signature, repair: bool) -> ir.Model:
     """Returns an ONNX model that computes the same as the graph, or refuses the graph."""
     label, tf2onnx = main.graph.label, require("tf2onnx")
     for tensor in signature.inputs:
@@ -45,18 +45,20 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
         for tensor in signature.inputs
         if len(tensor.shape or ()) == 4 and is_channels_last(main, tensor.name)
     ]
-    ends = [*signature.input_names, *signature.outputs]
-    prune(graph := widened(main.graph), ends, signature.inputs)
-    defaults = detach_defaults(graph, ends)
-    ends += defaults
+    io_names = [*signature.input_names, *signature.outputs]
+    prune(graph := widened(main.graph), io_names, signature.inputs)
+    defaults = detach_defaults(graph, io_names)
+    io_names += defaults
     if any(node.op.endswith("PartitionedCall") for node in graph.proto.node):
-        graph = inline_calls(graph, [node_name(name) for name in ends])
+        graph = inline_calls(graph, [node_name(name) for name in io_names])
     negate_by_multiplying(graph)
     _keep_loops_whole(graph)
 
-    gaps = spell_before_conversion(graph, [node_name(name) for name in ends]) if respell else []
-    fed = [*signature.input_names, *defaults, *(name for gap in gaps for name in gap.given)]
-    fetched = [*signature.outputs, *(name for gap in gaps for name in gap.taken)]
+    deferred = (
+        repair_before_conversion(graph, [node_name(name) for name in io_names]) if repair else []
+    )
+    fed = [*signature.input_names, *defaults, *(name for layer in deferred for name in layer.given)]
+    fetched = [*signature.outputs, *(name for layer in deferred for name in layer.taken)]
 
     remedy = "Cut that part off with --inputs and --outputs, or write a .pb."
     if any(None in (tensor.shape or ()) for tensor in signature.inputs):
@@ -65,7 +67,7 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
         remedy += f" If an optional input is, fix it with --set-input: {listed([*defaults])}."
     with (
         reraised_as(InputError, f"{label} cannot be converted: {{}}. {remedy}"),
-        guarded_tf2onnx(merge_by_name=respell),
+        guarded_tf2onnx(merge_by_name=repair),
     ):
         proto, _ = tf2onnx.convert.from_graph_def(
             to_tensorflow(graph),
@@ -78,12 +80,12 @@ def convert(main: Scope, signature: Signature, respell: bool) -> ir.Model:
         for node in model.graph.all_nodes():
             if not onnx.defs.has(node.op_type, node.domain):  # as a list outside a loop
                 raise ValueError(f"there is no conversion for {node.op_type}, in {node.name}")
-        while gaps:  # which lets go of each one's values
-            gaps.pop(0).fill(model.graph)
-        if respell:
+        while deferred:  # which lets go of each one's values
+            deferred.pop(0).fill(model.graph)
+        if repair:
             transpose_large_kernels(model.graph)
-            spell_after_conversion(model)
-        make_canonical(model, {tensor_name(name): name for name in ends}, merge=respell)
+            repair_after_conversion(model)
+        make_canonical(model, {tensor_name(name): name for name in io_names}, merge=repair)
         _take_zeros_literally(model)
         attach_defaults(model, defaults)
         _check(model, signature)

@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from graphhalf.export.gaps import Builder, Gap
-from graphhalf.graphdef.graph import Graph
+from graphhalf.export.deferred_layers import Builder, DeferredLayer
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import Scope, control_inputs, node_name
+from graphhalf.graphdef.ir.tensors import Constant
 from graphhalf.graphdef.rewrites.batch_norms import fold_batch_norms
 from graphhalf.graphdef.rewrites.pruning import make_placeholder, prune
-from graphhalf.graphdef.scopes import Scope, control_inputs, node_name
-from graphhalf.graphdef.tensors import Constant
 from graphhalf.onnx.values import remove_if_unread
 from graphhalf.precision.floats import Array
 from graphhalf.results import Input
@@ -25,15 +25,15 @@ _KERNEL_POSITIONS = {"GatherV2": 0} | dict.fromkeys(
 )
 
 
-def cut_out_large_kernels(graph: Graph, ends: Sequence[str]) -> Iterator[Gap]:
-    scope, names = graph.main, {node_name(name) for name in ends}
+def defer_large_kernels(graph: Graph, io_names: Sequence[str]) -> Iterator[DeferredLayer]:
+    scope, names = graph.main, {node_name(name) for name in io_names}
     readers = (edge.node for x in _large(scope, names) for edge in scope.readers(x.node.name))
     if fold_batch_norms(graph, names, only=[node for node in readers if node.op == "Conv2D"]):
-        prune(graph, ends)
+        prune(graph, io_names)
     for kernel in _large(scope, names):
         node, values = kernel.node, kernel.values()
         make_placeholder(scope, Input(node.name, "float32", values.shape))
-        yield Gap(node.name, (), [node.name], partial(_put_back, values))
+        yield DeferredLayer(node.name, (), [node.name], partial(_put_back, values))
 
 
 def transpose_large_kernels(graph: ir.Graph) -> None:
@@ -51,12 +51,12 @@ def _put_back(values: Array, builder: Builder, taken: Sequence[ir.Value]) -> lis
     return [builder.constant(values)]
 
 
-def _large(scope: Scope, ends: Collection[str]) -> list[Constant]:
+def _large(scope: Scope, io_names: Collection[str]) -> list[Constant]:
     return [
         constant
         for constant in scope.constants()
         if constant.dtype == "float32" and constant.stored_count >= _LARGE_VALUES
-        if constant.node.name not in ends and not control_inputs(constant.node)
+        if constant.node.name not in io_names and not control_inputs(constant.node)
         if (readers := scope.readers(constant.node.name))
         if all(_KERNEL_POSITIONS.get(edge.node.op) == edge.position for edge in readers)
     ]

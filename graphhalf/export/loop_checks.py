@@ -4,12 +4,12 @@ A clip, a mask or a limit on the number of steps changes nothing for a few steps
 So a loop counts as an LSTM or a GRU only if it is made of the parts of one, and of nothing else.
 """
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.matching import match
-from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import Size, is_fixed
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.matching import match
+from graphhalf.graphdef.ir.schema import DT_FLOAT, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import Size, is_fixed
 
 _OPS_OF_A_CELL = ops.op_set("""
     Add AddN AddV2 BatchMatMulV2 BiasAdd ConcatV2 Const Einsum EnsureShape ExpandDims Fill Identity

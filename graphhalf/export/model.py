@@ -11,12 +11,12 @@ import onnx_ir as ir
 from graphhalf.core.signature import Signature
 from graphhalf.errors import InputError
 from graphhalf.export.conversion import CHANNELS_FIRST_KEY, convert
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import scalar_input_remedy
-from graphhalf.graphdef.scopes import node_name
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import node_name
 from graphhalf.graphdef.signature import describe_input
-from graphhalf.graphdef.weights import UsedConstant, find_weights
+from graphhalf.graphdef.weights.finding import UsedConstant, find_weights
 from graphhalf.onnx.model import OnnxModel
 from graphhalf.onnx.values import value_names
 from graphhalf.onnx.weights import OnnxWeight
@@ -32,10 +32,10 @@ _IN_TENSORFLOW = {
 _MERGED_INTO_LAYERS = ops.ADDITIONS | ops.BATCH_NORMS | {"BatchToSpaceND", "Identity", "Mul"}
 
 
-def export(graph: Graph, signature: Signature, respell: bool = True) -> OnnxModel:
+def export(graph: Graph, signature: Signature, repair: bool = True) -> OnnxModel:
     """tf2onnx would widen narrow weights again, so the conversion comes before any plan."""
-    model = as_exported(convert(graph.main, signature, respell), signature)
-    tracer, taken = _Tracer(graph, respell), value_names(model.model)
+    model = as_exported(convert(graph.main, signature, repair), signature)
+    tracer, taken = _Tracer(graph, repair), value_names(model.model)
     model.remedy = scalar_input_remedy(graph.main, among=signature.input_names)
     model.weights = [_as_before(weight, tracer.origin(weight), taken) for weight in model.weights]
     return model

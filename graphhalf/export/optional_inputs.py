@@ -7,25 +7,25 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.graph import Graph
 from graphhalf.graphdef.inference import default_flags, for_inference
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import has_flag, remove_attrs
 from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.graphdef.scopes import has_flag, remove_attrs
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 from graphhalf.graphdef.signature import describe_input
 from graphhalf.precision.floats import Array
 
 _NAME_OF_A_TRAINING_FLAG = re.compile(r"(?<![a-z])train|(?<=is)train|learning_phase", re.IGNORECASE)
 
 
-def detach_defaults(graph: Graph, ends: Sequence[str]) -> dict[str, Array]:
+def detach_defaults(graph: Graph, io_names: Sequence[str]) -> dict[str, Array]:
     """Makes each optional input a plain placeholder, and returns the defaults by name.
 
     A flag that switches training on is no input of a deployed model, and becomes its default.
     """
     scope = graph.main
     for name, value in default_flags(scope, but=()).items():
-        if _NAME_OF_A_TRAINING_FLAG.search(name) or _enables_training(graph, name, value, ends):
+        if _NAME_OF_A_TRAINING_FLAG.search(name) or _enables_training(graph, name, value, io_names):
             node = scope.nodes[name]
             node.op = "Identity"
             node.attr["T"].CopyFrom(node.attr["dtype"])
@@ -40,7 +40,7 @@ def detach_defaults(graph: Graph, ends: Sequence[str]) -> dict[str, Array]:
             )
         defaults[node.name], tensor = default, describe_input(scope, node.name)
         inputs.append(replace(tensor, shape=tensor.shape or (None,) * default.ndim))
-    prune(graph, [*ends, *defaults], inputs)
+    prune(graph, [*io_names, *defaults], inputs)
     return defaults
 
 
@@ -53,10 +53,10 @@ def attach_defaults(model: ir.Model, defaults: Mapping[str, Array]) -> None:
         model.graph.register_initializer(value)
 
 
-def _enables_training(graph: Graph, name: str, default: Array, ends: Sequence[str]) -> bool:
+def _enables_training(graph: Graph, name: str, default: Array, io_names: Sequence[str]) -> bool:
     """Whether the flag's default avoids dropout, or a batch norm that uses the batch itself."""
     count = _training_ops(graph)
-    return count > 0 and _training_ops(for_inference(graph, {name: default}, ends)) < count
+    return count > 0 and _training_ops(for_inference(graph, {name: default}, io_names)) < count
 
 
 def _training_ops(graph: Graph) -> int:

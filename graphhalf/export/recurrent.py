@@ -1,6 +1,6 @@
 """Writing a loop that is an LSTM or a GRU as ONNX's op for it, since OpenCV 4 has no Loop.
 
-Keras spells the cells in many ways. So a loop that has only the parts of a cell is recognised by
+Keras spells the cells in many ways. So a loop that has only the parts of a cell is recognized by
 running it: it must give what the standard cell gives with its weights. It is then cut out of the
 graph, and the op is put into the gap after the conversion.
 """
@@ -13,14 +13,14 @@ import onnx_ir as ir
 
 from graphhalf.errors import RunError
 from graphhalf.export.cells import Cell, possible_cells
-from graphhalf.export.gaps import Builder, Gap, add_input
+from graphhalf.export.deferred_layers import Builder, DeferredLayer, add_input
 from graphhalf.export.loop_checks import has_only_parts_of_a_cell, is_all_ones, runs_every_step
-from graphhalf.graphdef.editing import add_op, become
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name, remove_attrs
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import Shape, broadcast
+from graphhalf.graphdef.ir.editing import add_op, become
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import DT_FLOAT, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, node_name, remove_attrs
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import Shape, broadcast
 from graphhalf.precision.floats import Array
 from graphhalf.precision.metrics import relative_error
 from graphhalf.runtimes.tensorflow import Session, tensor_name
@@ -29,7 +29,7 @@ _SAME_WITHIN = 1e-4
 _OPEN_SIZE = 3
 
 
-def cut_out_loops(graph: Graph, shapes: Shapes) -> Iterator[Gap]:
+def defer_loops(graph: Graph, shapes: Shapes) -> Iterator[DeferredLayer]:
     scope = graph.main
     scope.sort()  # the shapes after one loop lead to the next
     for loop in scope.with_op("While", "StatelessWhile"):
@@ -54,7 +54,7 @@ def cut_out_loops(graph: Graph, shapes: Shapes) -> Iterator[Gap]:
             continue
         batches = {batch, *(shapes.shape(state)[0] for state in states)}
         batch = broadcast(batches)
-        if found := _recognised(graph, shapes, fed, weights, used):
+        if found := _recognized(graph, shapes, fed, weights, used):
             cell, meanings = found
             taken, given = [add_op(scope, loop, "Identity", name) for name in fed], {}
             for tensor, meaning in meanings.items():
@@ -62,7 +62,7 @@ def cut_out_loops(graph: Graph, shapes: Shapes) -> Iterator[Gap]:
                 shape = (*time, batch, len(cell.recurrent_kernel))
                 given[_replace(scope, shapes, loop, tensor, shape)] = meaning
             build = partial(_build, cell, [*given.values()], len(batches) > 1)
-            yield Gap(loop.name, taken, [*given], build)
+            yield DeferredLayer(loop.name, taken, [*given], build)
 
 
 def _states_and_weights(
@@ -98,7 +98,7 @@ def _results(scope: Scope, loop: NodeDef) -> list[str]:
     return list(dict.fromkeys(tensors))
 
 
-def _recognised(
+def _recognized(
     graph: Graph, shapes: Shapes, fed: Sequence[str], weights: list[Array], used: list[str]
 ) -> tuple[Cell, dict[str, str]] | None:
     def fixed(name: str) -> list[int]:

@@ -6,18 +6,18 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from graphhalf.export.gaps import Builder, Gap, add_input
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import add_op, become
+from graphhalf.export.deferred_layers import Builder, DeferredLayer, add_input
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import add_op, become
+from graphhalf.graphdef.ir.schema import DT_FLOAT
+from graphhalf.graphdef.ir.scopes import Scope, attr
 from graphhalf.graphdef.rewrites.upsampling import repeats_each_pixel
-from graphhalf.graphdef.schema import DT_FLOAT
-from graphhalf.graphdef.scopes import Scope, attr
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed, whole_factors
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import is_fixed, whole_factors
 from graphhalf.precision.floats import Array
 
 
-def cut_out_resizes(scope: Scope, shapes: Shapes) -> Iterator[Gap]:
+def defer_resizes(scope: Scope, shapes: Shapes) -> Iterator[DeferredLayer]:
     for node in scope.with_op(*ops.RESIZES):
         before, after = shapes.of(node.input[0]), shapes.of(node.name)
         if not before or not after or is_fixed(*before[1:3]) or attr(node, "align_corners", "b"):
@@ -37,7 +37,7 @@ def cut_out_resizes(scope: Scope, shapes: Shapes) -> Iterator[Gap]:
         taken = add_op(scope, node, "Transpose", node.input[0], [0, 3, 1, 2])
         given = add_input(scope, shapes, node, (after[0], after[3], *after[1:3]))
         become(scope, node, "Transpose", given, [0, 2, 3, 1])
-        yield Gap(
+        yield DeferredLayer(
             node.name, [taken], [given], partial(_build, np.array([1, 1, *factors], "f4"), settings)
         )
 

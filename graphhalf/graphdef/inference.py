@@ -5,13 +5,13 @@ from collections.abc import Container, Mapping, Sequence
 import numpy as np
 
 from graphhalf.errors import UsageError, did_you_mean
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import Scope, control_inputs, data_inputs, node_name
 from graphhalf.graphdef.rewrites.branches import take_constant_branches
 from graphhalf.graphdef.rewrites.copies import bypass_copies
 from graphhalf.graphdef.rewrites.dropout import remove_idle_dropout
 from graphhalf.graphdef.rewrites.fixed_inputs import fix_inputs
 from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.graphdef.scopes import Scope, control_inputs, data_inputs, node_name
 from graphhalf.graphdef.signature import describe_input, plain_name
 from graphhalf.precision.floats import Array
 from graphhalf.support.text import listed, shape_text
@@ -46,18 +46,18 @@ def default_flags(scope: Scope, but: Container[str]) -> dict[str, Array]:
     return {name: x.values() for name, x in defaults if x and (x.dtype, x.count) == ("bool", 1)}
 
 
-def for_inference(graph: Graph, values: Mapping[str, Array], ends: Sequence[str]) -> Graph:
-    """A copy with those values built in, and with only what `ends` then need."""
-    graph, ends = graph.copy(), [node_name(name) for name in ends]
+def for_inference(graph: Graph, values: Mapping[str, Array], io_names: Sequence[str]) -> Graph:
+    """A copy with those values built in, and with only what `io_names` then need."""
+    graph, io_names = graph.copy(), [node_name(name) for name in io_names]
     fix_inputs(graph, values)
-    while take_constant_branches(graph, ends):
+    while take_constant_branches(graph, io_names):
         if graph.main.with_op("StatefulPartitionedCall"):
             from graphhalf.graphdef.freezing.in_tensorflow import inline_calls
 
-            bypass_copies(graph := inline_calls(graph, ends), ends)
+            bypass_copies(graph := inline_calls(graph, io_names), io_names)
         _release_from_branches(graph.main)
     remove_idle_dropout(graph)
-    prune(graph, ends)
+    prune(graph, io_names)
     return graph
 
 

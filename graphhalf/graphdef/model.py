@@ -6,23 +6,21 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from graphhalf.core.dataflow import Dataflow, Operation
-from graphhalf.core.model import Built
+from graphhalf.core.model import BuiltModel
 from graphhalf.core.plan import Plan
 from graphhalf.core.running import ModelFile, Probe
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import LayerInput, Weight
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.dataflow import dataflow_of
-from graphhalf.graphdef.demands import demands_on
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.graphdef.opencv import importer, standalone, text_file
 from graphhalf.graphdef.opencv.deployment import Deployment
-from graphhalf.graphdef.opencv.loading import choose_route, loading_of
+from graphhalf.graphdef.opencv.loading import choose_route, runtime_hints_of
 from graphhalf.graphdef.probe import TensorFlowProbe
 from graphhalf.graphdef.slim_saving import likely_saving
 from graphhalf.graphdef.storage.cast import CastForm
 from graphhalf.graphdef.storage.dequantize import DequantizeForm
-from graphhalf.graphdef.storage.draft import Draft, NodeForm
+from graphhalf.graphdef.storage.draft import Draft, StorageForm
 from graphhalf.graphdef.storage.scaling import unscale_kernels
 from graphhalf.graphdef.storage.widening import (
     NarrowWeight,
@@ -30,15 +28,19 @@ from graphhalf.graphdef.storage.widening import (
     undecodable_weights,
     widen,
 )
-from graphhalf.graphdef.walker import Walker
-from graphhalf.graphdef.weights import UsedConstant, find_weights
-from graphhalf.precision.codecs import FLOAT32, HALVES, PACKED, UINT8, Codec, Rounding
+from graphhalf.graphdef.weights.dataflow import dataflow_of
+from graphhalf.graphdef.weights.finding import UsedConstant, find_weights
+from graphhalf.graphdef.weights.requirements import requirements_of
+from graphhalf.graphdef.weights.walker import Walker
+from graphhalf.precision.codecs import CODECS, FLOAT32, HALVES, UINT8, Codec, Rounding
 from graphhalf.precision.floats import Floats
-from graphhalf.precision.guard import Demand
+from graphhalf.precision.guard import PrecisionRequirement
 from graphhalf.support.text import listed
 
 _LARGEST_FOLDED = 10 * 2**20
-_ONNX_ONLY: dict[Codec, str] = dict.fromkeys(PACKED.values(), "a .pb takes at least a byte a value")
+_WITHOUT_A_FORM = {
+    codec: "a .pb takes at least a byte a value" for codec in CODECS.values() if codec.bits < 8
+}
 
 
 class GraphDefModel:
@@ -50,7 +52,7 @@ class GraphDefModel:
         self.fixed_overhead = standalone.FUNCTION_BYTES if deployment.standalone else 0
         self._levels = DequantizeForm(graph, deployment)
         # In the order of storing: a kernel's scales can change vectors that are then narrowed.
-        self._forms: dict[Codec, NodeForm] = {UINT8: self._levels}
+        self._forms: dict[Codec, StorageForm] = {UINT8: self._levels}
         self._forms |= {codec: CastForm(codec, deployment) for codec in HALVES.values()}
 
     @cached_property
@@ -94,7 +96,7 @@ class GraphDefModel:
     def size_with(self, plan: Plan) -> int:
         return self._carry_out(plan)[0].graph.serialized(any_size=True).size
 
-    def build(self, plan: Plan, *, is_last: bool = False) -> Built:
+    def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
         draft, plan, warnings = self._carry_out(plan, is_last)
         main, own, edited = draft.graph.main, self.deployment.own_text_graph, draft.own_text_graph
         old_names: dict[str, str] = {}
@@ -102,16 +104,16 @@ class GraphDefModel:
             from graphhalf.graphdef.slimming import shorten_names  # seldom needed
 
             old_names = shorten_names(draft.graph, slimming, edited.main if edited else None)
-        support, text_graph, notes = choose_route(main, self.deployment, edited)
+        compatibility, text_graph, notes = choose_route(main, self.deployment, edited)
         text = text_file.render(text_graph.proto) if text_graph else None
-        loading = loading_of(main, self.deployment, has_text_graph=bool(text or own))
+        hints = runtime_hints_of(main, self.deployment, has_text_graph=bool(text or own))
         data = draft.graph.serialized()
-        return Built(
+        return BuiltModel(
             plan=plan,
             size=data.size,
             write=data.write,
-            loading=replace(loading, old_names=old_names),
-            support=support,
+            hints=replace(hints, old_names=old_names),
+            compatibility=compatibility,
             text_graph=text,
             notes=(*notes, *_notes_on_speed(plan)),
             warnings=tuple(warnings),
@@ -124,8 +126,8 @@ class GraphDefModel:
         if (path := self._path) is None:
             with (path := scratch / "model.pb").open("wb") as stream:
                 self.graph.serialized().write(stream)
-        loading = loading_of(self.graph.main, self.deployment, has_text_graph=bool(text_graph))
-        return ModelFile(path, text_graph, loading)
+        hints = runtime_hints_of(self.graph.main, self.deployment, has_text_graph=bool(text_graph))
+        return ModelFile(path, text_graph, hints)
 
     @cached_property
     def _loads_alone(self) -> bool:
@@ -134,7 +136,7 @@ class GraphDefModel:
 
     def _barred(self, used: UsedConstant) -> Mapping[Codec, str]:
         barred = importer.barred_storage(used.scope, used.uses, self._loads_alone)
-        return _ONNX_ONLY | barred if barred else _ONNX_ONLY
+        return _WITHOUT_A_FORM | barred if barred else _WITHOUT_A_FORM
 
     def _carry_out(self, plan: Plan, is_last: bool = False) -> tuple[Draft, Plan, list[str]]:
         own = self.deployment.own_text_graph
@@ -166,11 +168,11 @@ def _notes_on_speed(plan: Plan) -> Iterator[str]:
 @dataclass(frozen=True, eq=False, kw_only=True, slots=True)
 class _GraphWeight(Weight):
     used: UsedConstant
-    forms: Mapping[Codec, NodeForm]
+    forms: Mapping[Codec, StorageForm]
     levels: DequantizeForm
     walker: Walker
     flow: Dataflow
-    _demands: tuple[Demand, ...] | None = None
+    _requirements: tuple[PrecisionRequirement, ...] | None = None
 
     def chunks(self) -> Iterable[Floats]:
         return self.used.constant.chunks()
@@ -181,11 +183,12 @@ class _GraphWeight(Weight):
     def rounding(self) -> Rounding:
         return self.levels.rounding(self.used)
 
-    def demands(self) -> Iterable[Demand]:
-        if (demands := self._demands) is None:  # a search asks often, and the walk has a limit
-            demands = tuple(dict.fromkeys(demands_on(self.walker, self.used.uses)))
-            object.__setattr__(self, "_demands", demands)
-        return demands
+    def requirements(self) -> Iterable[PrecisionRequirement]:
+        requirements = self._requirements
+        if requirements is None:  # a search asks often, and the walk has a limit
+            requirements = tuple(dict.fromkeys(requirements_of(self.walker, self.used.uses)))
+            object.__setattr__(self, "_requirements", requirements)
+        return requirements
 
     def dataflow(self) -> Dataflow:
         return self.flow

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, control_inputs, node_name
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, control_inputs, node_name
 from graphhalf.graphdef.signature import likely_outputs
 
 RESHAPES = ops.op_set("Flatten Identity Reshape Squeeze")

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphhalf.core.running import Feed
 from graphhalf.core.weight import Weight
 from graphhalf.errors import RunError
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import control_inputs, node_name
-from graphhalf.graphdef.tensors import store
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import control_inputs, node_name
+from graphhalf.graphdef.ir.tensors import store
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.runtimes.tensorflow import Session, aligned
 from graphhalf.support import limits
@@ -30,7 +30,7 @@ class TensorFlowProbe:
     def __init__(self, graph: Graph, weights: Sequence[Weight]) -> None:
         check_affordable(graph)
         self._graph, main = graph, graph.main
-        # All are fed every time, because each new set of feeds has the graph optimised again.
+        # All are fed every time, because each new set of feeds has the graph optimized again.
         self._fed = {
             weight.name: aligned(weight.values())
             for weight in weights

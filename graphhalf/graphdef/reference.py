@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from graphhalf.core.model import OutputHints, Reference
 from graphhalf.core.running import Feed, ModelFile, Run
-from graphhalf.core.signature import NamedEnds, Signature
+from graphhalf.core.signature import RequestedSignature, Signature
 from graphhalf.errors import RunError, reraised_as
 from graphhalf.graphdef import outputs
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import Scope, node_name
 from graphhalf.graphdef.model import GraphDefModel
 from graphhalf.graphdef.opencv import text_file
 from graphhalf.graphdef.opencv.layer_names import outputs_of_text_graph
 from graphhalf.graphdef.probe import check_affordable
-from graphhalf.graphdef.scopes import Scope, node_name
 from graphhalf.graphdef.signature import (
     checked_names,
     describe_input,
@@ -52,18 +52,22 @@ def with_inputs_set(graph: Graph, outputs: Sequence[str], values: Feed) -> Unfro
 
 
 def set_up_reference(
-    model: GraphDefModel, unfrozen: Unfrozen | None, ends: NamedEnds, known: Signature | None
+    model: GraphDefModel,
+    unfrozen: Unfrozen | None,
+    named: RequestedSignature,
+    known: Signature | None,
 ) -> Reference:
     """`known` is the signature of the shrunk model, where that has settled it."""
     main, own = model.graph.main, model.deployment.own_text_graph
     net = own.graph.main if own else main
-    named = checked_names(main.graph.label, "--outputs", ends.outputs, {*main.nodes, *net.nodes})
-    names = [name for name in named if node_name(name) in main.nodes]
-    names = names or list(known.outputs if known else unfrozen.outputs if unfrozen else ())
-    signature, warnings = _settle(main, ends, names, known)
+    chosen = checked_names(main.graph.label, "--outputs", named.outputs, {*main.nodes, *net.nodes})
+    names = [name for name in chosen if node_name(name) in main.nodes]
+    if not names and (declared := known or unfrozen):
+        names = list(declared.outputs)
+    signature, warnings = _settle(main, named, names, known)
     in_opencv = None
     if own:
-        in_opencv = [name for name in named if name in net.nodes] or outputs_of_text_graph(net)
+        in_opencv = [name for name in chosen if name in net.nodes] or outputs_of_text_graph(net)
     compared = {*signature.outputs, *(in_opencv or ())}
     unstable = outputs.after_suppression(main) | outputs.after_suppression(net)
     is_cut = any(main.nodes[node_name(n)].op != "Placeholder" for n in signature.input_names)
@@ -111,15 +115,15 @@ def set_up_reference(
 
 
 def _settle(
-    main: Scope, ends: NamedEnds, names: Sequence[str], known: Signature | None
+    main: Scope, named: RequestedSignature, names: Sequence[str], known: Signature | None
 ) -> tuple[Signature, Sequence[str]]:
-    inputs, warnings = ends.inputs or (known.input_names if known else ()), list[str]()
+    inputs, warnings = named.inputs or (known.input_names if known else ()), list[str]()
     if not names:
         inputs = checked_names(main.graph.label, "--inputs", inputs, main.nodes)
         names, warnings = outputs.outputs_to_compare(main, inputs)
-    shapes = ends.shapes or {
+    shapes = named.shapes or {
         x.name: [size for size in x.shape if size is not None]
         for x in (known.inputs if known else ())
         if x.shape and None not in x.shape
     }
-    return resolve_signature(main, NamedEnds(inputs, names, shapes)), warnings
+    return resolve_signature(main, RequestedSignature(inputs, names, shapes)), warnings

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection, Sequence
 
-from graphhalf.core.signature import NamedEnds, Signature, with_shapes
+from graphhalf.core.signature import RequestedSignature, Signature, with_shapes
 from graphhalf.errors import UsageError, did_you_mean
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, control_inputs, node_name
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, control_inputs, node_name
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 from graphhalf.results import Input
 from graphhalf.support.tensorflow_types import dtype_name
 
@@ -48,16 +48,16 @@ def plain_name(name: str) -> str:
     return name.removesuffix(":0")
 
 
-def resolve_signature(scope: Scope, ends: NamedEnds) -> Signature:
-    inputs = checked_names(scope.graph.label, "--inputs", ends.inputs, scope.nodes)
-    outputs = checked_names(scope.graph.label, "--outputs", ends.outputs, scope.nodes)
+def resolve_signature(scope: Scope, named: RequestedSignature) -> Signature:
+    inputs = checked_names(scope.graph.label, "--inputs", named.inputs, scope.nodes)
+    outputs = checked_names(scope.graph.label, "--outputs", named.outputs, scope.nodes)
     outputs = outputs or likely_outputs(scope, inputs)
     if not outputs:
         raise UsageError(f"{scope.graph.label}: found no output. Name one with --outputs.")
     # Whatever the named inputs do not cut off is still needed.
     names = dict.fromkeys([*inputs, *likely_inputs(scope, outputs, inputs)])
     described = [describe_input(scope, name) for name in names]
-    return Signature(with_shapes(described, ends.shapes), tuple(outputs))
+    return Signature(with_shapes(described, named.shapes), tuple(outputs))
 
 
 def checked_names(label: str, flag: str, words: Sequence[str], known: Collection[str]) -> list[str]:
@@ -111,8 +111,8 @@ def likely_outputs(scope: Scope, inputs: Sequence[str] = ()) -> list[str]:
             return True
         return node.name not in unsteady and _is_named_by_a_user(node)
 
-    ends = (node for node in scope.nodes.values() if not scope.is_read(node.name))
-    results = [node for node in ends if node.name not in cut_off and is_result(node)]
+    unread = (node for node in scope.nodes.values() if not scope.is_read(node.name))
+    results = [node for node in unread if node.name not in cut_off and is_result(node)]
     if not any(node.name in fed for node in results):
         return []
     results.sort(key=lambda node: node.name not in fed)

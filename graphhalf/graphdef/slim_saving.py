@@ -3,11 +3,11 @@
 from collections import defaultdict
 
 from graphhalf.core.plan import Plan
-from graphhalf.graphdef import ops
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.rewrites.annotations import strip
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
 from graphhalf.support.text import SHORT_NAME_BYTES
 
 _NODES_SAMPLED = 200

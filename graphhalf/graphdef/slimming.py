@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import Scope, node_name
 from graphhalf.graphdef.opencv.deployment import Deployment, Slimming
 from graphhalf.graphdef.opencv.layer_names import layer_names
 from graphhalf.graphdef.outputs import outputs_to_compare
@@ -19,9 +20,8 @@ from graphhalf.graphdef.rewrites.copies import bypass_copies
 from graphhalf.graphdef.rewrites.duplicates import merge_duplicates
 from graphhalf.graphdef.rewrites.grouped_biases import add_after_grouped_convolutions
 from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.graphdef.scopes import Scope, node_name
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.weights import find_weights
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.weights.finding import find_weights
 from graphhalf.support.globs import matches
 from graphhalf.support.text import short_names
 
@@ -34,11 +34,13 @@ def slimmed(
     """`for_levels` says that some kernels may go to 8 bits."""
     old_names = frozenset(graph.main.nodes)
     scope, own = (graph := graph.copy()).main, deployment.own_text_graph
-    ends = {*map(node_name, outputs), *deployment.constants_read(scope)} & scope.nodes.keys()
+    io_names = {*map(node_name, outputs), *deployment.constants_read(scope)} & scope.nodes.keys()
     has_state = any(part in node.op for node in scope.node_list for part in _STATE)
-    prune(graph, [*ends, *(initialisers := _initialisers(scope, ends) if has_state else ())])
-    ends |= {*initialisers, *(node.name for node in scope.with_op("Placeholder"))}
-    named = ends | {node.name for node in scope.with_op("PlaceholderWithDefault")}
+    prune(
+        graph, [*io_names, *(initializers := _initializers(scope, io_names) if has_state else ())]
+    )
+    io_names |= {*initializers, *(node.name for node in scope.with_op("Placeholder"))}
+    named = io_names | {node.name for node in scope.with_op("PlaceholderWithDefault")}
     named |= {node_name(name) for name in outputs_to_compare(scope, ())[0]}
     named |= {layer for name in named for layer in layer_names(scope, name)}
     named |= deployment.outputs
@@ -50,15 +52,15 @@ def slimmed(
         return deployment.reads(name) or any(matches(each, deployment.keep) for each in names)
 
     bypass_copies(graph, named, has_state)
-    prune(graph, [*ends])
+    prune(graph, [*io_names])
     # Channels first, a batch norm is the only place where OpenCV takes an 8-bit kernel's scales.
     if not (for_levels and any(map(ops.is_channels_first, scope.node_list))):
         if fold_batch_norms(graph, named, is_kept):
             add_after_grouped_convolutions(graph, Shapes(scope))
-        prune(graph, [*ends])
+        prune(graph, [*io_names])
     for gone, heir in merge_duplicates(graph, named | set(filter(is_kept, aliases))).items():
         aliases[heir] = (*aliases.get(heir, ()), gone, *aliases.get(gone, ()))
-    prune(graph, [*ends])
+    prune(graph, [*io_names])
     drop_annotations(graph)
     named |= own.graph.main.nodes.keys() if own else set()
     slimming = Slimming(frozenset(named), aliases, has_state, old_names)
@@ -84,9 +86,9 @@ def shorten_names(graph: Graph, slimming: Slimming, text: Scope | None) -> dict[
     return {new: old for old, new in new_names.items()}
 
 
-def _initialisers(scope: Scope, ends: Collection[str]) -> set[str]:
+def _initializers(scope: Scope, io_names: Collection[str]) -> set[str]:
     """What a caller runs once, to fill a table or a variable that the outputs read."""
-    needed = scope.ancestors(ends)
+    needed = scope.ancestors(io_names)
     holders = (
         name for name in needed if scope.nodes[name].op.startswith(("Var", "HashTable", "Mut"))
     )

@@ -26,7 +26,7 @@ from graphhalf.support.lazy import Lazy, spooled
 from graphhalf.support.progress import tracked
 from graphhalf.support.sizes import size_in_bytes
 from graphhalf.support.text import percent
-from graphhalf.verification.trial import Trial, is_numeric_failure
+from graphhalf.verification.verifier import Verifier, is_numeric_failure
 
 _OTHER_SIZES = (0.8, 1.25, 2)  # times the budget
 _MOST_FOR_THE_CURVE = 128
@@ -45,10 +45,10 @@ def search_budget(
 
 
 def _within_error(budget: ErrorBudget, selection: Selection, checker: Checker) -> Outcome:
-    fitting, tuning, trial = _shared_out(checker.trial, for_fewer_bits=budget.min_bits < 8)
-    checker.trial, outputs = trial, trial.original.signature.outputs
+    fitting, tuning, verifier = _split_samples(checker.verifier, for_fewer_bits=budget.min_bits < 8)
+    checker.verifier, outputs = verifier, verifier.original.signature.outputs
     ladders, probe = _probed(ladders_of(checker.model.weights, selection, budget.min_bits), checker)
-    search = Search(ladders, probe, fitting, tuning, outputs, trial.tolerance, checker.progress)
+    search = Search(ladders, probe, fitting, tuning, outputs, verifier.tolerance, checker.progress)
     for chosen in search.attempts():
         outcome = checker.build_and_check(chosen.plan, find_cause=False)
         result = outcome.verification
@@ -63,14 +63,14 @@ def _within_error(budget: ErrorBudget, selection: Selection, checker: Checker) -
         return TradeOff(size, other.error)
 
     curve = tuple(map(trade_off, search.frontier()))
-    return outcome._replace(budget=Budget(trial.tolerance, trade_off(chosen), curve))
+    return outcome._replace(budget=Budget(verifier.tolerance, trade_off(chosen), curve))
 
 
 def _within_size(budget: SizeBudget, selection: Selection, checker: Checker) -> Outcome:
     model, progress, whole = checker.model, checker.progress, checker.source.size
     allowed, zipped = size_in_bytes(budget.size, whole), budget.zipped
-    fitting, tuning, trial = _shared_out(checker.trial, for_fewer_bits=True)
-    checker.trial = trial
+    fitting, tuning, verifier = _split_samples(checker.verifier, for_fewer_bits=True)
+    checker.verifier = verifier
     ladders = ladders_of(model.weights, selection, budget.min_bits, zipped)
     ladders, probe = _probed([*map(_worded_for_size, ladders)], checker)
 
@@ -84,18 +84,18 @@ def _within_size(budget: SizeBudget, selection: Selection, checker: Checker) -> 
         if model.narrow_weights:
             refusal += " This model is shrunk already, so start from the original."
         return Outcome(model.build(search.smallest), None, figures, refusal)
-    meter = ErrorMeter(probe, tuning, trial.original.signature.outputs, trial.metric)
+    meter = ErrorMeter(probe, tuning, verifier.original.signature.outputs, verifier.metric)
     search.measure(allowed, probe, fitting, meter)
     plan = search.within(allowed)
 
     others = dict.fromkeys(search.near(factor * allowed) for factor in _OTHER_SIZES)
     plans = tracked([plan, *(x for x in others if x != plan)], "Trying other sizes", progress)
-    points = list(_trade_offs(plans, ladders, size_of, probe, trial))
+    points = list(_trade_offs(plans, ladders, size_of, probe, verifier))
     curve = tuple(sorted(points, key=lambda point: point.bytes))
     outcome = checker.build_and_check(plan, find_cause=False)
     outcome = outcome._replace(budget=Budget(None, points[0], curve, allowed, zipped))
     sizes = takewhile(lambda size: size < 1.2 * whole, (allowed * 1.15**n for n in count(1)))
-    larger = _trade_offs(map(search.near, sizes), ladders, size_of, probe, trial)
+    larger = _trade_offs(map(search.near, sizes), ladders, size_of, probe, verifier)
     return _refused_if_poor(outcome, points[0].error, larger, whole)
 
 
@@ -130,20 +130,20 @@ def _trade_offs(
     ladders: Sequence[Ladder],
     size_of: Callable[[Plan], int],
     probe: Probe,
-    trial: Trial,
+    verifier: Verifier,
 ) -> Iterator[TradeOff]:
-    trial = replace(trial, samples=trial.samples[:_MOST_FOR_THE_CURVE])
-    outputs = trial.original.signature.outputs
-    exact = Run("", by_output(outputs, probe.run(trial.feeds, outputs, {})))
+    verifier = replace(verifier, samples=verifier.samples[:_MOST_FOR_THE_CURVE])
+    outputs = verifier.original.signature.outputs
+    exact = Run("", by_output(outputs, probe.run(verifier.feeds, outputs, {})))
     for plan in plans:
         movable = (choice for choice, ladder in zip(plan, ladders, strict=True) if ladder[1:])
         values = {choice.weight.name: choice.decoded() for choice in movable if choice.is_change}
         try:
-            run = Run("", by_output(outputs, probe.run(trial.feeds, outputs, values)))
+            run = Run("", by_output(outputs, probe.run(verifier.feeds, outputs, values)))
         except RunError:  # a check inside the model can trip on rounded weights
             yield TradeOff(size_of(plan), math.inf)
             continue
-        checks = trial.compare(exact, run, Limits(math.inf))
+        checks = verifier.compare(exact, run, Limits(math.inf))
         errors = (math.inf if x.relative_error is None else x.relative_error for x in checks)
         agreements = (x.agreement for x in checks if x.agreement is not None)
         yield TradeOff(size_of(plan), max(errors), min(agreements, default=None))
@@ -185,26 +185,28 @@ def _fault_besides_rounding(result: Verification, of_rounding: float) -> str | N
     )
 
 
-def _shared_out(trial: Trial, for_fewer_bits: bool) -> tuple[Sequence[Feed], list[Feed], Trial]:
+def _split_samples(
+    verifier: Verifier, for_fewer_bits: bool
+) -> tuple[Sequence[Feed], list[Feed], Verifier]:
     """The feeds to fit to, those to tune on, and a trial on the rest."""
-    samples = trial.samples
+    samples = verifier.samples
     split = split_samples(len(samples), for_fewer_bits)
-    replace(trial, samples=sorted(samples, key=lambda x: x.labels)[-1:]).check_questions()
+    replace(verifier, samples=sorted(samples, key=lambda x: x.labels)[-1:]).check_questions()
     fitting = Lazy(samples[index].read for index in split.fitting)
-    if for_fewer_bits and trial.steps:
-        fitting = spooled(each for feed in fitting for each in (feed, _mirrored(feed, trial)))
+    if for_fewer_bits and verifier.steps:
+        fitting = spooled(each for feed in fitting for each in (feed, _mirrored(feed, verifier)))
     confirming = [samples[index] for index in split.confirming]
-    warnings = [*trial.warnings]
+    warnings = [*verifier.warnings]
     if any(x.labels for x in samples) and not any(x.labels for x in confirming):
         warnings.append("The search used every labelled sample, so there is no top-1. Label more.")
     tuning = [samples[index].read() for index in split.tuning]
-    return fitting, tuning, replace(trial, samples=confirming, warnings=warnings)
+    return fitting, tuning, replace(verifier, samples=confirming, warnings=warnings)
 
 
-def _mirrored(feed: Feed, trial: Trial) -> Feed:
+def _mirrored(feed: Feed, verifier: Verifier) -> Feed:
     """The last layers see few positions in each image, so more images fit them better."""
     name = next(name for name, value in feed.items() if value.ndim > 1)
-    columns = -2 if trial.original.is_channels_last(name) else -1
+    columns = -2 if verifier.original.is_channels_last(name) else -1
     return {**feed, name: np.flip(feed[name], columns).copy()}
 
 
@@ -212,7 +214,9 @@ def _probed(ladders: Sequence[Ladder], checker: Checker) -> tuple[list[Ladder], 
     """Loads the model, and takes the weights that the outputs do not need out of the search."""
     checker.progress("Loading the model", 0, 1)
     probe = checker.model.probe([ladder[0].weight for ladder in ladders if len(ladder) > 1])
-    needed = probe.needed_by(checker.trial.original.signature.outputs, fed=checker.trial.feeds[0])
+    needed = probe.needed_by(
+        checker.verifier.original.signature.outputs, fed=checker.verifier.feeds[0]
+    )
     return only_if_needed(ladders, needed), probe
 
 

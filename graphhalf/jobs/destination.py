@@ -9,7 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from graphhalf.core import text_graphs
-from graphhalf.core.model import Built
+from graphhalf.core.model import BuiltModel
 from graphhalf.core.running import ModelFile
 from graphhalf.errors import OutputError, UsageError
 from graphhalf.request.request import Request
@@ -44,7 +44,7 @@ class Destination:
         if self.output and request.target.takes_text_graph:
             self._beside = text_graphs.path_beside(self.output, user_of)
         self._cleanup, self._staging = ExitStack(), Staging()
-        self._staged: Built | None = None
+        self._staged: BuiltModel | None = None
 
     def __enter__(self) -> "Destination":
         return self
@@ -59,25 +59,25 @@ class Destination:
             if same_file(file, path):
                 raise _clash(flag, path, "the data of --input")
 
-    def text_graph(self, built: Built) -> Path | None:
+    def text_graph(self, built: BuiltModel) -> Path | None:
         """The text graph that OpenCV is to load with the model: a new one, or the user's."""
         return self._beside if built.text_graph is not None else self._config
 
-    def opencv_line(self, built: Built) -> str | None:
+    def opencv_line(self, built: BuiltModel) -> str | None:
         if self.output is None:
             return None
         paths = filter(None, (self.output, self.text_graph(built)))
         arguments = ", ".join(json.dumps(str(path), ensure_ascii=False) for path in paths)
-        return f"net = cv2.dnn.{built.loading.kind.opencv_reader}({arguments})"
+        return f"net = cv2.dnn.{built.hints.kind.opencv_reader}({arguments})"
 
-    def warnings(self, built: Built) -> list[str]:
+    def warnings(self, built: BuiltModel) -> list[str]:
         usual = self.output.with_suffix(".pbtxt") if self.output else None
         if built.text_graph is None or usual is None or self._beside == usual:
             return []
         whose = "another model's" if text_graphs.is_ours(usual) else "not graphhalf's to replace"
         return [f"{usual} is {whose}, so the text graph is {self._beside}."]
 
-    def bytes_of(self, built: Built, zipped: bool) -> int:
+    def bytes_of(self, built: BuiltModel, zipped: bool) -> int:
         """Of the model and of any text graph that is written with it, each zipped by itself."""
         text = built.text_graph and text_graphs.addressed_to(
             self.output or Path(), built.text_graph
@@ -87,22 +87,24 @@ class Destination:
         built.write(stream := io.BytesIO(), no_progress)
         return sum(len(zlib.compress(data)) for data in (stream.getbuffer(), text) if data)
 
-    def stage(self, built: Built, progress: Progress) -> ModelFile:
+    def stage(self, built: BuiltModel, progress: Progress) -> ModelFile:
         """Writes the drafts: beside the output, or in a dry run to a scratch folder."""
         self._staging.discard()
         self._staged, config, model, text = built, self._config, self.output, self._beside
         if not self.writes_the_model or model is None:
             scratch = self._cleanup.enter_context(scratch_folder())
-            model, text = scratch / f"small{built.loading.kind.suffix}", scratch / "small.pbtxt"
+            model, text = scratch / f"small{built.hints.kind.suffix}", scratch / "small.pbtxt"
         if built.text_graph is not None and text:
             with self._staging.open(text) as stream:
                 stream.write(text_graphs.addressed_to(model, built.text_graph))
             config = self._staging.draft_of(text)
         with self._staging.open(model) as stream:
             built.write(stream, progress)
-        return ModelFile(self._staging.draft_of(model), config, built.loading)
+        return ModelFile(self._staging.draft_of(model), config, built.hints)
 
-    def commit(self, built: Built | None, texts: Mapping[Path, str], progress: Progress) -> None:
+    def commit(
+        self, built: BuiltModel | None, texts: Mapping[Path, str], progress: Progress
+    ) -> None:
         """Writes those texts, and the model if one is given."""
         if built is None:
             self._staging.discard()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from graphhalf.core.weight import Role, Weight
-from graphhalf.jobs import promises
+from graphhalf.jobs import opencv_notes
 from graphhalf.planning.guard import hazard_of
 from graphhalf.planning.selection import Selection, make_plan, plan_widening
 from graphhalf.precision.codecs import BFLOAT16, FLOAT16, FLOAT32, PLAIN_CODECS, Codec
@@ -37,7 +37,7 @@ def inspect(
             return source.model.size_with(plan_widening(source.model.narrow_weights, selection))
         return source.model.size_with(make_plan(weights, selection, codec))
 
-    support = default.build(make_plan(default.weights, Selection(), FLOAT16)).support
+    compatibility = default.build(make_plan(default.weights, Selection(), FLOAT16)).compatibility
     return Inspection(
         input=source.label,
         input_format=source.format.value,
@@ -51,8 +51,8 @@ def inspect(
         sizes={codec.name: size(Selection(), codec) for codec in codecs},
         sizes_with_ops_all={c.name: size(Selection(everything=True), c) for c in codecs},
         opencv_missing_ops=outline.missing_ops,
-        opencv_releases=support.releases,
-        opencv_notes=tuple(promises.notes_on(support, kind)),
+        opencv_releases=compatibility.releases,
+        opencv_notes=tuple(opencv_notes.notes_on(compatibility, kind)),
     )
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
-from graphhalf.core.model import Built
+from graphhalf.core.model import BuiltModel
 from graphhalf.core.plan import Plan
 from graphhalf.jobs.destination import Destination
-from graphhalf.jobs.summary import Outcome, summarise
+from graphhalf.jobs.summary import Outcome, summarize
 from graphhalf.options import ShrinkOptions
 from graphhalf.planning.selection import Selection, make_plan, parse_selection, plan_widening
 from graphhalf.precision.codecs import FLOAT32
@@ -74,7 +74,9 @@ def shrink_graph(
     return ShrunkGraph(small, built.text_graph.decode() if built.text_graph else None, result)
 
 
-def _run(model: ModelInput, request: Request, progress: Progress) -> tuple[ShrinkResult, Built]:
+def _run(
+    model: ModelInput, request: Request, progress: Progress
+) -> tuple[ShrinkResult, BuiltModel]:
     check_progress(progress)
     with Destination(request) as destination:
         source = model.open(request.preparation, progress)
@@ -83,7 +85,7 @@ def _run(model: ModelInput, request: Request, progress: Progress) -> tuple[Shrin
         known_ops = source.model.known_ops if request.ops else ()
         selection = parse_selection(request.ops, request.keep, known_ops)
         outcome = _build(source, prepared, selection, request, destination, progress)
-        result = summarise(source, prepared, selection, outcome, destination, request)
+        result = summarize(source, prepared, selection, outcome, destination, request)
         result = replace(result, written=not outcome.failure and destination.writes_the_model)
         texts = _plan_and_report(result, outcome, request)
         destination.commit(outcome.built if result.written else None, texts, progress)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from graphhalf.core.model import Built
+from graphhalf.core.model import BuiltModel
 from graphhalf.core.plan import Choice, Plan, bytes_saved
-from graphhalf.jobs import promises
+from graphhalf.jobs import opencv_notes
 from graphhalf.jobs.destination import Destination
 from graphhalf.planning.selection import Selection, make_plan
 from graphhalf.precision.codecs import FLOAT32, Codec
@@ -22,7 +22,7 @@ _WORTH_SLIMMING = 0.05
 class Outcome(NamedTuple):
     """A built model, and what running it showed."""
 
-    built: Built
+    built: BuiltModel
     verification: Verification | None = None
     budget: Budget | None = None
     refusal: str | None = None
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
         return "the shrunk model failed its check, so it was not written."
 
 
-def summarise(
+def summarize(
     source: Source,
     prepared: Prepared,
     selection: Selection,
@@ -48,12 +48,14 @@ def summarise(
     """The result that the terminal, the JSON and the HTML page show."""
     built, text_graph = outcome.built, destination.text_graph(outcome.built)
     findings = {
-        release: found._replace(node=built.loading.old_name(found.node))
-        for release, found in built.support.findings.items()
+        release: found._replace(node=built.hints.old_name(found.node))
+        for release, found in built.compatibility.findings.items()
     }
-    support = replace(built.support, findings=findings)
+    compatibility = replace(built.compatibility, findings=findings)
     has_own_text_graph = request.preparation.text_graph is not None
-    support = promises.after_check(support, outcome.verification, has_own_text_graph)
+    compatibility = opencv_notes.after_check(
+        compatibility, outcome.verification, has_own_text_graph
+    )
     savings = () if request.stored_plan else _further_savings(built.plan, selection, request.codec)
     is_worth_slimming = built.slim_saving >= _WORTH_SLIMMING * built.size
     warnings = _warnings(source, prepared, selection, built, request)
@@ -68,21 +70,25 @@ def summarise(
         weights=tuple(_describe(choice, bool(request.report)) for choice in built.plan),
         further_savings=tuple(savings),
         text_graph=str(text_graph) if text_graph else None,
-        opencv_line=destination.opencv_line(built) if support.releases else None,
-        notes=(*prepared.notes, *promises.notes_on(support, request.target), *built.notes),
+        opencv_line=destination.opencv_line(built) if compatibility.releases else None,
+        notes=(
+            *prepared.notes,
+            *opencv_notes.notes_on(compatibility, request.target),
+            *built.notes,
+        ),
         warnings=(*warnings, *destination.warnings(built)),
         budget=outcome.budget,
         verification=outcome.verification,
-        opencv_releases=support.releases,
+        opencv_releases=compatibility.releases,
         zipped_bytes=destination.bytes_of(built, zipped=True) if outcome.budget else None,
         slim_saving=built.slim_saving if is_worth_slimming else None,
-        preprocessing=outcome.preprocessing if support.releases else (),
+        preprocessing=outcome.preprocessing if compatibility.releases else (),
         bytes_to_ship=destination.bytes_of(built, zipped=False),
     )
 
 
 def _warnings(
-    source: Source, prepared: Prepared, selection: Selection, built: Built, request: Request
+    source: Source, prepared: Prepared, selection: Selection, built: BuiltModel, request: Request
 ) -> Iterator[str]:
     yield from (*source.warnings, *selection.warnings, *built.warnings)
     names = [name for each in built.plan for name in (each.weight.name, *each.weight.aliases)]

@@ -10,9 +10,9 @@ from graphhalf.sources.inputs import ModelInput
 from graphhalf.sources.pairs import open_pair
 from graphhalf.support.files import StrPath, scratch_folder
 from graphhalf.support.progress import Progress, check_progress, no_progress
-from graphhalf.verification.blame import changed_weights, explained
-from graphhalf.verification.setting_up import make_trial
-from graphhalf.verification.trial import is_numeric_failure
+from graphhalf.verification.blame import add_failure_cause, changed_weights
+from graphhalf.verification.setting_up import make_verifier
+from graphhalf.verification.verifier import is_numeric_failure
 
 _RENAMED = (
     "The weights have other names, as after --slim, so the cause cannot be traced. "
@@ -35,13 +35,13 @@ def verify(
     preparation, settings = verify_request(*models, options)
     with scratch_folder() as scratch:
         pair = open_pair(*models, preparation, scratch, progress)
-        trial = make_trial(pair.original, settings, progress)
-        result = trial.judge(pair.file, progress)
+        verifier = make_verifier(pair.original, settings, progress)
+        result = verifier.verify(pair.file, progress)
         if is_numeric_failure(result) and (unrounded := pair.in_float32()):
             if not _share_names(unrounded, pair.shrunk):
                 return replace(result, warnings=(*result.warnings, _RENAMED))
             changed = changed_weights(unrounded, pair.shrunk)
-            return explained(result, trial, pair.file, unrounded, changed, progress)
+            return add_failure_cause(result, verifier, pair.file, unrounded, changed, progress)
     return result
 
 

@@ -9,19 +9,19 @@ import onnx
 import onnx_ir as ir
 
 from graphhalf.core.file_kinds import ONNX_FILE
-from graphhalf.core.model import Built
+from graphhalf.core.model import BuiltModel
 from graphhalf.core.plan import Plan
-from graphhalf.core.running import Loading, Probe
+from graphhalf.core.running import Probe, RuntimeHints
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
-from graphhalf.onnx.decoding import Decoders
-from graphhalf.onnx.ends import sources_of, with_inner_layers
-from graphhalf.onnx.opencv.support import support_of
+from graphhalf.onnx.opencv.compatibility import compatibility_of
 from graphhalf.onnx.optional_inputs import inputs_with_defaults
-from graphhalf.onnx.packing import notes_on_unpacking
 from graphhalf.onnx.probe import OnnxProbe
+from graphhalf.onnx.signature import sources_of, with_inner_layers
 from graphhalf.onnx.slimming import likely_saving, shorten_names, slim
-from graphhalf.onnx.storage import store
+from graphhalf.onnx.storage.decoders import Decoders
+from graphhalf.onnx.storage.forms import FORM_OF_CODEC
+from graphhalf.onnx.storage.packed import notes_on_unpacking
 from graphhalf.onnx.values import graphs_of, values_of
 from graphhalf.onnx.weights import OnnxWeight, find_weights
 from graphhalf.onnx.writing import Serialized
@@ -52,7 +52,7 @@ class OnnxModel:
         self.remedy: str | None = None
         """What to change in the model that it was made from, if OpenCV cannot run it."""
         self.is_slim = False
-        self.loading = Loading(ONNX_FILE, channels_first.__contains__, with_inner_layers)
+        self.hints = RuntimeHints(ONNX_FILE, channels_first.__contains__, with_inner_layers)
 
     @cached_property
     def weights(self) -> Sequence[OnnxWeight]:
@@ -87,8 +87,8 @@ class OnnxModel:
             name for name, w in own.items() if any(matches(x, keep) for x in (w.name, *w.aliases))
         ]
         merged = slim(model := self.model.clone(), kept, self.optional_inputs)
-        twin = OnnxModel(model, self.signature, self.channels_first)
-        twin.remedy, twin.is_slim = self.remedy, True
+        copy = OnnxModel(model, self.signature, self.channels_first)
+        copy.remedy, copy.is_slim = self.remedy, True
 
         def as_before(weight: OnnxWeight) -> OnnxWeight:
             names = sorted(merged[weight.value.name or ""])
@@ -98,34 +98,37 @@ class OnnxModel:
                 weight, aliases=(*aliases, *earlier.aliases), ops=earlier.ops, role=earlier.role
             )
 
-        twin.weights = [*map(as_before, twin.weights)]
-        return twin
+        copy.weights = [*map(as_before, copy.weights)]
+        return copy
 
     def probe(self, weights: Sequence[Weight]) -> Probe:
         own = [weight for weight in weights if isinstance(weight, OnnxWeight)]
-        return OnnxProbe(self.model, self.loading.takes_channels_first, own)
+        return OnnxProbe(self.model, self.hints.takes_channels_first, own)
 
     def size_with(self, plan: Plan) -> int:
         return Serialized(self._carry_out(plan)).size
 
-    def build(self, plan: Plan, *, is_last: bool = False) -> Built:
+    def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
         model = self._carry_out(plan)
-        support = replace(support_of(model, self.channels_first), remedy=self.remedy)
+        compatibility = replace(compatibility_of(model, self.channels_first), remedy=self.remedy)
         saving = 0 if self.is_slim else likely_saving(model, plan)
-        loading = replace(self.loading, old_names=shorten_names(model) if self.is_slim else {})
+        hints = replace(self.hints, old_names=shorten_names(model) if self.is_slim else {})
         data, notes = Serialized(model), tuple(notes_on_unpacking(plan))
-        return Built(plan, data.size, data.write, loading, support, notes=notes, slim_saving=saving)
+        return BuiltModel(
+            plan, data.size, data.write, hints, compatibility, notes=notes, slim_saving=saving
+        )
 
     def _carry_out(self, plan: Plan) -> ir.Model:
         nodes = Decoders(model := self.model.clone())
-        twins = dict(zip(values_of(self.model), values_of(model), strict=True))
+        copies = dict(zip(values_of(self.model), values_of(model), strict=True))
         for choice in (choice for choice in reversed(plan) if choice.is_change):
             assert isinstance(choice.weight, OnnxWeight)
-            value = twins[choice.weight.value]
+            value = copies[choice.weight.value]
             if choice.weight.is_input_default:  # only a plan file can ask for this
                 value.const_value = ir.tensor(choice.decoded().reshape(choice.weight.shape))
             else:
-                store(nodes, value, choice)
+                nodes.begin(value)
+                nodes.finish(FORM_OF_CODEC[choice.codec].write(nodes, choice))
         return model
 
     def _defaults(self) -> set[ir.Value]:

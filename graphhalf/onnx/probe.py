@@ -6,7 +6,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from graphhalf.core.running import Feed
-from graphhalf.onnx.ends import needed_for
+from graphhalf.onnx.signature import needed_for
 from graphhalf.onnx.values import remove_if_unread, stored_tensor, value_names, values_of
 from graphhalf.onnx.weights import OnnxWeight
 from graphhalf.onnx.writing import serialized

@@ -121,7 +121,7 @@ def _check_values(model: ir.Model) -> None:
         if any(isinstance(name, bytes) for node in graph for name in (node.op_type, node.name)):
             raise ValueError("a node's name or op is not UTF-8")
         for node in graph:
-            _check_ends(node, model.opset_imports.get("", _OLDEST_OPSET))
+            _check_inputs_and_outputs(node, model.opset_imports.get("", _OLDEST_OPSET))
     for value in values_of(model):
         if (tensor := stored_tensor(value)) is not None:
             if tensor.dtype == ir.DataType.UNDEFINED:
@@ -133,7 +133,7 @@ def _check_values(model: ir.Model) -> None:
     Serialized(model)  # onnx-ir reads some things that it cannot write
 
 
-def _check_ends(node: ir.Node, opset: int) -> None:
+def _check_inputs_and_outputs(node: ir.Node, opset: int) -> None:
     if not node.domain and onnx.defs.has(node.op_type, opset):
         schema = onnx.defs.get_schema(node.op_type, opset)
         if len(node.inputs) < schema.min_input or len(node.outputs) < schema.min_output:

@@ -10,8 +10,8 @@ from graphhalf.core.model import OutputHints, Reference
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.core.signature import Signature
 from graphhalf.errors import UsageError
-from graphhalf.onnx.ends import describe_input, with_inner_layers
 from graphhalf.onnx.model import OnnxModel
+from graphhalf.onnx.signature import describe_input, with_inner_layers
 from graphhalf.onnx.values import value_names
 from graphhalf.onnx.writing import serialized
 from graphhalf.runtimes.onnxruntime import OnnxRuntime
@@ -34,7 +34,7 @@ def set_up_reference(original: OnnxModel, path: Path | None, signature: Signatur
     def file(scratch: Path) -> ModelFile:
         if path is None:
             (scratch / "original.onnx").write_bytes(serialized(model))
-        return ModelFile(path or scratch / "original.onnx", None, original.loading)
+        return ModelFile(path or scratch / "original.onnx", None, original.hints)
 
     def run(feeds: Sequence[Feed]) -> Run:
         with scratch_folder() as scratch:

@@ -117,7 +117,7 @@ def likely_saving(model: ir.Model, plan: Plan) -> int:
 
 
 def _rename_in_annotations(model: ir.Model, new_names: dict[str, str]) -> None:
-    """A quantisation annotation refers to a value's scale and zero point by their names."""
+    """A quantization annotation refers to a value's scale and zero point by their names."""
     for value in values_of(model):
         if names := value.meta.get(_ANNOTATION):
             value.meta[_ANNOTATION] = {key: new_names.get(x, x) for key, x in names.items()}

@@ -6,7 +6,15 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from graphhalf.onnx.values import stored_tensor
-from graphhalf.precision.guard import COMPARED, DIVISOR, LOGARITHM, ROOT, ROUNDED, VARIANCE, Demand
+from graphhalf.precision.guard import (
+    COMPARED,
+    DIVISOR,
+    LOGARITHM,
+    ROOT,
+    ROUNDED,
+    VARIANCE,
+    PrecisionRequirement,
+)
 
 KERNEL_POSITIONS = {
     **dict.fromkeys(("Conv", "ConvTranspose"), (1,)),
@@ -67,7 +75,7 @@ def _is_constant(value: ir.Value | None) -> bool:
     return stored_tensor(value) is not None
 
 
-def demands_on(model: ir.Model, uses: list[Use]) -> Iterator[Demand]:
+def requirements_of(model: ir.Model, uses: list[Use]) -> Iterator[PrecisionRequirement]:
     """A looked-up value is followed too, as it is through arithmetic with one number."""
     waiting, seen = [(use, 0.0) for use in uses], set()
     for (node, position, _), offset in waiting:  # grows as it goes
@@ -80,7 +88,7 @@ def demands_on(model: ir.Model, uses: list[Use]) -> Iterator[Demand]:
             yield ROUNDED if is_rounded else COMPARED
         elif use := _RELATIVE.get((op, position)):
             usual = 1e-5 if op == "BatchNormalization" else offset
-            yield Demand(use, node.attributes.get_float("epsilon") or usual)
+            yield PrecisionRequirement(use, node.attributes.get_float("epsilon") or usual)
         elif node not in seen and (
             (op in ("Abs", "Cast", "Gather", "Neg") and position == 0)
             or (op in ("Add", "Max", "Min", "Mul", "Sub") and scalars)

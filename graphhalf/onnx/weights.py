@@ -7,22 +7,23 @@ from functools import cached_property
 import onnx_ir as ir
 
 from graphhalf.core.dataflow import Dataflow, Operation
-from graphhalf.core.weight import LayerInput, Weight
+from graphhalf.core.weight import LayerInput, Role, Weight
 from graphhalf.errors import InputError, reraised_as
 from graphhalf.onnx.dataflow import dataflow_of
-from graphhalf.onnx.storage import STORABLE, Stored, overhead, stored_form
-from graphhalf.onnx.uses import Use, demands_on, uses_of
+from graphhalf.onnx.storage.form import Stored
+from graphhalf.onnx.storage.forms import FORM_OF_CODEC, read_stored
+from graphhalf.onnx.uses import Use, requirements_of, uses_of
 from graphhalf.onnx.values import values_of
-from graphhalf.precision.codecs import CODECS, FLOAT32, Codec, Rounding
+from graphhalf.precision.codecs import CODECS, Codec, Rounding
 from graphhalf.precision.floats import Floats
-from graphhalf.precision.guard import Demand, in_chunks
+from graphhalf.precision.guard import PrecisionRequirement, in_chunks
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.support.text import claim_name
 
 _BARRED = {
     codec: f"{name} is for TensorFlow only"
     for name, codec in CODECS.items()
-    if codec not in STORABLE
+    if codec not in FORM_OF_CODEC
 }
 
 
@@ -42,13 +43,13 @@ class OnnxWeight(Weight):
             return self.stored.decoded()
 
     def overhead(self, codec: Codec) -> int:
-        return 0 if codec is FLOAT32 else overhead(self, codec)
+        return FORM_OF_CODEC[codec].overhead(self, codec)
 
     def rounding(self) -> Rounding:
         return Rounding(self.layout, per_channel=True)
 
-    def demands(self) -> Iterable[Demand]:
-        return self._demands
+    def requirements(self) -> Iterable[PrecisionRequirement]:
+        return self._requirements
 
     def dataflow(self) -> Dataflow:
         return self.flow
@@ -69,13 +70,13 @@ class OnnxWeight(Weight):
         return tuple(LayerInput(value.name, first) for value, first in data if value and value.name)
 
     @cached_property
-    def _demands(self) -> list[Demand]:
-        return list(dict.fromkeys(demands_on(self.model, self.uses)))
+    def _requirements(self) -> list[PrecisionRequirement]:
+        return list(dict.fromkeys(requirements_of(self.model, self.uses)))
 
 
 def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
     """In any storage. Branches and functions can repeat a name, which then gets a number."""
-    forms = {value: form for value in values_of(model) if (form := stored_form(value))}
+    forms = {value: form for value in values_of(model) if (form := read_stored(value))}
     decoders = (node for value in forms if (node := value.producer()))
     parts, names = {value for node in decoders for value in node.inputs}, set[str]()
     parts.update(part for stored in forms.values() for part in stored.parts)
@@ -90,11 +91,7 @@ def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
                 layout=_layout(kernels[0], shape) if kernels else KernelLayout(shape),
                 stored_bytes=stored.codec.size(stored.codes.size),
                 stored_as=stored.codec,
-                role="kernel"
-                if kernels
-                else "other"
-                if uses or value.is_graph_output()
-                else "unused",
+                role=_role(value, uses),
                 ops=tuple(dict.fromkeys([*(use.node.op_type for use in kernels), *ops])),
                 barred=_BARRED,
                 model=model,
@@ -103,6 +100,12 @@ def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
                 uses=uses,
                 flow=dataflow,
             )
+
+
+def _role(value: ir.Value, uses: list[Use]) -> Role:
+    if any(use.is_kernel for use in uses):
+        return "kernel"
+    return "other" if uses or value.is_graph_output() else "unused"
 
 
 def _is_plain_layer(use: Use, main: ir.Graph) -> bool:

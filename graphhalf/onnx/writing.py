@@ -1,4 +1,4 @@
-"""Serialising ONNX without holding a second copy of the weights."""
+"""Serializing ONNX without holding a second copy of the weights."""
 
 import io
 from collections.abc import Container
@@ -22,13 +22,13 @@ class Serialized:
     """Large initializers are left out of the message, and streamed at the end of its graph."""
 
     def __init__(self, model: ir.Model) -> None:
-        twin, self._pieces = model.clone(), list[bytes | ir.TensorProtocol]()
+        copy, self._pieces = model.clone(), list[bytes | ir.TensorProtocol]()
         stand_in, large = ir.tensor([], ir.DataType.FLOAT), {}
-        for name, value in twin.graph.initializers.items():
+        for name, value in copy.graph.initializers.items():
             tensor = stored_tensor(value)
             if tensor is not None and not tensor.dtype.is_string() and tensor.nbytes > _LARGE_BYTES:
                 large[name], value.const_value = tensor, stand_in
-        proto = _as_message(twin)
+        proto = _as_message(copy)
         _remove_named(proto.graph.initializer, large)
         for name, tensor in large.items():
             head = onnx.TensorProto(name=name, data_type=tensor.dtype, dims=tensor.shape.numpy())

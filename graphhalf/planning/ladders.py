@@ -9,10 +9,9 @@ import numpy as np
 from graphhalf.core.plan import Choice
 from graphhalf.core.weight import Weight
 from graphhalf.planning.selection import Selection, make_plan, suits_8_bits, try_storage
-from graphhalf.precision.codecs import FLOAT16, FLOAT32, PACKED, UINT8, PackedCodec, Rounding
+from graphhalf.precision.codecs import FLOAT16, FLOAT32, LEVEL_CODECS, UINT8, LevelCodec, Rounding
 from graphhalf.precision.floats import Array
 from graphhalf.precision.grid import coarse_grids
-from graphhalf.precision.layout import KernelLayout
 
 Ladder = Sequence[Choice]
 
@@ -28,7 +27,7 @@ def ladders_of(
         if half.codec is FLOAT16:
             ladder.append(Choice(weight, FLOAT32, "budget", "too sensitive for float16"))
         if half.reason not in ("keep", "not_selected") and suits_8_bits(weight):
-            for codec in (UINT8, *(PACKED[bits] for bits in range(7, min_bits - 1, -1))):
+            for codec in (each for each in LEVEL_CODECS if each.bits >= min_bits):
                 narrow = try_storage(weight, codec)
                 if narrow.bytes_saved > ladder[0].bytes_saved:
                     ladder[0] = _because(ladder[0], f"too sensitive for {codec.bits} bits")
@@ -52,15 +51,8 @@ def only_if_needed(ladders: Sequence[Ladder], needed: Container[str]) -> list[La
 
 def rounding_noise(choice: Choice) -> float:
     """About the mean square of what its levels do to a kernel. It compares a ladder's rungs."""
-    values, layout = choice.weight.values(), choice.weight.layout
-    if isinstance(choice.codec, PackedCodec):
-        rows = layout.by_channel(values).reshape(layout.channels, -1)
-        rows = rows[:: max(1, min(values.size // _VALUES_SAMPLED, len(rows) // 16))]
-        grid = choice.codec.grid(rows, Rounding(KernelLayout(rows.shape, (0,))))
-        noise = np.square(grid.decode(grid.nearest_levels(rows)) - rows, dtype=float)
-    else:
-        noise = np.square(UINT8.grid(values, choice.rounding()).steps, dtype=float) / 12
-    return float(noise.mean()) or 1e-300
+    assert isinstance(choice.codec, LevelCodec)
+    return choice.codec.rounding_noise(choice.weight.values(), choice.rounding()) or 1e-300
 
 
 def zipped_bytes(choice: Choice) -> int:

@@ -21,7 +21,7 @@ from graphhalf.core.weight import Weight
 from graphhalf.errors import InputError, gist
 from graphhalf.planning.guard import certain_hazard, likely_hazard
 from graphhalf.planning.selection import try_storage
-from graphhalf.precision.codecs import CODECS, FLOAT32, UINT8, PackedCodec
+from graphhalf.precision.codecs import CODECS, FLOAT32, UINT8, LevelCodec
 from graphhalf.precision.floats import Array
 from graphhalf.precision.grid import Grid
 from graphhalf.results import Reason
@@ -98,15 +98,15 @@ class StoredPlan:
         Freezing, converting and slimming can keep constants that they dropped when the plan was
         saved. So if the model `is_rewritten`, weights that the plan lacks stay float32.
         """
-        with _explained(self.label):
+        with _as_input_error(self.label):
             names = {_field(entry, "name", str) for entry in _field(self.document, "weights", list)}
             unlisted = [weight.name for weight in weights if weight.name not in names]
             is_excused = is_rewritten or all((self.never_lists or "\0") in x for x in unlisted)
             planned = [weight for weight in weights if weight.name in names or not is_excused]
             if fingerprint(planned) != _field(self.document, "weights_sha256", str):
                 raise InputError(
-                    f"{self.label} was made for a different graph: the weights differ. Use the same "
-                    "model, output format and options as when it was saved, or make the plan again."
+                    f"{self.label} was made for a different graph: the weights differ. Use the "
+                    "model, output format and options that it was saved with, or make it again."
                 )
             entries, rounding = (
                 _by_name(self.document, x, planned) for x in ("weights", "rounding")
@@ -128,7 +128,7 @@ def read_plan(path: Path) -> StoredPlan:
 
 def parse_plan(label: str, data: bytes) -> StoredPlan:
     """Checks the version, and migrates an older one. No other code knows of versions."""
-    with _explained(label):
+    with _as_input_error(label):
         document = json.loads(decode_text(data, errors="replace"))
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it does not say that it is one")
@@ -156,7 +156,7 @@ def guard_warnings(plan: Plan) -> Iterator[str]:
 
 
 @contextmanager
-def _explained(label: str) -> Iterator[None]:
+def _as_input_error(label: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, RecursionError, zlib.error) as error:
@@ -215,19 +215,19 @@ def _with_rounding(choice: Choice, entry: Any) -> Choice:
 
 
 def _grid(choice: Choice, entry: Any) -> Grid:
-    layout, is_bent = choice.weight.layout, isinstance(choice.codec, PackedCodec)
-    step, half = _field(entry, "step", float), 2 ** (choice.codec.bits - 1)
+    layout, step = choice.weight.layout, _field(entry, "step", float)
     scales = _from_text(entry, "scales", "<f2", layout.channels)
     of_inputs = _from_text(entry, "input_scales", "i1", choice.weight.count // layout.channels)
     if not (
         _SMALLEST_STEP <= step <= _LARGEST_STEP
         and (scales is not None) == entry["per_channel"]
         and (scales is None or ((scales > 0) & (scales <= 1)).all())
-        and (of_inputs is None or (is_bent and (of_inputs > 0).all()))
+        and (of_inputs is None or (of_inputs > 0).all())
     ):
         raise ValueError(f"the step or the scales of {choice.weight.name} are out of range")
     scales = None if scales is None else scales.astype(np.float32)
-    return Grid(layout, np.float32(step), -half, half - 1, scales, is_bent, of_inputs)
+    assert isinstance(choice.codec, LevelCodec)
+    return choice.codec.stored_grid(layout, step, scales, of_inputs)
 
 
 def _as_text(values: Array | None, dtype: str) -> str | None:

@@ -13,7 +13,7 @@ from graphhalf.planning.allocation import Option, choose_rungs
 from graphhalf.planning.calibration import Calibration
 from graphhalf.planning.ladders import Ladder, rounding_noise
 from graphhalf.planning.sensitivity import ErrorMeter
-from graphhalf.precision.codecs import FLOAT16, FLOAT32, UINT8, PackedCodec
+from graphhalf.precision.codecs import FLOAT16, FLOAT32, UINT8
 from graphhalf.precision.floats import Array
 from graphhalf.support.progress import Progress, tracked
 
@@ -110,7 +110,7 @@ class Search:
     def _measure_packed(
         self, ladders: Sequence[Ladder], meters: Sequence[ErrorMeter]
     ) -> dict[Choice, Array]:
-        packed = ([c for c in ladder if isinstance(c.codec, PackedCodec)] for ladder in ladders)
+        packed = ([c for c in ladder if c.codec.bits < 8] for ladder in ladders)
         around = {
             min(rungs, key=lambda c: abs(c.codec.bits - _BITS_MEASURED)): rungs
             for rungs in packed

@@ -3,14 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from graphhalf.precision import floats, guard
 from graphhalf.precision.floats import Array, Bits, Floats
-from graphhalf.precision.grid import Grid, bent_grid, per_channel_grid, per_tensor_grid
+from graphhalf.precision.grid import Grid, cubic_grid, per_channel_grid, per_tensor_grid
 from graphhalf.precision.guard import Chunks, Hazard, ValueRange
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.metrics import relative_error
@@ -18,6 +18,7 @@ from graphhalf.precision.rounding import round_cancelling
 
 # Plain rounding costs at most 0.05% in float16 and 0.4% in bfloat16; more than this is underflow.
 MOST_LOSS = 0.01
+_VALUES_SAMPLED = 2**16
 _LARGEST_COUNT = 2**24  # beyond it, every float32 is a whole number
 
 
@@ -137,6 +138,19 @@ class LevelCodec(Codec):
         make = per_channel_grid if rounding.per_channel else per_tensor_grid
         return rounding.fixed_grid or make(values, rounding.layout)
 
+    def stored_grid(
+        self, layout: KernelLayout, step: float, scales: Floats | None, input_scales: Array | None
+    ) -> Grid:
+        """Rebuilds the grid that a plan file records. Raises ValueError if it cannot be one."""
+        if input_scales is not None:
+            raise ValueError(f"{self.name} has no scales for a kernel's inputs")
+        half = 2 ** (self.bits - 1)
+        return Grid(layout, np.float32(step), -half, half - 1, scales)
+
+    def rounding_noise(self, values: Floats, rounding: Rounding) -> float:
+        """Estimates the mean square of the rounding error, without encoding every value."""
+        return float((np.square(self.grid(values, rounding).steps, dtype=float) / 12).mean())
+
     def encode(self, values: Floats, rounding: Rounding) -> Encoded:
         grid = self.grid(values, rounding)
         if rounding.offsets is not None:
@@ -160,7 +174,19 @@ class PackedCodec(LevelCodec):
     """Fewer than 8 bits, as planes of 4, 2 and 1 bits that each fill whole bytes."""
 
     def grid(self, values: Floats, rounding: Rounding) -> Grid:
-        return rounding.fixed_grid or bent_grid(values, rounding.layout, self.bits)
+        return rounding.fixed_grid or cubic_grid(values, rounding.layout, self.bits)
+
+    def stored_grid(
+        self, layout: KernelLayout, step: float, scales: Floats | None, input_scales: Array | None
+    ) -> Grid:
+        even = super().stored_grid(layout, step, scales, None)
+        return replace(even, is_cubic=True, input_scales=input_scales)
+
+    def rounding_noise(self, values: Floats, rounding: Rounding) -> float:
+        rows = rounding.layout.by_channel(values).reshape(rounding.layout.channels, -1)
+        rows = rows[:: max(1, min(values.size // _VALUES_SAMPLED, len(rows) // 16))]
+        grid = self.grid(rows, Rounding(KernelLayout(rows.shape, (0,))))
+        return float(np.square(grid.decode(grid.nearest_levels(rows)) - rows, dtype=float).mean())
 
     @property
     def planes(self) -> tuple[int, ...]:
@@ -187,6 +213,8 @@ BFLOAT16 = HalfCodec(
 UINT8 = LevelCodec("uint8", 8)
 
 PACKED = {bits: PackedCodec(f"int{bits}", bits) for bits in range(2, 8)}
+LEVEL_CODECS = (UINT8, *reversed(PACKED.values()))
+"""The codecs that a search may give a kernel, from the most bits to the fewest."""
 
 PLAIN_CODECS: dict[str, Codec] = {each.name: each for each in (FLOAT32, FLOAT16, BFLOAT16, UINT8)}
 """Those that are safe without samples."""

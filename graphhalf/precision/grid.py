@@ -14,7 +14,7 @@ _TINY, _HUGE = np.finfo(np.float32).tiny, np.finfo(np.float32).max
 # A batch norm's variance is divided by the square of a scale, and should still fit float16.
 _SMALLEST_SCALE = 2.0**-12
 _BLOCK_VALUES = 2**18
-BEND = np.float32(1 / 8)
+LINEAR_TERM = np.float32(1 / 8)
 """On a bent grid, the outermost levels lie about seven times as far apart as the innermost."""
 _REACHES_TRIED = np.geomspace(0.2, 1, 8, dtype=np.float32)  # of a channel's peak
 # Fitting pushes values outwards, and clipping costs more in the output than in the kernel.
@@ -33,9 +33,9 @@ class Grid:
     highest: int
     scales: Floats | None = None
     """One per channel. None for a per-tensor grid."""
-    is_bent: bool = False
-    """Then `(x * x + BEND) * x` takes the place of `n`, with `x` as `n` over the count of levels.
-    Trained values crowd around zero, and so do these levels."""
+    is_cubic: bool = False
+    """Then `(x * x + LINEAR_TERM) * x` takes the place of `n`, where `x` is `n` over the
+    count of levels. Trained values crowd around zero, and so do these levels."""
     input_scales: Array | None = None
     """Whole numbers that multiply the step too: one for each input and place in the window."""
 
@@ -44,7 +44,7 @@ class Grid:
         """In steps, from the lowest level up."""
         levels = np.arange(self.lowest, self.highest + 1, dtype=np.float32)
         x = levels / np.float32(len(levels))
-        return (x * x + BEND) * x if self.is_bent else levels
+        return (x * x + LINEAR_TERM) * x if self.is_cubic else levels
 
     @property
     def steps(self) -> Array:
@@ -61,7 +61,7 @@ class Grid:
 
     def positions(self, kernel: Floats) -> Floats:
         """Each value's level, before rounding."""
-        if not self.is_bent:
+        if not self.is_cubic:
             in_steps = self.in_steps(kernel)
             return in_steps.clip(self.lowest, self.highest, out=in_steps)
         levels = np.arange(self.lowest, self.highest + 1)
@@ -69,13 +69,13 @@ class Grid:
 
     def nearest(self, in_steps: Array) -> Array:
         """The level that is nearest to each value."""
-        if not self.is_bent:
+        if not self.is_cubic:
             return np.asarray(np.rint(np.clip(in_steps, self.lowest, self.highest)))
         return np.searchsorted(self._halfway, in_steps) + self.lowest
 
     def value_of(self, levels: Array) -> Floats:
         """In steps."""
-        if not self.is_bent:
+        if not self.is_cubic:
             return levels.astype(np.float32)
         return self.values_of_levels.take(levels - self.lowest)
 
@@ -115,9 +115,9 @@ def per_channel_grid(kernel: Floats, layout: KernelLayout) -> Grid:
     return _reaching(channel_peaks(kernel, layout), 127, Grid(layout, np.float32(1), -128, 127))
 
 
-def bent_grid(kernel: Floats, layout: KernelLayout, bits: int) -> Grid:
+def cubic_grid(kernel: Floats, layout: KernelLayout, bits: int) -> Grid:
     """Each channel gives up its largest values, as far as that brings the rest nearer."""
-    bare = Grid(layout, np.float32(1), -(2 ** (bits - 1)), 2 ** (bits - 1) - 1, is_bent=True)
+    bare = Grid(layout, np.float32(1), -(2 ** (bits - 1)), 2 ** (bits - 1) - 1, is_cubic=True)
     rows = layout.by_channel(kernel).reshape(layout.channels, -1)
     if has_input_scales(layout):
         spread = _spread((rows / np.maximum(_spread(rows), _TINY)[:, None]).T)

@@ -48,7 +48,7 @@ class Hazard:
 NON_FINITE = Hazard("non_finite", "holds NaN or infinity")
 
 
-class Demand(NamedTuple):
+class PrecisionRequirement(NamedTuple):
     """What a use asks of each single value, beyond the tensor's norm."""
 
     use: str
@@ -57,7 +57,10 @@ class Demand(NamedTuple):
     """It is added before the values have to be relatively near. None if they must be exact."""
 
 
-COMPARED, ROUNDED = Demand("is compared", None), Demand("becomes integers", None)
+COMPARED, ROUNDED = (
+    PrecisionRequirement("is compared", None),
+    PrecisionRequirement("becomes integers", None),
+)
 DIVISOR, ROOT, LOGARITHM = "is divided by", "goes into a root", "goes into a logarithm"
 VARIANCE = "is a variance"
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphhalf.core.file_kinds import FileKind
 from graphhalf.core.preparation import Preparation
-from graphhalf.core.signature import NamedEnds
+from graphhalf.core.signature import RequestedSignature
 from graphhalf.errors import InputError, UsageError
 from graphhalf.options import ShrinkOptions, VerifyOptions
 from graphhalf.request import usage
@@ -25,7 +25,9 @@ _RECORDED = (
 def preparation_for(options: VerifyOptions) -> Preparation:
     """The settings for opening a model, which every job has."""
     return Preparation(
-        named=NamedEnds(options.inputs, options.outputs, options.input_shapes, options.set_inputs),
+        named=RequestedSignature(
+            options.inputs, options.outputs, options.input_shapes, options.set_inputs
+        ),
         signature_key=options.signature,
         text_graph=Path(options.config) if options.config else None,
     )
@@ -57,7 +59,7 @@ def shrink_preparation(
 
 
 def plan_options(preparation: Preparation) -> dict[str, Any]:
-    """The settings that a plan file records, so that a replay prepares the model in the same way."""
+    """The settings that a plan file records, so that a replay prepares the model alike."""
     from graphhalf.report.data import as_data
 
     named = preparation.named

@@ -20,7 +20,7 @@ def checked_options(options: object, kind: type[_Options]) -> _Options:
 
 
 def check_files(options: VerifyOptions, original: ModelInput, small: FileKind) -> None:
-    """Refuses the options that the format of the original, or of the small model, has no use for."""
+    """Refuses the options that do not apply to the format of either model."""
     for names, why in original.unusable_options():
         options.refuse(names, why)
     if not small.takes_text_graph:

@@ -18,14 +18,14 @@ class OnnxRuntime:
     package: str | None = "onnxruntime"
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
-        session = Session(str(model.path), model.loading.takes_channels_first)
+        session = Session(str(model.path), model.hints.takes_channels_first)
         runs = (session.run(feed, outputs) for feed in feeds)
         return Run(require("onnxruntime").__version__, by_output(outputs, runs))
 
 
 class Session:
     def __init__(self, model: bytes | str, is_transposed: Callable[[str], bool]) -> None:
-        """With the default optimisations, as a user would make it."""
+        """With the default optimizations, as a user would make it."""
         runtime = require("onnxruntime", "Running an ONNX model")
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY

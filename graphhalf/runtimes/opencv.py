@@ -39,14 +39,14 @@ class OpenCV:
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
         # To OpenCV's importer, a boolean input is a training flag, and always off.
-        is_onnx = model.loading.kind is ONNX_FILE
+        is_onnx = model.hints.kind is ONNX_FILE
         names = [n for n, value in feeds[0].items() if is_onnx or value.dtype != bool]
         request = {
             "model": str(model.path.absolute()),
             "config": str(model.text_graph.absolute()) if model.text_graph else "",
             "is_onnx": is_onnx,
             "inputs": names,
-            "outputs": {name: list(model.loading.layer_names(name)) for name in outputs},
+            "outputs": {name: list(model.hints.layer_names(name)) for name in outputs},
             "is_inner": model.is_inner,
         }
         blobs = ([_as_blob(name, feed[name], model) for name in names] for feed in feeds)
@@ -123,7 +123,7 @@ def _checked(reply: dict[str, Any], is_onnx: bool) -> dict[str, Any]:
 def _as_blob(name: str, value: Array, model: ModelFile) -> Array:
     if value.dtype.kind not in "biuf":
         raise RunError(f"OpenCV takes only numbers, which {name} is not")
-    if value.ndim >= 4 and model.loading.takes_channels_first(name):
+    if value.ndim >= 4 and model.hints.takes_channels_first(name):
         return channels_first(value)
     return np.atleast_1d(value)
 

@@ -8,13 +8,13 @@ import onnx_ir as ir
 from graphhalf.core.file_kinds import FileKind
 from graphhalf.core.model import Reference
 from graphhalf.core.preparation import Preparation
-from graphhalf.core.signature import NamedEnds, Signature
+from graphhalf.core.signature import RequestedSignature, Signature
 from graphhalf.errors import InputError, UsageError, did_you_mean
-from graphhalf.onnx.ends import cut, signature_of
 from graphhalf.onnx.model import OnnxModel
 from graphhalf.onnx.optional_inputs import find_optional_inputs
 from graphhalf.onnx.reading import read_onnx_file
 from graphhalf.onnx.reference import set_up_reference
+from graphhalf.onnx.signature import cut, signature_of
 from graphhalf.onnx.values import stored_tensor, values_of
 from graphhalf.precision.floats import Array
 from graphhalf.sources.detect import Format
@@ -22,7 +22,7 @@ from graphhalf.sources.source import Outline, Prepared, Source
 from graphhalf.support.progress import Progress
 from graphhalf.support.text import listed
 
-_QUANTISED = ("ConvInteger", "DequantizeLinear", "MatMulInteger", "MatMulNBits", "QLinear", "QGemm")
+_QUANTIZED = ("ConvInteger", "DequantizeLinear", "MatMulInteger", "MatMulNBits", "QLinear", "QGemm")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,25 +67,25 @@ class OnnxSource(Source):
 
 def open_onnx(path: Path, preparation: Preparation) -> OnnxSource:
     """Reads the file, with any external data."""
-    ends = preparation.named
-    prune = preparation.prune or (preparation.slim and bool(ends.inputs or ends.outputs))
+    named = preparation.named
+    prune = preparation.prune or (preparation.slim and bool(named.inputs or named.outputs))
     model, files, has_training_steps = read_onnx_file(path)
-    own = signature_of(model.graph, NamedEnds())
+    own = signature_of(model.graph, RequestedSignature())
     optional = find_optional_inputs(model)
     inputs = {*own.input_names, *optional}
     if prune:
-        model = cut(model, str(path), ends.inputs, ends.outputs or own.outputs)
-    elif inner := sorted({*ends.inputs} - inputs | {*ends.outputs} - {*own.outputs}):
+        model = cut(model, str(path), named.inputs, named.outputs or own.outputs)
+    elif inner := sorted({*named.inputs} - inputs | {*named.outputs} - {*own.outputs}):
         raise UsageError(
             f"{path} has no input or output {listed(inner)}; its outputs are "
             f"{listed(own.outputs)}. To cut the model at inner values, add --prune."
         )
     opened = OnnxModel(model, optional_inputs=optional)
-    quantised = sorted(op for op in opened.op_counts if op.startswith(_QUANTISED))
+    quantized = sorted(op for op in opened.op_counts if op.startswith(_QUANTIZED))
     warnings = []
-    if quantised:
+    if quantized:
         warnings.append(
-            f"{path} is quantised already: it has {listed(quantised)}. Start from the float model."
+            f"{path} is quantized already: it has {listed(quantized)}. Start from the float model."
         )
     if has_training_steps:
         warnings.append(

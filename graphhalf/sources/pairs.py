@@ -9,11 +9,11 @@ from graphhalf.core import text_graphs
 from graphhalf.core.model import Model, Reference
 from graphhalf.core.preparation import Preparation
 from graphhalf.core.running import ModelFile
-from graphhalf.core.signature import NamedEnds, Signature
+from graphhalf.core.signature import RequestedSignature, Signature
 from graphhalf.errors import InputError
+from graphhalf.graphdef.ir.scopes import Scope, node_name
 from graphhalf.graphdef.model import GraphDefModel
 from graphhalf.graphdef.probe import check_affordable
-from graphhalf.graphdef.scopes import Scope, node_name
 from graphhalf.graphdef.signature import likely_outputs, resolve_signature
 from graphhalf.sources.detect import Format
 from graphhalf.sources.inputs import ModelInput
@@ -70,7 +70,7 @@ def _onnx_pair(original: Path, small: Path, preparation: Preparation) -> Pair:
     if is_cut or preparation.named.shapes:
         named = replace(preparation.named, inputs=cut.input_names, outputs=cut.outputs)
         source = open_onnx(original, Preparation(named=named, prune=is_cut))
-    file = ModelFile(small, None, shrunk.model.loading)
+    file = ModelFile(small, None, shrunk.model.hints)
     return Pair(source.reference(None), shrunk.model, file, lambda: source.model)
 
 
@@ -84,7 +84,7 @@ def _converted_pair(source: TensorFlowSource, small: Path) -> Pair:
     def convert_again() -> Model | None:  # the conversion is repeatable
         return export(graph, signature) if optional.is_installed("tf2onnx") else None
 
-    file = ModelFile(small, None, model.loading)
+    file = ModelFile(small, None, model.hints)
     return Pair(source.reference(signature), model, file, convert_again)
 
 
@@ -113,5 +113,5 @@ def _signature_if_pruned(source: TensorFlowSource, small: Scope) -> Signature | 
     is_whole = small.nodes.keys() >= {*map(node_name, whole)}
     if is_whole or not outputs or not main.nodes.keys() >= {*map(node_name, outputs)}:
         return None
-    signature = resolve_signature(small, NamedEnds(outputs=outputs))
+    signature = resolve_signature(small, RequestedSignature(outputs=outputs))
     return signature if main.nodes.keys() >= {*signature.input_names} else None

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 from graphhalf.core.file_kinds import ONNX_FILE, FileKind
 from graphhalf.core.model import Model, Reference
-from graphhalf.core.signature import NamedEnds, Signature
+from graphhalf.core.signature import RequestedSignature, Signature
 from graphhalf.errors import UsageError
-from graphhalf.graphdef.folding import constant_named
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import node_name
 from graphhalf.graphdef.model import GraphDefModel
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.reference import Unfrozen, set_up_reference
 from graphhalf.graphdef.rewrites.pruning import pruned
-from graphhalf.graphdef.scopes import node_name
+from graphhalf.graphdef.shapes.folding import constant_named
 from graphhalf.graphdef.signature import (
     checked_names,
     describe_input,
@@ -72,11 +72,11 @@ class TensorFlowSource(Source):
     def repaired(self, graph: Graph, deployment: Deployment) -> GraphDefModel:
         """A graph that was frozen here is rewritten for OpenCV. A user's own keeps its nodes."""
         if self.format.needs_freezing and self.preparation.repair and not deployment.own_text_graph:
-            from graphhalf.graphdef.opencv.spelling import spell_frozen_graph
+            from graphhalf.graphdef.opencv.repairs import repair_frozen_graph
 
             signature = resolve_signature(graph.main, self._named_or_declared)
             names = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
-            spell_frozen_graph(graph := graph.copy(), names, is_standalone=deployment.standalone)
+            repair_frozen_graph(graph := graph.copy(), names, is_standalone=deployment.standalone)
             deployment = replace(deployment, is_frozen_here=True)
         return GraphDefModel(graph, deployment)
 
@@ -86,7 +86,7 @@ class TensorFlowSource(Source):
         return self.unfrozen.outputs if self.unfrozen else ()
 
     @property
-    def _named_or_declared(self) -> NamedEnds:
+    def _named_or_declared(self) -> RequestedSignature:
         named = self.preparation.named
         return replace(named, outputs=named.outputs or self.declared_outputs)
 

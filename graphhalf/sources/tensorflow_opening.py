@@ -4,17 +4,17 @@ from pathlib import Path
 from typing import Any
 
 from graphhalf.core.preparation import Preparation
-from graphhalf.core.signature import NamedEnds
-from graphhalf.graphdef.graph import Graph
+from graphhalf.core.signature import RequestedSignature
 from graphhalf.graphdef.inference import checked_values, for_inference
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.reading import from_bytes, read_binary
+from graphhalf.graphdef.ir.text_reading import read_text
+from graphhalf.graphdef.ir.validation import check_complete, check_consistent
 from graphhalf.graphdef.model import GraphDefModel
 from graphhalf.graphdef.opencv.deployment import Deployment, read_text_graph
-from graphhalf.graphdef.reading import from_bytes, read_binary
 from graphhalf.graphdef.reference import Unfrozen, with_inputs_set
 from graphhalf.graphdef.signature import resolve_signature
-from graphhalf.graphdef.text_reading import read_text
-from graphhalf.graphdef.validation import check_complete, check_consistent
-from graphhalf.graphdef.weights import check_frozen
+from graphhalf.graphdef.weights.finding import check_frozen
 from graphhalf.sources.detect import Format
 from graphhalf.sources.tensorflow import TensorFlowSource
 from graphhalf.support.optional import require
@@ -47,7 +47,7 @@ def open_tensorflow(
 
     if named.values and unfrozen is None:
         values = checked_values(graph.main, named.values)
-        outputs = resolve_signature(graph.main, NamedEnds(outputs=named.outputs)).outputs
+        outputs = resolve_signature(graph.main, RequestedSignature(outputs=named.outputs)).outputs
         unfrozen, path = with_inputs_set(graph, outputs, values), None
         graph = for_inference(graph, values, outputs)
     deployment = Deployment(own_text_graph=read_text_graph(config, graph.main) if config else None)
@@ -64,7 +64,7 @@ def open_tensorflow(
 def _freeze(
     model: Any, format: Format, label: str, preparation: Preparation
 ) -> tuple[Graph, Unfrozen]:
-    from graphhalf.graphdef.freezing import from_keras, from_session, keras_files, tidying
+    from graphhalf.graphdef.freezing import finishing, from_keras, from_session, keras_files
 
     require("tensorflow", f"Freezing a {format.value}")
     if format == Format.KERAS:
@@ -75,4 +75,4 @@ def _freeze(
         frozen = from_session.freeze_saved_model(model, preparation.signature_key)
     else:
         frozen = from_session.freeze_checkpoint(model, preparation.named)
-    return tidying.finish_freezing(*frozen, preparation.named)
+    return finishing.finish_freezing(*frozen, preparation.named)

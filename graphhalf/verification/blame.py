@@ -19,35 +19,37 @@ from graphhalf.runtimes.base import by_output
 from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support.progress import Progress
 from graphhalf.verification.layers import first_difference
-from graphhalf.verification.trial import Trial
+from graphhalf.verification.verifier import Verifier
 
 _MOST_NAMED, _MOST_FEEDS = 5, 4
 
 
-def explained(
+def add_failure_cause(
     result: Verification,
-    trial: Trial,
+    verifier: Verifier,
     small: ModelFile,
-    twin: Model,
+    unrounded: Model,
     changed: Mapping[str, Floats],
     progress: Progress,
 ) -> Verification:
-    """Adds the cause of a failure. `twin` is the shrunk model in float32, and `changed` holds the
-    values that the shrunk one computes with."""
+    """Adds to a failed check the weights that cause the error, or else the first wrong layer.
+
+    `unrounded` is the shrunk model in float32. `changed` holds the rounded values of its weights.
+    """
     failed = [check for check in result.runtimes if check.status == "failed"]
     if all(check.problem for check in failed):  # OpenCV misreads it, and has said where
         return result
-    outputs, feeds = trial.original.signature.outputs, trial.feeds[:_MOST_FEEDS]
-    weights = [weight for weight in twin.weights if weight.name in changed]
+    outputs, feeds = verifier.original.signature.outputs, verifier.feeds[:_MOST_FEEDS]
+    weights = [weight for weight in unrounded.weights if weight.name in changed]
     # The cause only explains the result, which no fault in finding it may cost.
     with suppress(Exception):
-        probe = twin.probe(weights)
-        if not _is_rounding(trial, probe, changed):
-            runtime, original = OWN_RUNTIMES[small.loading.kind.runtime], trial.original
+        probe = unrounded.probe(weights)
+        if not _is_rounding(verifier, probe, changed):
+            runtime, original = OWN_RUNTIMES[small.hints.kind.runtime], verifier.original
             layer = first_difference(
                 small,
                 feeds,
-                trial.tolerance,
+                verifier.tolerance,
                 runtime,
                 lambda file, some, names: original.run_inner(some, names),
                 original.inner_names,
@@ -58,25 +60,27 @@ def explained(
             return replace(result, first_wrong_layer=layer, warnings=(*result.warnings, cause))
         report = partial(progress, "Finding the cause")
         meter = ErrorMeter(probe, feeds, outputs, RelativeError())
-        squared = meter.each(changed, trial.tolerance / 10, report)
+        squared = meter.each(changed, verifier.tolerance / 10, report)
         shares = {name: float(errors.max()) for name, errors in squared.items()}
-        return replace(result, blame=_worst(shares, trial.tolerance))
+        return replace(result, blame=_worst(shares, verifier.tolerance))
     with suppress(Exception):  # the weights that moved most are the next best guess
         shares = {w.name: relative_error([w.values()], [changed[w.name]]) ** 2 for w in weights}
-        return replace(result, blame=_worst(shares, trial.tolerance))
+        return replace(result, blame=_worst(shares, verifier.tolerance))
     return result
 
 
-def _is_rounding(trial: Trial, probe: Probe, changed: Mapping[str, Floats]) -> bool:
+def _is_rounding(verifier: Verifier, probe: Probe, changed: Mapping[str, Floats]) -> bool:
     """Whether the model passes in float32, and the changed weights alone spoil that."""
-    outputs = trial.original.signature.outputs
+    outputs = verifier.original.signature.outputs
     exact, rounded = (
-        by_output(outputs, probe.run(trial.feeds, outputs, each)) for each in ({}, changed)
+        by_output(outputs, probe.run(verifier.feeds, outputs, each)) for each in ({}, changed)
     )
-    if isinstance(expected := trial.expected(), Run) and not trial.agrees(expected, Run("", exact)):
+    if isinstance(expected := verifier.expected(), Run) and not verifier.agrees(
+        expected, Run("", exact)
+    ):
         return False
     errors = (relative_error(exact[name], rounded[name]) for name in outputs)
-    return max(errors) > trial.tolerance / 2 or bool(trial.original.opencv_outputs)
+    return max(errors) > verifier.tolerance / 2 or bool(verifier.original.opencv_outputs)
 
 
 def _worst(shares: Mapping[str, float], tolerance: float) -> tuple[str, ...]:
@@ -94,11 +98,11 @@ def changed_weights(original: Model, small: Model) -> dict[str, Floats]:
     stored = {weight.name: weight for weight in (*small.weights, *small.narrow_weights)}
     changed, refolded = {}, set[str]()
     for weight in original.weights:
-        twin = stored.get(weight.name)
-        if not twin or twin.shape != weight.shape or twin.is_compact or weight.is_compact:
+        shrunk = stored.get(weight.name)
+        if not shrunk or shrunk.shape != weight.shape or shrunk.is_compact or weight.is_compact:
             continue
-        values = twin.values()
-        if twin.stored_as.has_levels:
+        values = shrunk.values()
+        if shrunk.stored_as.has_levels:
             values = _with_channel_scales(weight, values)
             refolded.update(weight.scale_takers())
         if not np.array_equal(values, weight.values(), equal_nan=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphhalf.core.running import Loading
+from graphhalf.core.running import RuntimeHints
 from graphhalf.errors import InputError, UsageError, reraised_as
 from graphhalf.precision.floats import Array
 from graphhalf.results import Input
@@ -73,10 +73,10 @@ def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocess
 
 
 def as_python(
-    tensor: Input, channels_last: bool, loading: Loading, steps: Preprocessing
+    tensor: Input, channels_last: bool, hints: RuntimeHints, steps: Preprocessing
 ) -> tuple[str, ...]:
     """What `read_image` does, as lines of Python that make the blob for OpenCV."""
-    is_transposed = loading.takes_channels_first(tensor.name)
+    is_transposed = hints.takes_channels_first(tensor.name)
     height, width, channels = _sizes(shape := tensor.shape or (), channels_last)
     mode = "cv2.IMREAD_GRAYSCALE" if channels == 1 else "cv2.IMREAD_COLOR"
     if steps.depths - {"uint8"}:
@@ -101,7 +101,7 @@ def as_python(
     elif (shape[0] or 1) > 1:
         lines.append(f"blob = blob.repeat({shape[0]}, axis=0)")
     # OpenCV 5.0 takes integers for an ONNX input that declares them, and only floats for a .pb.
-    if loading.kind.opencv_takes_integers and tensor.dtype.startswith(("int", "uint")):
+    if hints.kind.opencv_takes_integers and tensor.dtype.startswith(("int", "uint")):
         lines.append(f"blob = blob.astype(np.{tensor.dtype})")
     return tuple(lines)
 

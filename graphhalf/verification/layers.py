@@ -20,10 +20,10 @@ def first_difference(
     among: Container[str] | None = None,
 ) -> str | None:
     """Returns the first wrong layer, or None if the inner layers cannot be run or all agree."""
-    old_name = small.loading.old_name
+    old_name = small.hints.old_name
     try:
         with scratch_folder() as scratch:
-            file, names = small.loading.with_inner_layers(small, scratch)
+            file, names = small.hints.with_inner_layers(small, scratch)
             names = [name for name in names if among is None or old_name(name) in among]
             got = runtime.run(file._replace(is_inner=True), feeds[:1], names).outputs
             asked = {name: name if among is None else old_name(name) for name in got}

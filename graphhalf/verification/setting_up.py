@@ -22,7 +22,7 @@ from graphhalf.verification.labels import labelled
 from graphhalf.verification.noise import random_samples
 from graphhalf.verification.sample_files import SampleFiles
 from graphhalf.verification.samples import Sample, distinct, read_samples
-from graphhalf.verification.trial import Trial
+from graphhalf.verification.verifier import Verifier
 
 _RANDOM = "Random input is weak evidence, either way. Give real inputs with --samples."
 
@@ -47,10 +47,10 @@ class CheckSettings:
     opencv_pythons: Sequence[StrPath]
 
 
-def make_trial(original: Reference, settings: CheckSettings, progress: Progress) -> Trial:
+def make_verifier(original: Reference, settings: CheckSettings, progress: Progress) -> Verifier:
     """A verifier for shrunk forms of this original."""
     samples, warnings = _samples(original, settings, progress)
-    return Trial(
+    return Verifier(
         original=original,
         samples=samples,
         steps=settings.steps,

@@ -265,7 +265,7 @@ def test_a_name_based_checkpoint_restores_into_objects(source):
     assert_identical(root.anything, as_type(normal(4, 3), "float16"))
     with pytest.raises(InputError, match="no variables yet"):
         restore_checkpoint(source, tf.Module())
-    root.twin = zeros((4, 3), name="x")
+    root.clone = zeros((4, 3), name="x")
     with pytest.raises(InputError, match="2 variables are named x"):
         restore_checkpoint(source, root)
 

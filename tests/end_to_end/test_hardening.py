@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from fuzz import graph, labels, onnx_model, plan, text_graph
-from graphhalf.graphdef.schema import DT_FLOAT, GraphDef
+from graphhalf.graphdef.ir.schema import DT_FLOAT, GraphDef
 from tests.conftest import DIGITS
 
 MEMORY_CAP = 1536 * 2**20

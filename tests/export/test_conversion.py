@@ -129,7 +129,7 @@ def with_bias(x):
     return tf.nn.bias_add(x, weight("bias", x.shape[-1]))
 
 
-def spelled_out_norm(x):
+def decomposed_norm(x):
     return x * weight("scale", x.shape[-1]) + weight("shift", x.shape[-1])
 
 
@@ -137,8 +137,8 @@ LAYERS_OF_ONE_KERNEL = {
     "plain": lambda x: conv(x, "kernel", 64),
     "batch norm": lambda x: batch_norm(conv(x, "kernel", 64), "norm"),
     "bias, batch norm": lambda x: batch_norm(with_bias(conv(x, "kernel", 64)), "norm"),
-    "spelled-out norm": lambda x: spelled_out_norm(conv(x, "kernel", 64)),
-    "bias, spelled-out norm": lambda x: spelled_out_norm(with_bias(conv(x, "kernel", 64))),
+    "spelled-out norm": lambda x: decomposed_norm(conv(x, "kernel", 64)),
+    "bias, spelled-out norm": lambda x: decomposed_norm(with_bias(conv(x, "kernel", 64))),
     "dilated, batch norm": lambda x: batch_norm(conv(x, "kernel", 64, dilations=2), "norm"),
     "gated": lambda x: conv(x, "kernel", 64) * x,
     "transposed": lambda x: with_bias(

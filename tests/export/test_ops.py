@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 
-from graphhalf.core.signature import NamedEnds
+from graphhalf.core.signature import RequestedSignature
 from graphhalf.export.conversion import CHANNELS_FIRST_KEY, convert
 from graphhalf.export.ops.table import ACCEPTED_OPS
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow
@@ -41,13 +41,13 @@ def graph_of_group(group):
     return graph_of(CASES[group])
 
 
-def run_both(graph, feed, outputs, respell=True):
+def run_both(graph, feed, outputs, repair=True):
     config = v1.ConfigProto()
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with v1.Session(graph=graph, config=config) as session:
         expected = session.run([f"{x}:0" for x in outputs], {f"{x}:0": feed[x] for x in feed})
     main = from_tensorflow("graph", graph.as_graph_def()).main
-    model = convert(main, resolve_signature(main, NamedEnds(outputs=outputs)), respell)
+    model = convert(main, resolve_signature(main, RequestedSignature(outputs=outputs)), repair)
     session = onnxruntime.InferenceSession(ir.to_proto(model).SerializeToString())
     images = json.loads(model.metadata_props[CHANNELS_FIRST_KEY])
     feed = {name: x.transpose(0, 3, 1, 2) if name in images else x for name, x in feed.items()}
@@ -67,8 +67,8 @@ def agrees(expected, got, tolerance):
     return np.allclose(got, expected, tolerance, tolerance * ordinary.max(initial=0), True)
 
 
-def differences(graph, feed, owners, respell=True):
-    expected, got = run_both(graph, feed, list(owners), respell)
+def differences(graph, feed, owners, repair=True):
+    expected, got = run_both(graph, feed, list(owners), repair)
     return [
         f"{name}, {case}: expected {wanted}, got {result}"
         for (name, case), wanted, result in zip(owners.items(), expected, got, strict=True)

@@ -8,12 +8,12 @@ import pytest
 import tensorflow as tf
 
 from graphhalf import ShrinkOptions, shrink
-from graphhalf.graphdef.folding import ConstantEvaluator
 from graphhalf.graphdef.freezing.grappler_folding import fold_with_grappler
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, to_tensorflow
 from graphhalf.graphdef.opencv.layouts import restate_layouts
-from graphhalf.graphdef.opencv.spelling import spell_frozen_graph
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.opencv.repairs import repair_frozen_graph
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 from tests.graphs import build, const, conv, noise, placeholder, run_tensorflow, save, v1
 from tests.releases import PYTHONS, WITH_IMPORTER, Case, verdicts
 from tests.rewriting import assert_same, ops_of, with_extremes
@@ -23,7 +23,7 @@ def before_and_after(model):
     """The graph of `model`, and that graph after all the rewrites for OpenCV."""
     graph = from_tensorflow("model", original := build(model))
     inputs = [node.name for node in original.node if node.op.startswith("Placeholder")]
-    spell_frozen_graph(graph, [*inputs, "y"], is_standalone=False)
+    repair_frozen_graph(graph, [*inputs, "y"], is_standalone=False)
     return original, to_tensorflow(graph)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from graphhalf.graphdef.reading import read_binary
-from graphhalf.graphdef.schema import GraphDef
+from graphhalf.graphdef.ir.reading import read_binary
+from graphhalf.graphdef.ir.schema import GraphDef
 from tests.conftest import DIGITS
 
 

@@ -1,6 +1,6 @@
 import tensorflow as tf
 
-from graphhalf.graphdef.schema import GraphDef
+from graphhalf.graphdef.ir.schema import GraphDef
 from graphhalf.support.tensorflow_types import DATA_TYPES, dtype_name
 
 

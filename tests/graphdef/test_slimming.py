@@ -40,10 +40,10 @@ def net():
         x = tf.nn.relu(
             batch_norm(conv(x, f"{scope}/weights", 16), f"{scope}/norm"), f"{scope}/relu"
         )
-    for twin in "ab":
-        kernel = weight(f"twin_{twin}", values=noise(3, 3, 16, 16) / 12)
+    for clone in "ab":
+        kernel = weight(f"twin_{clone}", values=noise(3, 3, 16, 16) / 12)
         x = tf.nn.bias_add(
-            tf.nn.conv2d(x, kernel, 1, "SAME"), const(f"bias_{twin}", values=X.ravel()[:16])
+            tf.nn.conv2d(x, kernel, 1, "SAME"), const(f"bias_{clone}", values=X.ravel()[:16])
         )
     return tf.nn.bias_add(tf.reduce_mean(x, [1, 2]) @ weight("dense", 16, 5), weight("bias", 5))
 
@@ -133,7 +133,7 @@ def test_loops_branches_and_functions_still_run(tmp_path):
         assert error(run_tensorflow(model, x), run_tensorflow(small, x)) < 3e-3
 
 
-def test_a_table_keeps_its_initialiser(tmp_path):
+def test_a_table_keeps_its_initializer(tmp_path):
     def lookup():
         table = v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([7, 9], [1, 2]), 0)
         v1.tables_initializer()

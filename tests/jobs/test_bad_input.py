@@ -71,7 +71,7 @@ def output(tmp_path):
 
 
 @pytest.mark.parametrize("cause", BAD_FILES)
-def test_a_bad_file_is_recognised(cli, tmp_path, output, cause):
+def test_a_bad_file_is_recognized(cli, tmp_path, output, cause):
     content = BAD_FILES[cause]()
     path = tmp_path / "model.pb"
     path.write_bytes(content if isinstance(content, bytes) else content.SerializeToString())

@@ -7,8 +7,8 @@ import tensorflow as tf
 import graphhalf
 from graphhalf import ShrinkOptions, UsageError, inspect, load_tensor, shrink
 from graphhalf.errors import gist
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.schema import NodeDef
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.schema import NodeDef
 from graphhalf.support import limits
 from graphhalf.version import __version__
 from tests.conftest import DIGITS

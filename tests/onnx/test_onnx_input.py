@@ -137,7 +137,7 @@ def test_8_bits_of_the_first_release_still_widen(tmp_path):
     onnx.save(model, old)
     result = shrink(old, tmp_path / "wide.onnx", ShrinkOptions(dtype="float32"))
     assert error(X @ (codes * steps), run(result.output)) < 1e-6
-    assert "quantised already" in shrink(old, tmp_path / "small.onnx").warnings[0]
+    assert "quantized already" in shrink(old, tmp_path / "small.onnx").warnings[0]
 
 
 def test_a_large_weight_is_streamed(tmp_path, small):

@@ -15,8 +15,8 @@ from tests.onnx.test_onnx_input import PLACES, interface, run, write
 X = noise(2, 16, 6, 6)
 BODY = """{
     first_convolution = Conv<kernel_shape=[3,3]>(x, first_kernel)
-    normalised = BatchNormalization(first_convolution, gamma, beta, mean, variance)
-    copied = Identity(normalised)
+    normalized = BatchNormalization(first_convolution, gamma, beta, mean, variance)
+    copied = Identity(normalized)
     never_used = Mul(copied, gamma)
     rectified = Relu(copied)
     second_convolution = Conv<kernel_shape=[3,3], pads=[1,1,1,1]>(rectified, one_twin)
@@ -58,7 +58,9 @@ def test_keep_and_outputs_go_by_the_original_names(model, tmp_path):
 @pytest.mark.parametrize("place", PLACES)
 def test_wherever_the_weight_is(tmp_path, place):
     model, small = write(tmp_path / "model.onnx", PLACES[place]), tmp_path / "small.onnx"
-    shrink(model, small, ShrinkOptions(slim=True, max_size="25%", samples=noise(16, 64), tolerance=0.1))
+    shrink(
+        model, small, ShrinkOptions(slim=True, max_size="25%", samples=noise(16, 64), tolerance=0.1)
+    )
     onnx.checker.check_model(small, full_check=True)
     assert error(run(model), run(small)) < 0.1 and interface(small) == interface(model)
 
@@ -83,7 +85,7 @@ def test_a_batch_norm_in_training_mode_is_never_folded(model, tmp_path):
     proto.graph.node[1].attribute.append(onnx.helper.make_attribute("training_mode", 1))
     proto.graph.node[1].output.extend(["running_mean", "running_variance"])
     onnx.save(proto, model)
-    with pytest.raises(InputError, match="normalised is in training mode"):
+    with pytest.raises(InputError, match="normalized is in training mode"):
         shrink(model, tmp_path / "small.onnx", ShrinkOptions(slim=True))
 
 

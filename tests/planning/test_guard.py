@@ -87,23 +87,23 @@ def test_a_weight_that_is_named_like_our_scales_is_a_weight(tmp_path):
 
 
 @pytest.fixture
-def normalised(tmp_path):
+def normalized(tmp_path):
     graph_def = build(lambda: batch_norm(conv(placeholder(1, 4, 4, 16), "a", 64), "norm"))
     return save(graph_def, tmp_path / "model.pb")
 
 
 @pytest.mark.parametrize("glob", ["*variance", "norm/mean/read"])
-def test_a_kept_vector_takes_no_scales(normalised, tmp_path, glob):
+def test_a_kept_vector_takes_no_scales(normalized, tmp_path, glob):
     small = shrink(
-        normalised, tmp_path / "small.pb", ShrinkOptions(dtype="uint8", keep=glob)
+        normalized, tmp_path / "small.pb", ShrinkOptions(dtype="uint8", keep=glob)
     ).output
     for name in ("norm/variance", "norm/mean"):
-        assert np.array_equal(load_tensor(normalised, name), load_tensor(small, name))
+        assert np.array_equal(load_tensor(normalized, name), load_tensor(small, name))
 
 
 @pytest.mark.parametrize("dtype", ["float16", "uint8"])
-def test_widening_keeps_a_weight_by_the_name_of_its_identity(normalised, tmp_path, dtype):
-    shrink(normalised, small := tmp_path / "small.pb", ShrinkOptions(dtype=dtype))
+def test_widening_keeps_a_weight_by_the_name_of_its_identity(normalized, tmp_path, dtype):
+    shrink(normalized, small := tmp_path / "small.pb", ShrinkOptions(dtype=dtype))
     result = shrink(small, tmp_path / "wide.pb", ShrinkOptions(dtype="float32", keep="a/read"))
     assert {w.name: w.storage for w in result.weights}["a"] == dtype
 
@@ -116,18 +116,18 @@ def test_widening_keeps_a_weight_by_the_name_of_its_identity(normalised, tmp_pat
         {"outputs": "a/conv", "prune": True},
     ],
 )
-def test_a_plan_holds_all_that_decides_the_bytes(normalised, tmp_path, options):
+def test_a_plan_holds_all_that_decides_the_bytes(normalized, tmp_path, options):
     first, again, plan = tmp_path / "first.pb", tmp_path / "again.pb", tmp_path / "plan.json"
-    shrink(normalised, first, ShrinkOptions(dtype="uint8", save_plan=plan, **options))
-    shrink(normalised, again, ShrinkOptions(plan=plan))
+    shrink(normalized, first, ShrinkOptions(dtype="uint8", save_plan=plan, **options))
+    shrink(normalized, again, ShrinkOptions(plan=plan))
     assert first.read_bytes() == again.read_bytes()
 
 
-def test_a_plan_asks_for_its_config(normalised, tmp_path):
-    config, plan = shrink(normalised, tmp_path / "half.pb").text_graph, tmp_path / "plan.json"
-    shrink(normalised, tmp_path / "small.pb", ShrinkOptions(config=config, save_plan=plan))
+def test_a_plan_asks_for_its_config(normalized, tmp_path):
+    config, plan = shrink(normalized, tmp_path / "half.pb").text_graph, tmp_path / "plan.json"
+    shrink(normalized, tmp_path / "small.pb", ShrinkOptions(config=config, save_plan=plan))
     with pytest.raises(UsageError, match="--config"):
-        shrink(normalised, tmp_path / "small.pb", ShrinkOptions(plan=plan))
+        shrink(normalized, tmp_path / "small.pb", ShrinkOptions(plan=plan))
 
 
 def test_a_weight_that_tensorflow_widens_on_every_call_is_named(tmp_path):

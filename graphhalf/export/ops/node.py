@@ -82,7 +82,7 @@ class Node:
 
     def usual_results(self, *inputs: Operand, outputs: int | None = None) -> list[str]:
         """Returns the first outputs of tf2onnx's conversion of the same op on other inputs."""
-        twin = self.graph.make_node(
+        clone = self.graph.make_node(
             self.op,
             [self._name_of(operand) for operand in inputs],
             dict(self.raw.attr),
@@ -92,8 +92,8 @@ class Node:
             dtypes=self.raw.output_dtypes,
             infer_shape_dtype=False,
         )
-        results = [self.add("Identity", name) for name in twin.output[:outputs]]
-        self._handle(twin)
+        results = [self.add("Identity", name) for name in clone.output[:outputs]]
+        self._handle(clone)
         return results
 
     def replace_with(self, results: Sequence[str]) -> None:

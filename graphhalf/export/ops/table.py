@@ -4,7 +4,7 @@ from onnx import TensorProto
 
 from graphhalf.export.ops import arithmetic, images, indexing, layers, loops
 from graphhalf.export.ops.node import InexactError, Node, Rule
-from graphhalf.graphdef.ops import op_set
+from graphhalf.graphdef.ir.ops import op_set
 
 _RIGHT_IN_TF2ONNX = op_set("""
     Abs Acos Acosh Add AddV2 AdjustContrastv2 All Any ArgMax ArgMin Asin Asinh Atan Atanh

@@ -8,9 +8,9 @@ import numpy as np
 from graphhalf.core.running import Feed
 from graphhalf.errors import InputError, reraised_as
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, rename_nodes
+from graphhalf.graphdef.freezing.names import Frozen, valid_name
 from graphhalf.graphdef.freezing.obstacles import check_freezable
-from graphhalf.graphdef.freezing.source import Source, valid_name
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.graphdef.reference import Unfrozen, with_inputs_set
 from graphhalf.graphdef.rewrites.names import grant_free_names
 from graphhalf.precision.floats import Array
@@ -19,7 +19,7 @@ from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
 
 
-def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) -> Source:
+def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) -> Frozen:
     """`shapes` stand in for the inputs of a subclass, which does not record its own."""
     tf = require("tensorflow", "Freezing a Keras model")
     if getattr(model, "inputs", None):
@@ -55,7 +55,9 @@ def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) ->
 
     graph = _without_side_effects(label, frozen.graph.as_graph_def(), frozen)
     _name_after_variables(graph, traced, model.variables)
-    fed, fetched = ([tensor.name for tensor in ends] for ends in (frozen.inputs, frozen.outputs))
+    fed, fetched = (
+        [tensor.name for tensor in io_names] for io_names in (frozen.inputs, frozen.outputs)
+    )
     rename_nodes(
         graph, dict(zip(inputs, fed, strict=True)), dict(zip(outputs, fetched, strict=True))
     )
@@ -67,7 +69,7 @@ def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) ->
 
 def _without_side_effects(label: str, graph_def: Any, function: Any) -> Graph:
     """Returns the graph of a concrete function, less the ops that reach outside the process."""
-    fed, fetched = ([x.name for x in ends] for ends in (function.inputs, function.outputs))
+    fed, fetched = ([x.name for x in io_names] for io_names in (function.inputs, function.outputs))
     # An assignment must stay, even if no output waits for it, so that the model is refused.
     fetched += [f"^{op.name}" for op in function.graph.control_outputs]
     remove_side_effects(graph_def, fetched, fed, label=label, remedy=EXPORT_WITHOUT_IT)

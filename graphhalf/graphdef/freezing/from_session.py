@@ -19,15 +19,15 @@ from graphhalf.checkpoint.catalog import read_catalog
 from graphhalf.checkpoint.locating import find_prefix, meta_file
 from graphhalf.checkpoint.reading import Reader
 from graphhalf.core.running import Feed
-from graphhalf.core.signature import NamedEnds
+from graphhalf.core.signature import RequestedSignature
 from graphhalf.errors import InputError, UsageError, did_you_mean, reraised_as
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, rename_nodes, to_tensorflow
+from graphhalf.graphdef.freezing.names import Frozen, valid_name
 from graphhalf.graphdef.freezing.obstacles import check_freezable, keeps_state
-from graphhalf.graphdef.freezing.source import Source, valid_name
 from graphhalf.graphdef.inference import checked_values, default_flags, for_inference
+from graphhalf.graphdef.ir.scopes import node_name, remove_attrs
 from graphhalf.graphdef.reference import Unfrozen
 from graphhalf.graphdef.rewrites.pruning import pruned
-from graphhalf.graphdef.scopes import node_name, remove_attrs
 from graphhalf.graphdef.signature import checked_names, resolve_signature
 from graphhalf.precision.floats import Array
 from graphhalf.runtimes.side_effects import EXPORT_WITHOUT_IT, remove_side_effects
@@ -60,7 +60,7 @@ class _Saved(NamedTuple):
     """TensorFlow's own way of loading it into a session, in which those tensors will be fed."""
 
 
-def freeze_saved_model(path: Path, key: str | None) -> Source:
+def freeze_saved_model(path: Path, key: str | None) -> Frozen:
     folder = path if path.is_dir() else path.parent
     files = (path, folder / "saved_model.pb", folder / "saved_model.pbtxt")
     file = next(filter(Path.is_file, files))
@@ -81,13 +81,13 @@ def freeze_saved_model(path: Path, key: str | None) -> Source:
                 _link_or_copy(folder / part, scratch / part)
             loader.load(session, list(tags), str(scratch), clear_devices=True)
 
-    saved = _Saved(meta, inputs, outputs, [*steps, *_initialising(meta, folder)], load)
+    saved = _Saved(meta, inputs, outputs, [*steps, *_initializing(meta, folder)], load)
     source = _frozen(path, saved, {})
     rename_nodes(source[0], inputs, outputs)
     return source
 
 
-def freeze_checkpoint(path: Path, ends: NamedEnds) -> Source:
+def freeze_checkpoint(path: Path, named: RequestedSignature) -> Frozen:
     prefix = find_prefix(path)
     file = path if path.suffix == ".meta" else meta_file(prefix)
     if not file.is_file():
@@ -95,7 +95,7 @@ def freeze_checkpoint(path: Path, ends: NamedEnds) -> Source:
             f"{path} is a checkpoint with no graph: {file.name} is missing. Export a SavedModel, "
             "or convert the checkpoint itself with `graphhalf checkpoint`."
         )
-    if not ends.outputs:
+    if not named.outputs:
         raise UsageError(
             f"{path} is a checkpoint, whose .meta graph does not say what its outputs are. "
             "Name them with --outputs."
@@ -105,7 +105,7 @@ def freeze_checkpoint(path: Path, ends: NamedEnds) -> Source:
     nodes = {node.name for node in meta.graph_def.node}
     fed, fetched = (
         {name: name for name in checked_names(str(path), flag, names, nodes)}
-        for flag, names in (("--inputs", ends.inputs), ("--outputs", ends.outputs))
+        for flag, names in (("--inputs", named.inputs), ("--outputs", named.outputs))
     )
     reader = Reader(read_catalog(prefix))
     restoring = _restoring(meta, reader)
@@ -115,7 +115,7 @@ def freeze_checkpoint(path: Path, ends: NamedEnds) -> Source:
         v1.train.import_meta_graph(harmless, clear_devices=True)
         session.run(*_restoring(meta, reader))
 
-    return _frozen(path, _Saved(meta, fed, fetched, [restoring], load), ends.values)
+    return _frozen(path, _Saved(meta, fed, fetched, [restoring], load), named.values)
 
 
 def _serving_graph(file: Path, graphs: Sequence[Any]) -> Any:
@@ -142,8 +142,8 @@ def _signature(path: Path, meta: Any, key: str | None) -> tuple[dict[str, str], 
             f"Choose one with --signature: {listed(keys, 10)}."
         )
     inputs, outputs = (
-        {valid_name(name): ends[name].name for name in sorted(ends)}
-        for ends in (meta.signature_def[key].inputs, meta.signature_def[key].outputs)
+        {valid_name(name): tensors[name].name for name in sorted(tensors)}
+        for tensors in (meta.signature_def[key].inputs, meta.signature_def[key].outputs)
     )
     if not all((*inputs.values(), *outputs.values())):
         raise InputError(f"{path}: {key} has sparse or ragged tensors. Export it with dense ones.")
@@ -156,7 +156,7 @@ def _restoring(meta: Any, reader: Reader) -> _Step:
     return _Step(saver.restore_op_name, {saver.filename_tensor_name: reader.tensorflow_prefix})
 
 
-def _initialising(meta: Any, folder: Path) -> list[_Step]:
+def _initializing(meta: Any, folder: Path) -> list[_Step]:
     """The init op can change variables, as when it swaps in their moving averages."""
     return [_Step(op, _assets(meta, folder)) for op in _init_ops(meta)]
 
@@ -213,7 +213,7 @@ def _link_or_copy(folder: Path, link: Path) -> None:
             shutil.copytree(folder, link)
 
 
-def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Source:
+def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Frozen:
     tf = require("tensorflow")
     whole = from_tensorflow(str(path), saved.meta.graph_def)
     for scope in whole.scopes.values():
@@ -221,7 +221,7 @@ def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Source:
             node.ClearField("device")
             if scope.function is None:  # shapes inferred by an old release can be refused now
                 remove_attrs(node, "_output_shapes")
-    named = NamedEnds([*saved.inputs.values()], [*saved.outputs.values()])
+    named = RequestedSignature([*saved.inputs.values()], [*saved.outputs.values()])
     signature, fixed = resolve_signature(whole.main, named), dict[str, Array]()
     loading = [name for step in saved.steps for name in (step.op, *step.feed)]
     if keeps_state(pruned(whole, signature.outputs, signature.inputs)):  # perhaps only to train
@@ -229,11 +229,11 @@ def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Source:
         flags = default_flags(whole.main, but=[*map(node_name, named.inputs)]) | fixed
         inputs = [name for name in signature.input_names if name not in fixed]
         whole = for_inference(whole, flags, [*signature.outputs, *inputs, *loading])
-        signature = resolve_signature(whole.main, NamedEnds(inputs, signature.outputs))
+        signature = resolve_signature(whole.main, RequestedSignature(inputs, signature.outputs))
 
-    ends = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
-    needed = pruned(whole, [*ends, *loading], signature.inputs)
-    fetches = [*ends, *(f"^{node_name(step.op)}" for step in saved.steps)]
+    io_names = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
+    needed = pruned(whole, [*io_names, *loading], signature.inputs)
+    fetches = [*io_names, *(f"^{node_name(step.op)}" for step in saved.steps)]
     own_files = [name for step in saved.steps for name in step.feed]
     graph_def = to_tensorflow(needed, fetches, own_files, EXPORT_WITHOUT_IT)
     check_freezable(pruned(from_tensorflow(str(path), graph_def), signature.outputs))
@@ -245,7 +245,7 @@ def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Source:
         for step in saved.steps:
             session.run(*step)
         frozen = tf.compat.v1.graph_util.convert_variables_to_constants(
-            session, graph.as_graph_def(), ends
+            session, graph.as_graph_def(), io_names
         )
     frozen.versions.CopyFrom(graph.graph_def_versions)
     return from_tensorflow(str(path), frozen), _as_tensorflow_loads_it(saved, fixed)

@@ -7,11 +7,11 @@ Placeholder in their place.
 
 from collections.abc import Sequence
 
-from graphhalf.graphdef.editing import make_constant
-from graphhalf.graphdef.freezing.in_tensorflow import optimised
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.freezing.in_tensorflow import optimized
+from graphhalf.graphdef.ir.editing import make_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import Scope, control_inputs, data_inputs
 from graphhalf.graphdef.rewrites.pruning import make_placeholder
-from graphhalf.graphdef.scopes import Scope, control_inputs, data_inputs
 from graphhalf.precision.floats import Array
 from graphhalf.results import Input
 
@@ -21,10 +21,10 @@ _ORDINARY_SIZES = {
 }
 
 
-def fold_with_grappler(graph: Graph, ends: Sequence[str]) -> Graph:
+def fold_with_grappler(graph: Graph, io_names: Sequence[str]) -> Graph:
     """Returns a new graph in which constants are folded, and loops and functions are simplified."""
     hidden = _hide_extreme_scalars((graph := graph.copy()).main)
-    graph = optimised(graph, ends, "constfold", "loop", "function")
+    graph = optimized(graph, io_names, "constfold", "loop", "function")
     for name in hidden.keys() & graph.main.nodes.keys():
         make_constant(graph.main, graph.main.nodes[name], hidden[name])
     return graph

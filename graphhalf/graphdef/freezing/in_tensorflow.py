@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.reading import from_bytes
-from graphhalf.graphdef.reshapes import ShapeOf
-from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.reading import from_bytes
+from graphhalf.graphdef.ir.scopes import Scope, node_name, remove_attrs
+from graphhalf.graphdef.shapes.reshapes import ShapeOf
 from graphhalf.runtimes.side_effects import CUT_IT_OFF, EXPORT_WITHOUT_IT, remove_side_effects
 from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support import private_tensorflow
@@ -36,12 +36,12 @@ def to_tensorflow(
     return graph_def
 
 
-def optimised(graph: Graph, ends: Sequence[str], *passes: str) -> Graph:
-    result = private_tensorflow.run_grappler(to_tensorflow(graph, ends), ends, passes)
+def optimized(graph: Graph, io_names: Sequence[str], *passes: str) -> Graph:
+    result = private_tensorflow.run_grappler(to_tensorflow(graph, io_names), io_names, passes)
     return from_tensorflow(graph.label, result)
 
 
-def inline_calls(graph: Graph, ends: Sequence[str]) -> Graph:
+def inline_calls(graph: Graph, io_names: Sequence[str]) -> Graph:
     """Loops stay functions, which every tool reads better than Switch and Merge."""
     if not graph.proto.library.function:
         return graph
@@ -53,7 +53,7 @@ def inline_calls(graph: Graph, ends: Sequence[str]) -> Graph:
             if node.op.endswith("PartitionedCall"):  # its shapes may be those of the twin
                 remove_attrs(node, "_output_shapes")
     _clear_the_way(graph.main)
-    return optimised(graph, ends, "function")
+    return optimized(graph, io_names, "function")
 
 
 def _clear_the_way(scope: Scope) -> None:

@@ -3,7 +3,7 @@
 import re
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.support.private_tensorflow import op_definition
 
 _ASSIGNMENT = (

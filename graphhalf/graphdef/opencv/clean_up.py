@@ -5,16 +5,16 @@ OpenCV does some of this itself, but not when it is given a text graph.
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import add_constant, become
-from graphhalf.graphdef.matching import match
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed, reshape_target, whole_factors
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import add_constant, become
+from graphhalf.graphdef.ir.matching import match
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, int_list
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import is_fixed, reshape_target, whole_factors
 
 _EXP = ("Exp exp", ("Sub", "x", ("Max max", "x", "#max_axes")))
-SPELLED_OUT_SOFTMAX = ("RealDiv", _EXP, ("Sum sum", "exp", "#sum_axes"))
+DECOMPOSED_SOFTMAX = ("RealDiv", _EXP, ("Sum sum", "exp", "#sum_axes"))
 RESHAPED_SOFTMAX = ("Reshape", ("Softmax", ("Reshape flat", "x", "#")), ("Shape", "x"))
 _SAME_AS_INPUT = 0  # in the target of OpenCV's Reshape
 
@@ -33,7 +33,7 @@ def resolve_patterns(scope: Scope, shapes: Shapes) -> None:
 
 def resolve_softmax(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     """One along the last axis, spelled out, or between Reshapes as every Slim classifier ends."""
-    found = match(scope, node, SPELLED_OUT_SOFTMAX) or match(scope, node, RESHAPED_SOFTMAX)
+    found = match(scope, node, DECOMPOSED_SOFTMAX) or match(scope, node, RESHAPED_SOFTMAX)
     if not found or not (shape := shapes.of(found["x"])):
         return False
     if "flat" in found:

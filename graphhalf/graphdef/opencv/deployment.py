@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import Scope, attr, input_names
-from graphhalf.graphdef.text_reading import parse_text
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import Scope, attr, input_names
+from graphhalf.graphdef.ir.text_reading import parse_text
 
 # OpenCV ends a comment only at a line feed, and outside comments it reads only ASCII.
 _COMMENT = re.compile(rb"#[^\r\n]*")

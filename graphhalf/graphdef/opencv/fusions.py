@@ -7,12 +7,12 @@ no known form.
 
 from collections.abc import Callable
 
-from graphhalf.graphdef.editing import become
-from graphhalf.graphdef.matching import Match, Pattern, match
+from graphhalf.graphdef.ir.editing import become
+from graphhalf.graphdef.ir.matching import Match, Pattern, match
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, node_name
 from graphhalf.graphdef.opencv import clean_up, importer
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 _ADD = "Add|AddV2"
 _SIZE: Pattern = ("StridedSlice", ("Shape", "x"), "#", "#", "#")
@@ -83,7 +83,7 @@ def _clip(scope: Scope, shapes: Shapes, node: NodeDef, found: Match) -> bool:
     return True
 
 
-def _normalise(scope: Scope, shapes: Shapes, node: NodeDef, found: Match) -> bool:
+def _normalize(scope: Scope, shapes: Shapes, node: NodeDef, found: Match) -> bool:
     floor = shapes.scalar(found["floor"])
     if floor is None or floor > 1e-10 or not attr(scope.nodes[found["sum"]], "keep_dims", "b"):
         return False
@@ -114,9 +114,9 @@ _FUSIONS: list[tuple[Pattern, _Fusion]] = [
     (("Reshape", "x", ("Pack", _SIZE, "#")), _flatten),
     (("Reshape", "x", ("Pack", "#", ("Prod", _SIZE, "#"))), _flatten),
     (("Reshape", "x", ("Pack", _SIZE, "#", "#", "#")), _resolved(clean_up.resolve_reshape)),
-    (clean_up.SPELLED_OUT_SOFTMAX, _resolved(clean_up.resolve_softmax)),
+    (clean_up.DECOMPOSED_SOFTMAX, _resolved(clean_up.resolve_softmax)),
     (clean_up.RESHAPED_SOFTMAX, _resolved(clean_up.resolve_softmax)),
-    (_NORMALISATION, _normalise),
+    (_NORMALISATION, _normalize),
     (("Maximum", ("Minimum", "x", "#high"), "#low"), _clip),
     (
         ("Conv2DBackpropInput", ("Pack", _SIZE, _STRIDED, _STRIDED, "#"), "#kernel", "x"),

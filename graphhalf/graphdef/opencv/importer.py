@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from graphhalf.graphdef.ops import op_set
-from graphhalf.graphdef.scopes import Scope, node_name
-from graphhalf.graphdef.walker import Use
+from graphhalf.graphdef.ir.ops import op_set
+from graphhalf.graphdef.ir.scopes import Scope, node_name
+from graphhalf.graphdef.weights.walker import Use
 from graphhalf.precision.codecs import FLOAT16, UINT8, Codec
 
 LAYERS = op_set("""

@@ -1,11 +1,11 @@
 """The names under which OpenCV holds a graph's values."""
 
-from graphhalf.graphdef import ops
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.scopes import Scope, data_inputs, node_name
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.ordering import execution_order
 from graphhalf.graphdef.outputs import RESHAPES, SCORING, chain_back
-from graphhalf.graphdef.scopes import Scope, data_inputs, node_name
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 from graphhalf.graphdef.signature import likely_outputs
 
 _MERGED_BY_OPENCV = importer.STEPPED_OVER | ops.ADDITIONS | {"BatchToSpaceND", "Maximum"}

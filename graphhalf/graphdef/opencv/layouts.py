@@ -1,13 +1,13 @@
 """Telling OpenCV a tensor's layout again, where it has lost track of it."""
 
-from graphhalf.graphdef.editing import add_op
-from graphhalf.graphdef.opencv.forms.operands import LOST, MERGED_PAD, UNSETTLED_INPUT
+from graphhalf.graphdef.ir.editing import add_op
+from graphhalf.graphdef.ir.schema import DT_FLOAT, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs
+from graphhalf.graphdef.opencv.compatibility import named_layers
 from graphhalf.graphdef.opencv.net import Layer
-from graphhalf.graphdef.opencv.support import named_layers
-from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs
+from graphhalf.graphdef.opencv.variants.operands import LOST, MERGED_PAD, UNSETTLED_INPUT
+from graphhalf.graphdef.shapes.sizes import reshape_target
 from graphhalf.graphdef.signature import declared_type
-from graphhalf.graphdef.sizes import reshape_target
 
 _MOST_ROUNDS = 4  # each new op changes what OpenCV assumes around it
 
@@ -16,10 +16,10 @@ def restate_layouts(binary: Scope, text_graph: Scope | None) -> None:
     """Edits the text graph if there is one. The ops that it adds change no value."""
     net = text_graph or binary
     for _ in range(_MOST_ROUNDS):
-        forms = list(named_layers(binary, text_graph))
-        places = [(layer, layer.inputs) for layer, form in forms if LOST in form]
-        for source, form in forms:
-            if MERGED_PAD in form or form == UNSETTLED_INPUT:
+        variants = list(named_layers(binary, text_graph))
+        places = [(layer, layer.inputs) for layer, variant in variants if LOST in variant]
+        for source, variant in variants:
+            if MERGED_PAD in variant or variant == UNSETTLED_INPUT:
                 places += [(reader, [source]) for reader in source.readers]
         if not places:
             break

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import chain
 
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, node_name
+from graphhalf.graphdef.ir.tensors import Constant
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.ordering import execution_order
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, node_name
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import Shape
-from graphhalf.graphdef.tensors import Constant
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import Shape
 
 
 class Layout(IntEnum):

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
-from graphhalf.graphdef.scopes import node_name
+from graphhalf.graphdef.ir.scopes import node_name
 
 _Node = TypeVar("_Node")
 Sources = Mapping[str, Sequence[str]]

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, node_name
-from graphhalf.graphdef.tensors import Constant
-from graphhalf.graphdef.walker import Use
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, node_name
+from graphhalf.graphdef.ir.tensors import Constant
+from graphhalf.graphdef.weights.walker import Use
 
 _SCALABLE = ops.op_set("Conv2D Conv2DBackpropInput Conv3D DepthwiseConv2dNative MatMul")
 _STEPPED_OVER_BY_OPENCV = ("Identity", "Switch")

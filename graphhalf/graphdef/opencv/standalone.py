@@ -5,8 +5,8 @@ node whose op is `Dropout`, and TensorFlow has no such op, so a function may tak
 """
 
 from graphhalf.errors import InputError
-from graphhalf.graphdef.schema import DT_FLOAT, DT_HALF, FunctionDef, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, remove_attrs
+from graphhalf.graphdef.ir.schema import DT_FLOAT, DT_HALF, FunctionDef, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, remove_attrs
 
 _NAME = "Dropout"
 

@@ -6,7 +6,7 @@ The verdicts are for 4.5, 4.10, 4.14, 5.0 and 5.1: `y` is right, `1` right on a 
 
 from graphhalf.core.releases import read_table
 
-FORMS = read_table("""
+VARIANTS = read_table("""
 yyyyn a .pb
 yyyyy an input that is a matrix | an input that is a sequence | an input that is an image
 nnnnn a scalar input | a Const in both files

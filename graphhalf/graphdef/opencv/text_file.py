@@ -3,7 +3,7 @@
 import re
 
 from graphhalf.core.text_graphs import with_checksum
-from graphhalf.graphdef.schema import GraphDef
+from graphhalf.graphdef.ir.schema import GraphDef
 
 _PLAIN = re.compile(r"[\w./:^-]*", re.ASCII)
 

@@ -11,19 +11,19 @@ from itertools import chain
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import make_constant
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import make_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import GraphDef, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, input_names, node_name, port_of
+from graphhalf.graphdef.ir.tensors import Constant, has_content
 from graphhalf.graphdef.opencv import importer
 from graphhalf.graphdef.opencv.clean_up import resolve_patterns, resolve_softmax
 from graphhalf.graphdef.opencv.layouts import restate_layouts
 from graphhalf.graphdef.opencv.ordering import file_order, has_cycle
 from graphhalf.graphdef.opencv.standalone import is_weight_cast
-from graphhalf.graphdef.schema import GraphDef, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, input_names, node_name, port_of
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.tensors import Constant, has_content
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 from graphhalf.precision.layout import is_vector
 from graphhalf.support.text import listed
 
@@ -42,14 +42,14 @@ class TextGraph:
     keeps_output_order: bool
 
 
-def make_text_graph(graph: Graph, *, respell: bool = False) -> TextGraph:
-    """With `respell`, layers that OpenCV would misread are written in other ways."""
-    return _Builder(graph, respell).build()
+def make_text_graph(graph: Graph, *, repair: bool = False) -> TextGraph:
+    """With `repair`, layers that OpenCV would misread are written in other ways."""
+    return _Builder(graph, repair).build()
 
 
 class _Builder:
-    def __init__(self, binary: Graph, respell: bool) -> None:
-        self._binary, self._respell = binary.main, respell
+    def __init__(self, binary: Graph, repair: bool) -> None:
+        self._binary, self._repair = binary.main, repair
         self._scope = binary.main
         self._text = Graph("").main
         self._computed: dict[str, str] = {}
@@ -61,7 +61,7 @@ class _Builder:
         self._evaluator = ConstantEvaluator(self._scope)
         layers = self._layers(self._scope.nodes)
         sinks = set(layers).difference(map(node_name, chain.from_iterable(layers.values())))
-        if self._respell or self._scope.with_op("Exp", "Pack", "Shape"):
+        if self._repair or self._scope.with_op("Exp", "Pack", "Shape"):
             self._rewrite()
             layers = self._layers(self._scope.ancestors(sinks, data_only=True))
         nodes = self._scope.nodes
@@ -73,7 +73,7 @@ class _Builder:
             raise CannotCarry("it has a cycle")
         for name, sources in layers.items():
             self._add_layer(name, sources)
-        if self._respell:
+        if self._repair:
             restate_layouts(self._binary, self._text)
         text = self._ordered(sinks)
         self._merge_batch_norms(text.graph.main)
@@ -96,12 +96,12 @@ class _Builder:
     def _rewrite(self) -> None:
         self._scope = self._binary.graph.copy().main
         shapes = Shapes(self._scope)
-        if self._respell:
-            from graphhalf.graphdef.opencv.spelling import spell_text_graph  # seldom needed
+        if self._repair:
+            from graphhalf.graphdef.opencv.repairs import repair_text_graph  # seldom needed
 
             for node in self._scope.with_op("RealDiv", "Reshape"):
                 resolve_softmax(self._scope, shapes, node)
-            spell_text_graph(self._scope.graph, shapes)
+            repair_text_graph(self._scope.graph, shapes)
         resolve_patterns(self._scope, shapes)
         self._evaluator, self._resolved = ConstantEvaluator(self._scope), {}
 
@@ -128,7 +128,7 @@ class _Builder:
         nodes, inputs = self._text.nodes, {node.name for node in self._text.with_op("Placeholder")}
         if len(sinks) < 2 and len(inputs) < 2:
             return TextGraph(self._text.graph, True)
-        plain = _Builder(self._binary.graph, respell=False)
+        plain = _Builder(self._binary.graph, repair=False)
         kept = filter(plain._is_kept, self._binary.node_list)
         original = {node.name: list(map(node_name, plain._sources(node))) for node in kept}
         sources = {name: input_names(node) for name, node in nodes.items()}
@@ -181,7 +181,7 @@ class _Builder:
     def _add_layer(self, name: str, sources: list[str]) -> None:
         node = self._scope.nodes[name]
         inputs = [self._input(node, position, source) for position, source in enumerate(sources)]
-        if self._respell and self._has_transposed_kernel(node):
+        if self._repair and self._has_transposed_kernel(node):
             # OpenCV ignores the attribute, but takes a kernel that comes first as transposed.
             self._text.add(name, node.op, inputs[::-1]).attr["kernel_comes_first"].b = True
             return
@@ -195,7 +195,7 @@ class _Builder:
                 raise CannotCarry(f"{name} has a large attribute")
             if key[:1] != "_" or node.op == "Placeholder":
                 copied[key].CopyFrom(value)
-        if node.op in ("Add", "AddV2") and not self._respell:
+        if node.op in ("Add", "AddV2") and not self._repair:
             # OpenCV merges an Add, but not an AddV2, into the layer before it. Layers keep their
             # names if that happens where it did without a text graph: for a stored bias.
             is_bias = any(self._stored(node_name(source)) for source in inputs)

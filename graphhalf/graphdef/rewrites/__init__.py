@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from functools import wraps
 
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import Shape
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import DT_FLOAT, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import Shape
 
 Rewrite = Callable[[Graph, Shapes], bool]
 _Rule = Callable[[Scope, Shapes, NodeDef], bool]

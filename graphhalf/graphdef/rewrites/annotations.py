@@ -1,8 +1,8 @@
 """Drops what only training, placement and debugging read, and settings that say the usual."""
 
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.schema import AttrValue, NodeDef
-from graphhalf.graphdef.scopes import remove_attrs
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import AttrValue, NodeDef
+from graphhalf.graphdef.ir.scopes import remove_attrs
 
 _NOTES = ("_class", "_output_shapes", "_user_specified_name", "_handle_dtypes", "_handle_shapes")
 _FOR_GPUS = ("use_cudnn_on_gpu", "grad_a", "grad_b", "grad_x", "grad_y")

@@ -1,13 +1,13 @@
 """Writes powers, roots and negation with the few ops that every release of OpenCV has."""
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     add_op,
     become,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, data_inputs
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, data_inputs
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 
 @each_node(
@@ -59,7 +59,7 @@ def simplify_arithmetic(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
 def take_square_roots(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     """Writes a power of one half as a Sqrt, for a text graph.
 
-    The two differ at -inf, so the graph that TensorFlow runs keeps its Pow. TensorFlow's optimiser
+    The two differ at -inf, so the graph that TensorFlow runs keeps its Pow. TensorFlow's optimizer
     makes this same change when it runs that graph.
     """
     if _exponent(shapes, node) != 0.5:

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import add_constant, become, make_constant
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import add_constant, become, make_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, control_inputs, data_inputs, node_name
 from graphhalf.graphdef.opencv.scale_sites import end_of_layer
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, control_inputs, data_inputs, node_name
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 from graphhalf.precision.floats import Array
 
 _LAYERS = ("Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative", "MatMul")
@@ -29,7 +29,7 @@ class _Affine(NamedTuple):
 
 def fold_batch_norms(
     graph: Graph,
-    ends: Collection[str],
+    io_names: Collection[str],
     is_kept: Callable[[str], bool] = lambda name: False,
     only: Sequence[NodeDef] | None = None,
 ) -> bool:
@@ -44,30 +44,35 @@ def fold_batch_norms(
         return evaluator.value(reference) if is_free else None
 
     layers = scope.with_op(*_LAYERS) if only is None else only
-    return any([_fold(scope, layer, ends, is_kept, value) for layer in layers])  # noqa: C419
+    return any([_fold(scope, layer, io_names, is_kept, value) for layer in layers])  # noqa: C419
 
 
 def _fold(
     scope: Scope,
     layer: NodeDef,
-    ends: Collection[str],
+    io_names: Collection[str],
     is_kept: Callable[[str], bool],
     value: Callable[[str], Array | None],
 ) -> bool:
     kernel = scope.constant(scope.producer(layer, 1))
-    if not kernel or kernel.dtype != "float32" or kernel.is_compact or layer.name in ends:
+    if not kernel or kernel.dtype != "float32" or kernel.is_compact or layer.name in io_names:
         return False
     name, rank = kernel.node.name, 2 if layer.op == "MatMul" else 4
-    if not scope.only_reader(name) or name in ends or is_kept(name) or len(kernel.shape) != rank:
+    if (
+        not scope.only_reader(name)
+        or name in io_names
+        or is_kept(name)
+        or len(kernel.shape) != rank
+    ):
         return False
     layout, is_first = ops.kernel_layout(layer, 1, kernel.shape), ops.is_channels_first(layer)
     shape = (1, layout.channels, 1, 1) if is_first else (*[1] * (rank - 1), layout.channels)
 
     start = last = end_of_layer(scope, layer)
     factors, offsets = np.ones(layout.channels), np.zeros(layout.channels)
-    while last.name not in ends and (edge := scope.only_reader(last.name)) and not edge.port:
+    while last.name not in io_names and (edge := scope.only_reader(last.name)) and not edge.port:
         step = _affine(scope, edge.node, edge.position, shape, value)
-        if step is None or edge.node.name in ends or control_inputs(edge.node):
+        if step is None or edge.node.name in io_names or control_inputs(edge.node):
             break
         factors, offsets = factors * step.factors, offsets * step.factors + step.offsets
         last = edge.node

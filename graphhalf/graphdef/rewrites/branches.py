@@ -8,11 +8,10 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from graphhalf.graphdef.editing import add_constant
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import (
+from graphhalf.graphdef.ir.editing import add_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import (
     Scope,
     control_inputs,
     data_inputs,
@@ -20,9 +19,10 @@ from graphhalf.graphdef.scopes import (
     port_of,
     remove_attrs,
 )
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 
 
-def take_constant_branches(graph: Graph, ends: Collection[str]) -> bool:
+def take_constant_branches(graph: Graph, io_names: Collection[str]) -> bool:
     """A condition can depend on another, so this is worth repeating while it changes anything."""
     scope, evaluator = graph.main, ConstantEvaluator(graph.main)
 
@@ -54,7 +54,7 @@ def take_constant_branches(graph: Graph, ends: Collection[str]) -> bool:
             remove_attrs(node, "N", "_class", "_output_shapes")
         if live != node.input:
             scope.set_inputs(node, live)
-    scope.remove(dead - set(ends))
+    scope.remove(dead - set(io_names))
     return bool(ports) or any(side is not None for side in calls.values())
 
 

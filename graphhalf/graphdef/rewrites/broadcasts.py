@@ -5,14 +5,14 @@ One channel is spread by a kernel of ones, and one pixel by a resize.
 
 import numpy as np
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     add_op,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed, reshape_target
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import is_fixed, reshape_target
 
 
 @each_node(["Add", "AddV2", "Maximum", "Minimum", "Mul", "RealDiv", "Sub"])

@@ -3,10 +3,10 @@
 Keras 3 writes a bias or a scale the first way. OpenCV and the 8-bit scales expect the second.
 """
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import make_constant
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.reshapes import ShapeOf
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import make_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.shapes.reshapes import ShapeOf
 
 _LAYERS_WITH_BIAS = ops.CONVOLUTIONS | ops.TRANSPOSED_CONVOLUTIONS | {"MatMul"}
 

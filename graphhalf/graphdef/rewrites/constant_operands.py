@@ -7,21 +7,21 @@ import math
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import (
     Operand,
     add_op,
     become,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed, reshape_target
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import is_fixed, reshape_target
 
 
 @each_node(["Add", "AddV2", "BiasAdd", "Mul", "RealDiv", "Sub"])
-def spell_constant_operands(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+def reshape_constant_operands(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     x, constant = sorted(node.input[:2], key=shapes.is_constant)
     shape, own = shapes.shape(node.name), shapes.shape(constant)
     is_commuted = x != node.input[0] and node.op in ("RealDiv", "Sub")

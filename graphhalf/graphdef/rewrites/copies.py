@@ -5,14 +5,14 @@ Without state, a control edge matters only where it puts a node in a loop or a b
 
 from collections.abc import Collection
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import control_inputs, data_inputs, node_name, port_of
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import control_inputs, data_inputs, node_name, port_of
 
 _COPIES = ops.op_set("Identity IdentityN Snapshot StopGradient")
 
 
-def bypass_copies(graph: Graph, ends: Collection[str], has_state: bool = False) -> bool:
+def bypass_copies(graph: Graph, io_names: Collection[str], has_state: bool = False) -> bool:
     scope, is_changed = graph.main, False
     framed = scope.descendants(n for n, node in scope.nodes.items() if node.op in ops.FRAME_STARTS)
     waits = has_state or bool(framed)
@@ -22,7 +22,11 @@ def bypass_copies(graph: Graph, ends: Collection[str], has_state: bool = False) 
             source = scope.nodes[node_name(reference)]
             if source.op not in _COPIES or port_of(reference) >= len(data_inputs(source)):
                 break
-            if source.name in framed or source.name in ends or (waits and control_inputs(source)):
+            if (
+                source.name in framed
+                or source.name in io_names
+                or (waits and control_inputs(source))
+            ):
                 break
             reference = source.input[port_of(reference)]
         return reference

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     add_op,
     become,
     make_constant,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, data_inputs, has_flag
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, data_inputs, has_flag
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import reshape_target
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import reshape_target
 
 _PRODUCTS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 

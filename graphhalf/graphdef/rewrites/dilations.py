@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import (
     add_op,
     become,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, int_list
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import is_fixed
 
 
 @each_node(["Conv2D", "DepthwiseConv2dNative"])

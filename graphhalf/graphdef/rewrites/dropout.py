@@ -1,11 +1,11 @@
 """Removes dropout that keeps every value, in the ways that TensorFlow 1 and 2 write it."""
 
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.matching import Pattern, match
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import broadcast
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.matching import Pattern, match
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import broadcast
 
 _RANDOM = ("RandomUniform", "size")
 _ADD = "Add|AddV2"

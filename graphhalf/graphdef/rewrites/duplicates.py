@@ -8,14 +8,14 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection
 
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import control_inputs
-from graphhalf.graphdef.tensors import Constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import control_inputs
+from graphhalf.graphdef.ir.tensors import Constant
 
 _COMPUTING_SIZES = {"Add", "AddV2", "Mul", "Pack", "StridedSlice"}
 
 
-def merge_duplicates(graph: Graph, ends: Collection[str]) -> dict[str, str]:
+def merge_duplicates(graph: Graph, io_names: Collection[str]) -> dict[str, str]:
     """Returns the Const that stands for each that nothing reads any more."""
     scope, alike = graph.main, defaultdict[object, list[Constant]](list)
     for constant in scope.constants():
@@ -23,7 +23,7 @@ def merge_duplicates(graph: Graph, ends: Collection[str]) -> dict[str, str]:
         uses = frozenset((edge.node.op, edge.position) for edge in scope.readers(name))
         is_size = constant.dtype != "float32" and any(op in _COMPUTING_SIZES for op, _ in uses)
         is_spoilt = is_size or ("Dequantize", 0) in uses
-        if constant.is_numeric and uses and not is_spoilt and name not in ends:
+        if constant.is_numeric and uses and not is_spoilt and name not in io_names:
             form = constant.dtype, constant.shape, constant.stored_count
             alike[form, uses, (*control_inputs(constant.node),)].append(constant)
 

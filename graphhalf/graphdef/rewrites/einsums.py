@@ -2,15 +2,15 @@
 
 import math
 
-from graphhalf.graphdef.editing import add_op, become
-from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import (
+from graphhalf.graphdef.ir.editing import add_op, become
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import (
     Scope,
     attr,
     data_inputs,
 )
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.rewrites import each_node
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 
 @each_node(["Einsum"])

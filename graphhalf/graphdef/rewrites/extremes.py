@@ -2,16 +2,16 @@
 
 import math
 
-from graphhalf.graphdef.editing import become
-from graphhalf.graphdef.matching import match
+from graphhalf.graphdef.ir.editing import become
+from graphhalf.graphdef.ir.matching import match
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, data_inputs
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, data_inputs
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 
 @each_node(["Maximum", "Minimum"])
-def spell_extremes(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+def replace_extremes(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     """Writes a leaky ReLU as a LeakyRelu, and a comparison with one constant as a ClipByValue."""
     first, second = sorted(data_inputs(node), key=shapes.is_constant)
     is_maximum, bound = node.op == "Maximum", shapes.scalar(second)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from graphhalf.graphdef.editing import make_constant
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir.editing import make_constant
+from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.precision.floats import Array
 
 

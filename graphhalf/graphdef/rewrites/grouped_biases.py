@@ -3,12 +3,12 @@
 Without oneDNN, TensorFlow fuses a BiasAdd into the Conv2D before it, and then fails on the groups.
 """
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import become
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import become
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 
 @each_node(["BiasAdd"])

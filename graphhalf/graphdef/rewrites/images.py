@@ -5,16 +5,16 @@ OpenCV holds an image channels first, and follows no other route to one.
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import (
     add_op,
     become,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import is_fixed
 
 _TO_CHANNELS_LAST = [0, 2, 3, 1]
 

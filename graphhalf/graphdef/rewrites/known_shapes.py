@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from graphhalf.graphdef.editing import make_constant
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.reshapes import ShapeOf, shape_after_batch
-from graphhalf.graphdef.scopes import attr
+from graphhalf.graphdef.ir.editing import make_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import attr
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
+from graphhalf.graphdef.shapes.reshapes import ShapeOf, shape_after_batch
 from graphhalf.support.tensorflow_types import dtype_name
 
 

@@ -1,25 +1,25 @@
-"""Spells out a layer normalisation that Keras 2 writes as a batch norm in training mode."""
+"""Spells out a layer normalization that Keras 2 writes as a batch norm in training mode."""
 
 import math
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import (
     add_op,
     become,
 )
-from graphhalf.graphdef.matching import match
+from graphhalf.graphdef.ir.matching import match
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, node_name
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, node_name
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 _RESHAPED = ("Reshape flat", "x", "target")
 
 
 @each_node(["Reshape"])
-def spell_out_layer_norms(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+def decompose_layer_norms(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     found = match(
         scope, node, ("Reshape", ("FusedBatchNormV3 norm", _RESHAPED, "a", "b", "#", "#"), "c")
     )

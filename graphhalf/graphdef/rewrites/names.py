@@ -3,27 +3,27 @@
 import re
 from collections.abc import Collection, Iterable
 
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.scopes import port_of
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.scopes import port_of
 
 _CALL_PREFIX = re.compile(r"^((Stateful)?PartitionedCall(_\d+)?/)+(?=[A-Za-z])")
 
 
-def name_last_layers(graph: Graph, ends: Collection[str]) -> bool:
+def name_last_layers(graph: Graph, io_names: Collection[str]) -> bool:
     """OpenCV drops an Identity with its name, so the layer before it takes that name."""
     scope, new_names = graph.main, dict[str, str]()
-    for node in (scope.nodes[name] for name in ends):
+    for node in (scope.nodes[name] for name in io_names):
         source = scope.producer(node, 0) if node.op == "Identity" and len(node.input) == 1 else None
-        if source and source.name not in (*ends, *new_names) and not port_of(node.input[0]):
+        if source and source.name not in (*io_names, *new_names) and not port_of(node.input[0]):
             new_names[source.name] = node.name
     scope.remove(set(new_names.values()))
     scope.rename_all(new_names)
     return bool(new_names)
 
 
-def drop_call_prefixes(graph: Graph, ends: Collection[str]) -> bool:
+def drop_call_prefixes(graph: Graph, io_names: Collection[str]) -> bool:
     """Inlining puts the name of each call in front."""
-    names = [name for name in graph.main.nodes if name not in ends]
+    names = [name for name in graph.main.nodes if name not in io_names]
     return grant_free_names(graph, ((name, _CALL_PREFIX.sub("", name)) for name in names))
 
 

@@ -9,11 +9,11 @@ gives the usual definition of a GELU.
 
 import numpy as np
 
-from graphhalf.graphdef.editing import add_constant
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.matching import match
-from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, control_inputs, data_inputs, node_name
+from graphhalf.graphdef.ir.editing import add_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.matching import match
+from graphhalf.graphdef.ir.schema import DT_FLOAT, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, control_inputs, data_inputs, node_name
 
 
 def negate_by_multiplying(graph: Graph) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from graphhalf.errors import UsageError
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.schema import AttrValue, NodeDef, data_type_of
-from graphhalf.graphdef.scopes import Scope, node_name
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import AttrValue, NodeDef, data_type_of
+from graphhalf.graphdef.ir.scopes import Scope, node_name
 from graphhalf.results import Input
 
 
@@ -20,8 +20,8 @@ def prune(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) ->
 
 
 def pruned(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) -> Graph:
-    prune(twin := graph.copy(), outputs, inputs)
-    return twin
+    prune(clone := graph.copy(), outputs, inputs)
+    return clone
 
 
 def make_placeholder(scope: Scope, tensor: Input) -> None:

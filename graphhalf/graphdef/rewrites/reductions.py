@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     add_op,
     become,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr
-from graphhalf.graphdef.shape_rules import axes_of
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed, reshape_target
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.shape_rules import axes_of
+from graphhalf.graphdef.shapes.sizes import is_fixed, reshape_target
 
 
 @each_node(["Max", "Mean", "Sum"])
-def spell_reductions(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+def replace_reductions(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     x, op, shape = node.input[0], node.op, shapes.shape(node.input[0])
     target = reshape_target(shapes.shape(node.name))
     if shapes.sizes(node.input[1]) is None or not shape:

@@ -4,14 +4,14 @@ ExpandDims and Squeeze become such Reshapes, a Reshape of a Reshape skips the fi
 changes nothing is dropped, as is such a Transpose.
 """
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     become,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import reshape_target
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import reshape_target
 
 
 @each_node(["ExpandDims", "Reshape", "Squeeze", "Transpose"])

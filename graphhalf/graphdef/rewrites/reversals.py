@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from graphhalf.graphdef.editing import become
-from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import DT_FLOAT, DT_INT32, NodeDef
-from graphhalf.graphdef.scopes import (
+from graphhalf.graphdef.ir.editing import become
+from graphhalf.graphdef.ir.schema import DT_FLOAT, DT_INT32, NodeDef
+from graphhalf.graphdef.ir.scopes import (
     Scope,
 )
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.rewrites import each_node
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 
 @each_node(["ReverseV2"])

@@ -5,13 +5,13 @@ On its own, OpenCV adds it rightly to a single row or image only.
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import Operand, add_op, become
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import Operand, add_op, become
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites import each_node
 from graphhalf.graphdef.rewrites.grouped_biases import is_grouped
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 _LAYERS = ("Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative", "MatMul")
 

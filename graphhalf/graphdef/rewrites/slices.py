@@ -6,15 +6,15 @@ Slice fails, so a cut along one stays a StridedSlice.
 
 import numpy as np
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     become,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs
-from graphhalf.graphdef.shape_rules import slice_bounds
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import TO_THE_END, is_fixed
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.shape_rules import slice_bounds
+from graphhalf.graphdef.shapes.sizes import TO_THE_END, is_fixed
 
 
 @each_node(["StridedSlice"])

@@ -3,13 +3,13 @@
 TensorFlow has no such attribute. Release 2.22 ignores it, but older ones may refuse it.
 """
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     set_attr,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 
 @each_node(["Softmax"])

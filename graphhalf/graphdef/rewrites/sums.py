@@ -4,15 +4,15 @@ It does so with any Add after a MatMul or a scale, and fails unless that adds a 
 AddN and Sub alone.
 """
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     add_op,
     become,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, data_inputs
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, data_inputs
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import Shape, is_fixed
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import Shape, is_fixed
 
 
 @each_node(["Add", "AddV2"])

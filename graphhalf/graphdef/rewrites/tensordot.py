@@ -1,13 +1,13 @@
 """Multiplies a tensor by a kernel as it is, where Tensordot reshapes it to a matrix and back."""
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     become,
 )
-from graphhalf.graphdef.matching import match
+from graphhalf.graphdef.ir.matching import match
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, has_flag
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, has_flag
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 _TENSORDOT = ("Reshape", ("MatMul product", ("Reshape", "x", "flat"), "#kernel"), "target")
 

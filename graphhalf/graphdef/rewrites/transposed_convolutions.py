@@ -1,17 +1,17 @@
-"""Computes a transposed convolution's output shape as Keras 2 does, which OpenCV recognises."""
+"""Computes a transposed convolution's output shape as Keras 2 does, which OpenCV recognizes."""
 
 import numpy as np
 
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import (
     add_op,
     size_op,
     size_slice,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, int_list
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, data_inputs, int_list
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 
 @each_node(["Conv2DBackpropInput"])

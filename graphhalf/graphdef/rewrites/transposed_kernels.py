@@ -1,12 +1,12 @@
 """Stores a MatMul's kernel transposed in place of `transpose_b`, which OpenCV misreads."""
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     make_constant,
 )
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr
-from graphhalf.graphdef.shapes import Shapes
+from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 
 @each_node(["MatMul"])

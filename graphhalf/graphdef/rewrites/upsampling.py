@@ -5,20 +5,20 @@ That is how Keras 3 writes UpSampling2D.
 
 import numpy as np
 
-from graphhalf.graphdef.editing import (
+from graphhalf.graphdef.ir.editing import (
     Operand,
     add_op,
     become,
     size_op,
     size_slice,
 )
-from graphhalf.graphdef.matching import match
+from graphhalf.graphdef.ir.matching import match
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites import each_node
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope
-from graphhalf.graphdef.shape_rules import axes_of
-from graphhalf.graphdef.shapes import Shapes
-from graphhalf.graphdef.sizes import is_fixed
+from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.shape_rules import axes_of
+from graphhalf.graphdef.shapes.sizes import is_fixed
 
 _REPEAT = ("Reshape", ("Tile", ("ExpandDims", "x", "axis"), "times"), "target")
 _STEPS_TRIED = 2**14  # a factor that goes wrong does so within its first few multiples
@@ -59,7 +59,7 @@ def resize_instead_of_tile(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
         ):
             source, factors = rows.input[0], np.array([ratio, factors[1]])
     size: Operand = np.array(after[1:3])
-    if not is_fixed(*after[1:3]):  # as Keras 2 computes it, which OpenCV recognises
+    if not is_fixed(*after[1:3]):  # as Keras 2 computes it, which OpenCV recognizes
         sizes = size_slice(scope, node, add_op(scope, node, "Shape", source), 1, 3)
         size = size_op(scope, node, "Mul", sizes, factors)
     become(scope, node, "ResizeNearestNeighbor", source, size)

@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from graphhalf.core.plan import Choice
-from graphhalf.graphdef.editing import add_constant
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir.editing import add_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import DT_QUINT8, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope
+from graphhalf.graphdef.ir.tensors import store
+from graphhalf.graphdef.ir.wire import Payload
 from graphhalf.graphdef.opencv import scale_sites
 from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.opencv.scale_sites import MulAfterOps
-from graphhalf.graphdef.schema import DT_QUINT8, NodeDef
-from graphhalf.graphdef.scopes import Scope
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 from graphhalf.graphdef.storage import scaling
 from graphhalf.graphdef.storage.draft import Draft, node_bytes
 from graphhalf.graphdef.storage.fake_quant import trained_grid
@@ -25,10 +27,8 @@ from graphhalf.graphdef.storage.placement import (
     Placement,
     find_fold,
 )
-from graphhalf.graphdef.tensors import store
-from graphhalf.graphdef.walker import Walker
-from graphhalf.graphdef.weights import UsedConstant
-from graphhalf.graphdef.wire import Payload
+from graphhalf.graphdef.weights.finding import UsedConstant
+from graphhalf.graphdef.weights.walker import Walker
 from graphhalf.precision.codecs import UINT8, Rounding
 from graphhalf.precision.floats import Array
 from graphhalf.precision.grid import Grid

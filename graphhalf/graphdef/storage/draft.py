@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from graphhalf.core.plan import Choice
-from graphhalf.graphdef.graph import Graph
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import control_inputs
-from graphhalf.graphdef.weights import UsedConstant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import control_inputs
+from graphhalf.graphdef.weights.finding import UsedConstant
 
 # Ample for a small node's op, type attributes, name suffixes and field headers.
 _BARE_NODE_BYTES = 96
@@ -23,7 +23,7 @@ class Draft:
     """The weights that have taken a kernel's scales."""
 
 
-class NodeForm(Protocol):
+class StorageForm(Protocol):
     """Stores a Const in one codec, while all that read it still get float32."""
 
     def overhead(self, used: UsedConstant) -> int: ...

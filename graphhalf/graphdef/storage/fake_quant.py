@@ -1,4 +1,4 @@
-"""The 8-bit grid that quantisation-aware training has already chosen for a kernel.
+"""The 8-bit grid that quantization-aware training has already chosen for a kernel.
 
 Such a graph rounds the kernel itself as it runs. Stored on that same grid, the kernel loses
 nothing. On any other, it is rounded twice.
@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import attr
-from graphhalf.graphdef.weights import UsedConstant
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import attr
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
+from graphhalf.graphdef.weights.finding import UsedConstant
 from graphhalf.precision.grid import Grid
 from graphhalf.precision.layout import KernelLayout
 

@@ -7,11 +7,11 @@ its own scale, and something later in the graph has to multiply by it again.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from graphhalf.graphdef import ops
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.schema import NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr
 from graphhalf.graphdef.opencv.scale_sites import MulAfterOps, end_of_layer, is_scalable, vector_at
-from graphhalf.graphdef.schema import NodeDef
-from graphhalf.graphdef.scopes import Scope, attr
-from graphhalf.graphdef.walker import Route, Use
+from graphhalf.graphdef.weights.walker import Route, Use
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from graphhalf.graphdef.editing import add_constant, make_constant
-from graphhalf.graphdef.folding import ConstantEvaluator
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir.editing import add_constant, make_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import DT_FLOAT, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, node_name, remove_attrs
+from graphhalf.graphdef.ir.tensors import Constant, store
 from graphhalf.graphdef.opencv.scale_sites import MulAfterOps, MulSite
-from graphhalf.graphdef.schema import DT_FLOAT, NodeDef
-from graphhalf.graphdef.scopes import Scope, node_name, remove_attrs
+from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 from graphhalf.graphdef.storage.cast import cast_overhead, store_behind_cast
 from graphhalf.graphdef.storage.draft import node_bytes
 from graphhalf.graphdef.storage.placement import IntoBatchNorm, IntoFactor, Placement
-from graphhalf.graphdef.tensors import Constant, store
-from graphhalf.graphdef.walker import Walker
-from graphhalf.graphdef.weights import NORMALIZED_SUFFIX, SCALES_SUFFIX, UsedConstant
+from graphhalf.graphdef.weights.finding import NORMALIZED_SUFFIX, SCALES_SUFFIX, UsedConstant
+from graphhalf.graphdef.weights.walker import Walker
 from graphhalf.precision.codecs import FLOAT16
 from graphhalf.precision.floats import Array, Floats
 

@@ -11,17 +11,17 @@ import numpy as np
 
 from graphhalf.core.weight import Weight
 from graphhalf.errors import InputError
-from graphhalf.graphdef import ops
-from graphhalf.graphdef.editing import make_constant
-from graphhalf.graphdef.folding import dequantized, is_plain_dequantize
-from graphhalf.graphdef.graph import Graph
+from graphhalf.graphdef.ir import ops
+from graphhalf.graphdef.ir.editing import make_constant
+from graphhalf.graphdef.ir.graph import Graph
+from graphhalf.graphdef.ir.schema import DT_BFLOAT16, DT_FLOAT, DT_HALF, NodeDef
+from graphhalf.graphdef.ir.scopes import Scope, attr, control_inputs, node_name, remove_attrs
+from graphhalf.graphdef.ir.tensors import Constant, store
+from graphhalf.graphdef.ir.wire import Payload
 from graphhalf.graphdef.rewrites.pruning import remove_unused_functions
-from graphhalf.graphdef.schema import DT_BFLOAT16, DT_FLOAT, DT_HALF, NodeDef
-from graphhalf.graphdef.scopes import Scope, attr, control_inputs, node_name, remove_attrs
-from graphhalf.graphdef.tensors import Constant, store
-from graphhalf.graphdef.walker import Walker
-from graphhalf.graphdef.weights import NORMALIZED_SUFFIX, are_scales
-from graphhalf.graphdef.wire import Payload
+from graphhalf.graphdef.shapes.folding import dequantized, is_plain_dequantize
+from graphhalf.graphdef.weights.finding import NORMALIZED_SUFFIX, are_scales
+from graphhalf.graphdef.weights.walker import Walker
 from graphhalf.precision.codecs import HALVES, UINT8, Codec
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.layout import KernelLayout
@@ -124,8 +124,8 @@ def widen(graph: Graph, weights: Sequence[NarrowWeight]) -> list[str]:
 
 
 def widened(graph: Graph) -> Graph:
-    widen(twin := graph.copy(), list(find_narrow_weights(graph)))
-    return twin
+    widen(clone := graph.copy(), list(find_narrow_weights(graph)))
+    return clone
 
 
 def drop_mixed_precision(graph: Graph) -> None:

@@ -20,13 +20,13 @@ def certain_hazard(weight: Weight, codec: Codec) -> Hazard | None:
     if hazard := codec.find_hazard(weight.chunks, weight.extremes):
         return hazard
     if isinstance(codec, HalfCodec):
-        for use, offset in weight.demands():
+        for use, offset in weight.requirements():
             if offset is None and not codec.holds(weight.chunks):
                 return Hazard("inexact", f"it {use}, and {codec.name} would change it")
             if offset is not None and not codec.keeps_each(weight.chunks, offset):
                 return Hazard("underflow", f"it {use}, and its small values underflow {codec.name}")
     elif codec.has_levels and not weight.rounding().fixed_grid:
-        uses = [demand.use for demand in weight.demands()]
+        uses = [requirement.use for requirement in weight.requirements()]
         uses += ["holds whole numbers"] * is_whole(weight.chunks)
         if uses and not _is_exact(weight, codec):
             return Hazard("inexact", f"it {uses[0]}, so a few levels are not enough")

@@ -43,7 +43,7 @@ def test_the_serving_graph_is_taken_and_its_init_op_is_run(swapped_at_load, tmp_
 
 
 def test_the_check_does_not_share_our_loader(swapped_at_load, tmp_path, monkeypatch):
-    monkeypatch.setattr(from_session, "_initialising", lambda *_: [])
+    monkeypatch.setattr(from_session, "_initializing", lambda *_: [])
     assert not verify(swapped_at_load, shrink(swapped_at_load, tmp_path / "small.pb").output).passed
 
 

@@ -144,7 +144,7 @@ def through_nchw(x):
     return tf.transpose(tf.nn.relu(planes), [0, 2, 3, 1])
 
 
-def spelled_out_softmax(x):
+def decomposed_softmax(x):
     exp = tf.exp(x - tf.reduce_max(x, -1, keepdims=True))
     return exp / tf.reduce_sum(exp, -1, keepdims=True)
 
@@ -213,7 +213,7 @@ ON_ANY = {
     "layer norm": layer_norm,
     "unit norm": lambda x: tf.nn.l2_normalize(x, -1),
     "softmax": tf.nn.softmax,
-    "spelled-out softmax": spelled_out_softmax,
+    "spelled-out softmax": decomposed_softmax,
     "concat": lambda x: tf.concat([x, like(x)], pick([-1, 1, x.shape.rank - 1])),
     "split": split,
     "slice": lambda x: pick([x[..., 1:], x[..., :-2], x[:, 1:], x[:, 1:-1]]),

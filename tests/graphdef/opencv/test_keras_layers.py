@@ -12,7 +12,7 @@ from tests import keras_layers
 from tests.graphs import noise
 from tests.releases import PYTHONS, Case, verdicts
 
-FORMS = [
+VARIANTS = [
     (".onnx", {"dtype": "float16"}),
     (".pb", {"dtype": "uint8"}),
     (".pb", {"dtype": "float16", "standalone": True}),
@@ -23,11 +23,11 @@ FORMS = [
 EXPECTED = {".pb": ("4.5", "4.10", "4.14", "5.0"), ".onnx": ("4.10", "4.14", "5.0", "5.1")}
 
 
-def shrunk(model, source, forms, shape):
+def shrunk(model, source, variants, shape):
     """Results and their cases."""
     model.save(source)
     y = np.array(model(x := noise(3, *shape)))
-    for number, (suffix, options) in enumerate(forms):
+    for number, (suffix, options) in enumerate(variants):
         result = shrink(source, f"{source}.{number}{suffix}", ShrinkOptions(**options))
         tolerance = 0.06 if options.get("dtype") == "uint8" else 0.01
         yield result, Case(Path(result.output), result.text_graph, x, y, tolerance)
@@ -48,12 +48,12 @@ def assert_promised_and_right(pairs):
 def test_every_layer_is_promised_and_right(tmp_path, library, suffix, seed):
     pairs = []
     for number, (model, used) in enumerate(keras_layers.examples(library, seed, compositions=12)):
-        forms = FORMS[number % 2 * 3 :][: 1 if keras_layers.ONLY_AS_ONNX & {*used} else 3]
+        variants = VARIANTS[number % 2 * 3 :][: 1 if keras_layers.ONLY_AS_ONNX & {*used} else 3]
         extremes = library.layers.Maximum, library.layers.Minimum  # only a text graph holds them
         if any(isinstance(layer, extremes) for layer in model.layers):
-            forms = [form for form in forms if "standalone" not in form[1]]
+            variants = [variant for variant in variants if "standalone" not in variant[1]]
         source = tmp_path / f"{number} {'+'.join(used)}{suffix}"
-        pairs += shrunk(model, source, forms, model.input_shape[1:])
+        pairs += shrunk(model, source, variants, model.input_shape[1:])
         library.backend.clear_session()
     assert_promised_and_right(pairs)
 
@@ -74,4 +74,4 @@ def classifier(x):
 @pytest.mark.parametrize("function", [u_net, classifier])
 def test_a_net_for_images_of_any_size(tmp_path, function):
     model = keras.Model(x := keras.Input((None, None, 3)), function(x))
-    assert_promised_and_right([*shrunk(model, tmp_path / "model.keras", FORMS, (12, 16, 3))])
+    assert_promised_and_right([*shrunk(model, tmp_path / "model.keras", VARIANTS, (12, 16, 3))])

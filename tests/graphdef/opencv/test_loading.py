@@ -61,7 +61,7 @@ def slim_softmax():
     return tf.reshape(tf.nn.softmax(tf.reshape(logits, [-1, 10])), tf.shape(logits))
 
 
-def spelled_out_softmax():
+def decomposed_softmax():
     logits = dense(reshaped(-1))
     exp = tf.exp(logits - tf.reduce_max(logits, -1, keepdims=True))
     return exp / tf.reduce_sum(exp, -1, keepdims=True)
@@ -140,7 +140,7 @@ MODELS = {
     "flatten of known shape": flatten_of_known_shape,
     "dense with add": lambda: reshaped(-1) @ weight("dense", 1024, 10) + weight("bias", 10),
     "slim softmax": slim_softmax,
-    "spelled-out softmax": spelled_out_softmax,
+    "spelled-out softmax": decomposed_softmax,
     "leaky relu": leaky_relu,
     "dilated": dilated,
     "dilated batch norm": lambda: batch_norm(dilated(), "norm"),

@@ -9,14 +9,14 @@ from graphhalf import ShrinkOptions, shrink
 from graphhalf.core.releases import ONE_AT_A_TIME, RIGHT, UNKNOWN, WRONG
 from graphhalf.graphdef.freezing.in_tensorflow import from_tensorflow, to_tensorflow
 from graphhalf.graphdef.opencv import text_file
-from graphhalf.graphdef.opencv.spelling import spell_frozen_graph
-from graphhalf.graphdef.opencv.support import named_layers, support_of
-from graphhalf.graphdef.opencv.table import FORMS
+from graphhalf.graphdef.opencv.compatibility import compatibility_of, named_layers
+from graphhalf.graphdef.opencv.repairs import repair_frozen_graph
+from graphhalf.graphdef.opencv.table import VARIANTS
 from graphhalf.graphdef.opencv.text_graph import CannotCarry, make_text_graph
 from graphhalf.graphdef.rewrites.constants import fold_constants
 from graphhalf.graphdef.rewrites.pruning import prune
-from graphhalf.onnx.opencv import support as onnx_support
-from graphhalf.onnx.opencv.table import FORMS as ONNX_FORMS
+from graphhalf.onnx.opencv import compatibility as onnx_compatibility
+from graphhalf.onnx.opencv.table import VARIANTS as ONNX_VARIANTS
 from graphhalf.onnx.reading import read_onnx
 from tests.graphdef.opencv import blocks, onnx_nodes
 from tests.graphs import build, const, error, noise, placeholder, run_tensorflow, save
@@ -44,32 +44,32 @@ def examples():
 def routes(graph, x, y):
     """The binary and the text graph of each way in which OpenCV can be given a graph."""
     yield graph, None
-    for respell in (False, True):
+    for repair in (False, True):
         try:
-            yield graph, make_text_graph(graph, respell=respell).graph
+            yield graph, make_text_graph(graph, repair=repair).graph
         except CannotCarry:
             continue
     fold_constants(frozen := graph.copy(), ["y"])
-    spell_frozen_graph(frozen, ["x", "y"], is_standalone=True)
+    repair_frozen_graph(frozen, ["x", "y"], is_standalone=True)
     prune(frozen, ["y"])
     assert error(y, run_tensorflow(to_tensorflow(frozen), x)) < 1e-3, graph.label
     yield frozen, None
 
 
-def untried(table, forms_and_verdicts):
+def untried(table, variants_and_verdicts):
     """The lines that promise something, and were in no model that ran rightly."""
     tried = {
-        form
-        for forms, verdict in forms_and_verdicts
+        variant
+        for variants, verdict in variants_and_verdicts
         if {RIGHT, ONE_AT_A_TIME} & {*verdict.values()}
-        for form in forms
+        for variant in variants
     }
-    promising = {form for form, line in table.items() if set(line) - {WRONG, UNKNOWN}}
+    promising = {variant for variant, line in table.items() if set(line) - {WRONG, UNKNOWN}}
     return promising - tried
 
 
 def test_the_table_for_graphs_holds(examples, tmp_path):
-    cases, supports, forms, seen = [], [], [], set()
+    cases, supports, variants, seen = [], [], [], set()
     for graph, x, y in examples:
         for binary, text in routes(graph, x, y):
             files = binary.serialized().to_bytes(), text and text_file.render(text.proto)
@@ -79,13 +79,15 @@ def test_the_table_for_graphs_holds(examples, tmp_path):
                 if text:
                     model.with_suffix(".pbtxt").write_bytes(files[1])
                 cases.append(Case(model, text and model.with_suffix(".pbtxt"), x, y, 2e-3))
-                supports.append(support_of(binary.main, text and text.main))
-                forms.append([form for _, form in named_layers(binary.main, text and text.main)])
+                supports.append(compatibility_of(binary.main, text and text.main))
+                variants.append(
+                    [variant for _, variant in named_layers(binary.main, text and text.main)]
+                )
     got = verdicts(cases, WITH_IMPORTER)
     assert broken_promises(cases, supports, got) == []
     # Detectors need a text graph that is written by hand, so they have their own test.
     elsewhere = {"a .pb", "PriorBox", "ConcatV2 of prior boxes", "DetectionOutput"}
-    assert untried(FORMS, zip(forms, got, strict=True)) == elsewhere
+    assert untried(VARIANTS, zip(variants, got, strict=True)) == elsewhere
 
 
 def test_the_table_for_onnx_holds(examples, tmp_path):
@@ -103,11 +105,13 @@ def test_the_table_for_onnx_holds(examples, tmp_path):
     shrink_to(3, source, output := tmp_path / "packed.onnx")
     cases.append(Case(output, None, x := noise(2, 65), run(output, x), 1e-3))
     models = [read_onnx(case.model) for case in cases]
-    supports = [onnx_support.support_of(model, ()) for model in models]
-    forms = [[form for _, form in onnx_support.named_nodes(model)] for model in models]
+    supports = [onnx_compatibility.compatibility_of(model, ()) for model in models]
+    variants = [
+        [variant for _, variant in onnx_compatibility.named_nodes(model)] for model in models
+    ]
     got = verdicts(cases)
     assert broken_promises(cases, supports, got) == []
-    assert untried(ONNX_FORMS, zip(forms, got, strict=True)) == {"an ONNX file"}
+    assert untried(ONNX_VARIANTS, zip(variants, got, strict=True)) == {"an ONNX file"}
 
 
 def test_a_constant_output_is_not_promised_where_it_cannot_be_fetched(tmp_path):

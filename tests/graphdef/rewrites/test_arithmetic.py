@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.arithmetic import simplify_arithmetic
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_only_ops_of_every_release_are_left(function, shape, ops):
-    assert spelled(function, simplify_arithmetic, *shape) == set(ops.split())
+    assert repaired(function, simplify_arithmetic, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

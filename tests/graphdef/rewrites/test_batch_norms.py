@@ -18,7 +18,7 @@ def fused(x, **settings):
     return v1.nn.fused_batch_norm(x, *vectors(x.shape[-1]), **{"is_training": False} | settings)[0]
 
 
-def spelled_out(x):
+def decomposed(x):
     gamma, beta, mean, variance = vectors(x.shape[-1])
     return tf.nn.batch_normalization(x, mean, variance, beta, gamma, 1e-3)
 
@@ -43,7 +43,7 @@ LAYERS = {
 
 
 @pytest.mark.parametrize(
-    "norm", [fused, spelled_out, lambda x: (x - vectors(x.shape[-1])[0]) / vectors(x.shape[-1])[1]]
+    "norm", [fused, decomposed, lambda x: (x - vectors(x.shape[-1])[0]) / vectors(x.shape[-1])[1]]
 )
 @pytest.mark.parametrize("op", LAYERS)
 def test_a_batch_norm_becomes_a_bias(op, norm):
@@ -53,7 +53,7 @@ def test_a_batch_norm_becomes_a_bias(op, norm):
 
 def test_after_a_transposed_matrix_too():
     def model():
-        return spelled_out(tf.matmul(placeholder(2, 4), const("k", 4, 4), transpose_b=True))
+        return decomposed(tf.matmul(placeholder(2, 4), const("k", 4, 4), transpose_b=True))
 
     assert ops_of(rewritten(model, rewrite, noise(2, 4))) == ["BiasAdd", "Identity", "MatMul"]
 

@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.broadcasts import spread_operands
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_narrow_operand_is_spread(function, shape, ops):
-    assert spelled(function, spread_operands, *shape) == set(ops.split())
+    assert repaired(function, spread_operands, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import pytest
 import tensorflow as tf
 
-from graphhalf.graphdef.rewrites.constant_operands import spell_constant_operands
+from graphhalf.graphdef.rewrites.constant_operands import reshape_constant_operands
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_constant_becomes_a_vector(function, shape, ops):
-    assert spelled(function, spell_constant_operands, *shape) == set(ops.split())
+    assert repaired(function, reshape_constant_operands, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(
@@ -25,4 +25,4 @@ def test_a_constant_becomes_a_vector(function, shape, ops):
     ],
 )
 def test_scalars_and_channels_are_left_alone(function, shape):
-    assert stays(function, spell_constant_operands, *shape)
+    assert stays(function, reshape_constant_operands, *shape)

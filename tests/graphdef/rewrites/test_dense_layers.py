@@ -6,7 +6,7 @@ from graphhalf.graphdef.rewrites.dense_layers import (
     multiply_as_matrices,
 )
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -17,7 +17,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_dense_layer_becomes_a_plain_product(function, shape, ops):
-    assert spelled(function, multiply_as_matrices, *shape) == set(ops.split())
+    assert repaired(function, multiply_as_matrices, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(
@@ -35,5 +35,5 @@ def test_a_dense_layer_on_an_image_becomes_a_convolution():
     def dense(x):
         return x @ const("w", 8, 3)
 
-    assert spelled(dense, convolve_instead_of_multiplying, 4, 6, 8) == {"Conv2D"}
+    assert repaired(dense, convolve_instead_of_multiplying, 4, 6, 8) == {"Conv2D"}
     assert stays(dense, convolve_instead_of_multiplying, 5, 8)

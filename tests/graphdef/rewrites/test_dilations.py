@@ -2,7 +2,7 @@ import pytest
 
 from graphhalf.graphdef.rewrites.dilations import dilate_through_the_batch
 from tests.graphs import conv
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_dilations_go_through_the_batch(function, shape, ops):
-    assert spelled(function, dilate_through_the_batch, *shape) == set(ops.split())
+    assert repaired(function, dilate_through_the_batch, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.einsums import multiply_instead_of_einsum
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_the_einsums_of_attention_become_products(function, shape, ops):
-    assert spelled(function, multiply_instead_of_einsum, *shape) == set(ops.split())
+    assert repaired(function, multiply_instead_of_einsum, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import pytest
 import tensorflow as tf
 
-from graphhalf.graphdef.rewrites.extremes import spell_extremes
+from graphhalf.graphdef.rewrites.extremes import replace_extremes
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_each_extreme_gets_its_cheapest_spelling(function, shape, ops):
-    assert spelled(function, spell_extremes, *shape) == set(ops.split())
+    assert repaired(function, replace_extremes, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(
@@ -30,4 +30,4 @@ def test_each_extreme_gets_its_cheapest_spelling(function, shape, ops):
     ],
 )
 def test_what_has_no_exact_form_in_tensorflow_is_left_alone(function, shape):
-    assert stays(function, spell_extremes, *shape)
+    assert stays(function, replace_extremes, *shape)

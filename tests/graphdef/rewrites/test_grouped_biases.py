@@ -2,7 +2,7 @@ import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.grouped_biases import add_after_grouped_convolutions
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 def layer(x):
@@ -10,5 +10,5 @@ def layer(x):
 
 
 def test_only_a_grouped_convolution_loses_its_bias_add():
-    assert spelled(layer, add_after_grouped_convolutions, 5, 5, 8) == {"AddV2", "Conv2D"}
+    assert repaired(layer, add_after_grouped_convolutions, 5, 5, 8) == {"AddV2", "Conv2D"}
     assert stays(layer, add_after_grouped_convolutions, 5, 5, 4)

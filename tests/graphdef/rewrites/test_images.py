@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.images import reach_images_through_nchw
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_an_image_is_reached_through_nchw(function, shape, ops):
-    assert spelled(function, reach_images_through_nchw, *shape) == set(ops.split())
+    assert repaired(function, reach_images_through_nchw, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 import tensorflow as tf
 
-from graphhalf.graphdef.rewrites.reductions import spell_reductions
-from tests.rewriting import spelled, stays
+from graphhalf.graphdef.rewrites.reductions import replace_reductions
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_reduction_is_moved_to_an_image_or_a_product(function, shape, ops):
-    assert spelled(function, spell_reductions, *shape) == set(ops.split())
+    assert repaired(function, replace_reductions, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(
@@ -26,4 +26,4 @@ def test_a_reduction_is_moved_to_an_image_or_a_product(function, shape, ops):
     ],
 )
 def test_pooling_and_the_batch_are_left_alone(function, shape):
-    assert stays(function, spell_reductions, *shape)
+    assert stays(function, replace_reductions, *shape)

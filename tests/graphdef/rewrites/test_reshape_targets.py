@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.reshape_targets import fix_reshape_targets
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_target_with_one_open_size_becomes_a_constant(function, shape, ops):
-    assert spelled(function, fix_reshape_targets, *shape) == set(ops.split())
+    assert repaired(function, fix_reshape_targets, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.reversals import gather_instead_of_reversing
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_known_length_is_gathered(function, shape, ops):
-    assert spelled(function, gather_instead_of_reversing, *shape) == set(ops.split())
+    assert repaired(function, gather_instead_of_reversing, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.shifts import add_vectors_as_biases
 from tests.graphs import const, conv
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_vector_is_added_as_a_bias(function, shape, ops):
-    assert spelled(function, add_vectors_as_biases, *shape) == set(ops.split())
+    assert repaired(function, add_vectors_as_biases, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from graphhalf.graphdef.rewrites.slices import slice_plainly
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_crop_becomes_a_slice(function, shape, ops):
-    assert spelled(function, slice_plainly, *shape) == set(ops.split())
+    assert repaired(function, slice_plainly, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.softmax_axes import name_softmax_axes
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -13,7 +13,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_tensorflow_still_computes_the_same(function, shape, ops):
-    assert spelled(function, name_softmax_axes, *shape) == set(ops.split())
+    assert repaired(function, name_softmax_axes, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

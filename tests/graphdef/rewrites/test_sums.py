@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.sums import sum_with_add_n
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_an_addition_that_is_no_bias_gets_another_op(function, shape, ops):
-    assert spelled(function, sum_with_add_n, *shape) == set(ops.split())
+    assert repaired(function, sum_with_add_n, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

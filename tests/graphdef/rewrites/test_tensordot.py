@@ -3,12 +3,12 @@ import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.tensordot import multiply_without_reshaping
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize("shape", [(4, 6, 8), (5, 8)])
 def test_a_tensordot_becomes_one_product(shape):
-    ops = spelled(
+    ops = repaired(
         lambda x: tf.tensordot(x, const("w", 8, 3), 1), multiply_without_reshaping, *shape
     )
     assert "BatchMatMulV2" in ops and "MatMul" not in ops

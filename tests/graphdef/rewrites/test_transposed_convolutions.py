@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.transposed_convolutions import compute_shape_as_keras_2
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 def transposed(x, height, width, padding):
@@ -27,7 +27,7 @@ def transposed(x, height, width, padding):
     ],
 )
 def test_the_output_shape_is_computed_from_the_input(function, shape, ops):
-    assert spelled(function, compute_shape_as_keras_2, *shape) == set(ops.split())
+    assert repaired(function, compute_shape_as_keras_2, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

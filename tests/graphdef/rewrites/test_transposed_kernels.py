@@ -3,7 +3,7 @@ import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.transposed_kernels import store_kernels_transposed
 from tests.graphs import const
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_a_kernel_is_stored_as_it_is_used(function, shape, ops):
-    assert spelled(function, store_kernels_transposed, *shape) == set(ops.split())
+    assert repaired(function, store_kernels_transposed, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from graphhalf.graphdef.rewrites.upsampling import resize_instead_of_tile
-from tests.rewriting import spelled, stays
+from tests.rewriting import repaired, stays
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ from tests.rewriting import spelled, stays
     ],
 )
 def test_repeated_rows_and_columns_become_one_resize(function, shape, ops):
-    assert spelled(function, resize_instead_of_tile, *shape) == set(ops.split())
+    assert repaired(function, resize_instead_of_tile, *shape) == set(ops.split())
 
 
 @pytest.mark.parametrize(

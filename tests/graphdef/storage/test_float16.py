@@ -208,8 +208,8 @@ def test_what_only_looks_like_a_weight_is_left_alone():
     def model():
         data = tf.identity(x() + const("offset", 2, 32) @ tf.ones([32, 32]) * 0)
         joined = tf.concat([tf.identity(data), const("padding", 2, 512)], 1)
-        quantised = tf.quantization.fake_quant_with_min_max_args(weight("aware", 544, 8) * 2.0)
-        return joined @ quantised
+        quantized = tf.quantization.fake_quant_with_min_max_args(weight("aware", 544, 8) * 2.0)
+        return joined @ quantized
 
     small = shrunk(build(model), keep=["offset"])
     assert narrowed(small) == set()

@@ -133,7 +133,7 @@ def test_a_large_model_spares_its_smallest_kernels():
 
 @pytest.mark.parametrize("narrow_range", [False, True])
 @pytest.mark.parametrize("with_batch_norm", [False, True])
-def test_a_quantisation_aware_kernel_loses_nothing(with_batch_norm, narrow_range):
+def test_a_quantization_aware_kernel_loses_nothing(with_batch_norm, narrow_range):
     def model():
         kernel = weight("w", 3, 3, 16, 32)
         if with_batch_norm:

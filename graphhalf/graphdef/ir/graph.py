@@ -1,0 +1,141 @@
+"""A graph whose large tensors stay where they are until they are read or written."""
+
+import io
+import os
+from collections.abc import Container
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import BinaryIO, NamedTuple
+
+from graphhalf.errors import OutputError
+from graphhalf.graphdef.ir import wire
+from graphhalf.graphdef.ir.schema import FunctionDef, GraphDef
+from graphhalf.graphdef.ir.scopes import Scope
+from graphhalf.graphdef.ir.wire import Payload
+from graphhalf.support import limits
+from graphhalf.support.progress import Progress, no_progress
+
+# Random, so that no file can hold a token by accident or by design.
+_MARK = os.urandom(16)
+_TOKEN_BYTES = len(_MARK) + 4
+
+
+class AsRead(NamedTuple):
+    """The bytes that a graph was read from, and the digest of what was parsed of them."""
+
+    whole: Payload
+    digest: tuple[int, int]
+
+
+@dataclass(eq=False)
+class Graph:
+    label: str
+    """What messages call it: usually the file's path."""
+    proto: GraphDef = field(default_factory=GraphDef)
+    """In place of a large tensor's content it holds a token, which stands for a payload."""
+    payloads: list[Payload] = field(default_factory=list)
+    as_read: AsRead | None = None
+
+    @cached_property
+    def scopes(self) -> dict[str, Scope]:
+        """The one index of each function, by name. The main graph's is under the empty name."""
+        functions = [Scope(self, function) for function in self.proto.library.function]
+        return {"": Scope(self, None)} | {scope.name: scope for scope in functions if scope.name}
+
+    @property
+    def main(self) -> Scope:
+        return self.scopes[""]
+
+    @property
+    def is_as_read(self) -> bool:
+        """Compared each time, so that no edit can go unnoticed."""
+        return self.as_read is not None and self.as_read.digest == _digest(self._skeleton())
+
+    def remember_as_read(self, whole: Payload) -> None:
+        self.as_read = AsRead(whole, _digest(self._skeleton()))
+
+    def copy(self) -> "Graph":
+        clone = Graph(self.label, payloads=list(self.payloads), as_read=self.as_read)
+        clone.proto.CopyFrom(self.proto)
+        return clone
+
+    def add_function(self, function: FunctionDef) -> None:
+        self.proto.library.function.append(function)
+        self.scopes[function.signature.name] = Scope(self, self.proto.library.function[-1])
+
+    def keep_functions(self, names: Container[str]) -> None:
+        library = self.proto.library
+        for index in reversed(range(len(library.function))):
+            if (name := library.function[index].signature.name) not in names:
+                if name:
+                    self.scopes.pop(name, None)
+                del library.function[index]
+
+    def token_for(self, payload: Payload) -> bytes:
+        self.payloads.append(payload)
+        return _MARK + (len(self.payloads) - 1).to_bytes(4, "little")
+
+    def payload_for(self, content: bytes) -> Payload | None:
+        if len(content) == _TOKEN_BYTES and content.startswith(_MARK):
+            return self.payloads[int.from_bytes(content[len(_MARK) :], "little")]
+        return None
+
+    def serialized(self, *, any_size: bool = False) -> "Serialized":
+        skeleton = self._skeleton()
+        if self.as_read and self.as_read.digest == _digest(skeleton):
+            return Serialized(self.as_read.whole.size, b"", [self.as_read.whole])
+
+        def holds_token(part: wire.Field) -> bool:
+            return skeleton.find(_MARK, part.body, part.end) >= 0
+
+        def put_back(fields: list[wire.Field]) -> tuple[wire.Field, list[wire.Piece]] | None:
+            for part in fields:
+                if payload := self.payload_for(skeleton[part.body : part.end]):
+                    return part, [wire.field_header(payload.field, payload.size), payload]
+            return None
+
+        pieces: list[wire.Piece] = [wire.Span(0, len(skeleton))]
+        if _MARK in skeleton:
+            pieces = wire.Splicer(io.BytesIO(skeleton), holds_token, put_back).splice(len(skeleton))
+        size = wire.size_of(pieces)
+        if size > limits.GRAPH_FILE_BYTES and not any_size:
+            raise OutputError(
+                f"{self.label}: the result would be over protobuf's limit of 2 GB, and nothing "
+                "could load it. Leave some weights narrow with --keep."
+            )
+        return Serialized(size, skeleton, pieces)
+
+    def _skeleton(self) -> bytes:
+        return self.proto.SerializeToString(deterministic=True)
+
+
+def _digest(skeleton: bytes) -> tuple[int, int]:
+    """It never leaves the process, so Python's own hash serves, and OpenSSL need not load."""
+    return len(skeleton), hash(skeleton)
+
+
+@dataclass(frozen=True)
+class Serialized:
+    """A graph's bytes. Their count is known before any tensor is read or encoded."""
+
+    size: int
+    _skeleton: bytes
+    _pieces: list[wire.Piece]
+
+    def write(self, stream: BinaryIO, progress: Progress = no_progress) -> None:
+        written = 0
+        for piece in self._pieces:
+            if isinstance(piece, Payload):
+                for chunk in piece.chunks():
+                    written += stream.write(chunk)
+                    progress("Writing", written, self.size)
+            elif isinstance(piece, wire.Span):
+                written += stream.write(self._skeleton[piece.start : piece.end])
+            else:
+                written += stream.write(piece)
+        assert written == self.size, "a payload is not of its declared size"
+
+    def to_bytes(self) -> bytes:
+        stream = io.BytesIO()
+        self.write(stream)
+        return stream.getvalue()

@@ -1,0 +1,35 @@
+"""Floats: a float32 constant, or a float16 constant behind a Cast."""
+
+import onnx_ir as ir
+
+from graphhalf.core.plan import Choice
+from graphhalf.core.weight import Weight
+from graphhalf.onnx.storage.decoders import Decoders
+from graphhalf.onnx.storage.form import StorageForm, Stored, cast_source, node_bytes
+from graphhalf.onnx.values import stored_tensor
+from graphhalf.precision.codecs import FLOAT16, FLOAT32, Codec
+
+
+class FloatForm(StorageForm):
+    """Stores a weight as float32 or float16."""
+
+    codecs = (FLOAT32, FLOAT16)
+
+    def overhead(self, weight: Weight, codec: Codec) -> int:
+        return 0 if codec is FLOAT32 else node_bytes(weight)
+
+    def write(self, nodes: Decoders, choice: Choice) -> ir.Value:
+        dtype = ir.DataType.FLOAT if choice.codec is FLOAT32 else ir.DataType.FLOAT16
+        codes = ir.LazyTensor(
+            lambda: ir.Tensor(choice.encoded().codes.view(dtype.numpy())),
+            dtype,
+            ir.Shape(choice.weight.shape),
+        )
+        stored = nodes.stored(choice.codec.name, codes)
+        return stored if choice.codec is FLOAT32 else nodes.as_floats(stored)
+
+    def read(self, value: ir.Value) -> Stored | None:
+        if (tensor := stored_tensor(value)) is not None:
+            return Stored(FLOAT32, tensor) if tensor.dtype == ir.DataType.FLOAT else None
+        codes = cast_source(value, ir.DataType.FLOAT16)
+        return None if codes is None else Stored(FLOAT16, codes)
