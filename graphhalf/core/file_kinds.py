@@ -16,6 +16,8 @@ class FileKind(NamedTuple):
     takes_text_graph: bool
     """True if OpenCV can load it together with a text graph."""
     opencv_takes_integers: bool
+    opencv_feeds_defaults: bool
+    """True if OpenCV can feed an input that has a default value."""
     opencv_alternative: str | None = None
     """What to write instead, if OpenCV cannot run the file."""
 
@@ -29,6 +31,7 @@ GRAPH_FILE = FileKind(
     holds_bfloat16=True,
     takes_text_graph=True,
     opencv_takes_integers=False,
+    opencv_feeds_defaults=True,
     opencv_alternative="Try ONNX, which OpenCV reads more of: --output model.onnx",
 )
 ONNX_FILE = FileKind(
@@ -40,4 +43,5 @@ ONNX_FILE = FileKind(
     holds_bfloat16=False,
     takes_text_graph=False,
     opencv_takes_integers=True,
+    opencv_feeds_defaults=False,
 )

@@ -11,7 +11,7 @@ from graphhalf.export.canonical import make_canonical
 from graphhalf.export.guarding import guarded_tf2onnx
 from graphhalf.export.large_kernels import transpose_large_kernels
 from graphhalf.export.optional_inputs import attach_defaults, detach_defaults
-from graphhalf.export.repairs import repair_after_conversion, repair_before_conversion
+from graphhalf.export.repairs import repair_before_conversion
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, to_tensorflow
 from graphhalf.graphdef.inference import scalar_input_remedy
 from graphhalf.graphdef.ir.graph import Graph
@@ -20,6 +20,7 @@ from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
 from graphhalf.graphdef.rewrites.pruning import prune
 from graphhalf.graphdef.signature import is_channels_last
 from graphhalf.graphdef.storage.widening import widened
+from graphhalf.onnx.opencv.repairing import repair_model
 from graphhalf.onnx.writing import serialized
 from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support.optional import require
@@ -84,7 +85,8 @@ def convert(main: Scope, signature: Signature, repair: bool) -> ir.Model:
             deferred.pop(0).fill(model.graph)
         if repair:
             transpose_large_kernels(model.graph)
-            repair_after_conversion(model)
+            model.graph.sort()
+            repair_model(model)
         make_canonical(model, {tensor_name(name): name for name in io_names}, merge=repair)
         _take_zeros_literally(model)
         attach_defaults(model, defaults)

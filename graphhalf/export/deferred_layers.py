@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import onnx_ir as ir
 
 from graphhalf.graphdef.ir.schema import NodeDef
@@ -11,34 +10,9 @@ from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.rewrites.pruning import make_placeholder
 from graphhalf.graphdef.shapes.shape_inference import Shapes
 from graphhalf.graphdef.shapes.sizes import Shape
-from graphhalf.precision.floats import Array
+from graphhalf.onnx.building import Builder
 from graphhalf.results import Input
 from graphhalf.runtimes.tensorflow import tensor_name
-from graphhalf.support.text import unused_name
-
-
-class Builder(NamedTuple):
-    """Appends nodes to a graph, under one name."""
-
-    graph: ir.Graph
-    name: str
-
-    def op(
-        self,
-        kind: str,
-        *inputs: ir.Value | Array | list[int] | None,
-        **settings: int | str | list[int],
-    ) -> ir.Value:
-        operands = [x if x is None or isinstance(x, ir.Value) else self.constant(x) for x in inputs]
-        self.graph.append(node := ir.node(kind, operands, settings, name=f"{self.name}/{kind}"))
-        node.outputs[0].name = f"{self.name}/{kind}__{len(self.graph)}"
-        return node.outputs[0]
-
-    def constant(self, values: Array | list[int]) -> ir.Value:
-        name = unused_name(f"{self.name}/const", self.graph.initializers)
-        value = ir.val(name, const_value=ir.tensor(np.ascontiguousarray(values)))
-        self.graph.register_initializer(value)
-        return value
 
 
 class DeferredLayer(NamedTuple):

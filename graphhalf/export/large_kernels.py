@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from graphhalf.export.deferred_layers import Builder, DeferredLayer
+from graphhalf.export.deferred_layers import DeferredLayer
 from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.graphdef.ir.scopes import Scope, control_inputs, node_name
 from graphhalf.graphdef.ir.tensors import Constant
 from graphhalf.graphdef.rewrites.batch_norms import fold_batch_norms
 from graphhalf.graphdef.rewrites.pruning import make_placeholder, prune
+from graphhalf.onnx.building import Builder
 from graphhalf.onnx.values import remove_if_unread
 from graphhalf.precision.floats import Array
 from graphhalf.results import Input

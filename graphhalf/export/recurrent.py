@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from graphhalf.errors import RunError
 from graphhalf.export.cells import Cell, possible_cells
-from graphhalf.export.deferred_layers import Builder, DeferredLayer, add_input
+from graphhalf.export.deferred_layers import DeferredLayer, add_input
 from graphhalf.export.loop_checks import has_only_parts_of_a_cell, is_all_ones, runs_every_step
 from graphhalf.graphdef.ir.editing import add_op, become
 from graphhalf.graphdef.ir.graph import Graph
@@ -21,6 +21,7 @@ from graphhalf.graphdef.ir.schema import DT_FLOAT, NodeDef
 from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, node_name, remove_attrs
 from graphhalf.graphdef.shapes.shape_inference import Shapes
 from graphhalf.graphdef.shapes.sizes import Shape, broadcast
+from graphhalf.onnx.building import Builder
 from graphhalf.precision.floats import Array
 from graphhalf.precision.metrics import relative_error
 from graphhalf.runtimes.tensorflow import Session, tensor_name

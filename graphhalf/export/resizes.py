@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from graphhalf.export.deferred_layers import Builder, DeferredLayer, add_input
+from graphhalf.export.deferred_layers import DeferredLayer, add_input
 from graphhalf.graphdef.ir import ops
 from graphhalf.graphdef.ir.editing import add_op, become
 from graphhalf.graphdef.ir.schema import DT_FLOAT
@@ -14,6 +14,7 @@ from graphhalf.graphdef.ir.scopes import Scope, attr
 from graphhalf.graphdef.rewrites.upsampling import repeats_each_pixel
 from graphhalf.graphdef.shapes.shape_inference import Shapes
 from graphhalf.graphdef.shapes.sizes import is_fixed, whole_factors
+from graphhalf.onnx.building import Builder
 from graphhalf.precision.floats import Array
 
 

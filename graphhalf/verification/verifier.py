@@ -155,7 +155,7 @@ class Verifier:
         if original.is_cut:
             raise _Skipped("it takes input only at a Placeholder")
         fed = [name for name in self.feeds[0] if name in original.optional_inputs]
-        if fed and small.hints.kind.suffix == ".onnx":
+        if fed and not small.hints.kind.opencv_feeds_defaults:
             raise _Skipped(f"it cannot feed optional inputs; try samples without {listed(fed)}")
         is_comparable = small.hints.kind.runtime == original.runtime
         if obstacle := small.hints.opencv_obstacle:

@@ -168,7 +168,7 @@ def test_no_job_on_a_frozen_graph_and_no_module_but_onnxs_imports_a_runtime(tmp_
     script = f"""
 import importlib, pkgutil, sys, graphhalf
 for module in pkgutil.walk_packages(graphhalf.__path__, "graphhalf."):
-    if not any(part in module.name for part in ("__main__", ".onnx.", ".onnx_input", ".export.")):
+    if not any(part in module.name for part in ("__main__", ".onnx", ".export.")):
         importlib.import_module(module.name)
 graphhalf.inspect(sys.argv[1])
 options = graphhalf.ShrinkOptions(dtype="uint8", report=sys.argv[2] + ".html")

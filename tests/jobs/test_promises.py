@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
-from graphhalf import CheckFailed, ShrinkOptions, UsageError, inspect, shrink, verify
+from graphhalf import CheckFailed, RunError, ShrinkOptions, UsageError, inspect, shrink, verify
 from tests.graphs import (
     build,
     const,
@@ -252,8 +252,7 @@ def test_a_fault_that_is_no_rounding_names_its_layer_and_no_weight(saved, tmp_pa
     assert not result.passed and result.blame == () and result.first_wrong_layer == "Relu"
 
 
-def test_a_runtime_is_skipped_where_the_original_gives_nan(saved, tmp_path):
+def test_nothing_is_compared_with_an_original_that_gives_nan(saved, tmp_path):
     model = saved(lambda: tf.nn.relu6(tf.math.log(conv(image(), "a", 32))) + 1)
-    outcome = shrink(model, tmp_path / "small.pb", ShrinkOptions(verify=True, tolerance=0.1))
-    first = outcome.verification.runtimes[0]
-    assert first.status == "skipped" and "NaN" in first.problem
+    with pytest.raises(RunError, match="NaN or infinite"):
+        shrink(model, tmp_path / "small.pb", ShrinkOptions(verify=True, tolerance=0.1))

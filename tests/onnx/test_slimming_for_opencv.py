@@ -61,8 +61,12 @@ def results(tmp_path_factory):
         used = {name: values for name, values in CONSTANTS.items() if name in read}
         proto = parsed(f"(float[1,32,4,6] x) => (float[] y) {{ {body} }}", **used)
         model, small = saved(folder / f"{number}.onnx", proto), folder / f"{number}_slim.onnx"
-        shrink(model, small, ShrinkOptions(slim=True))
         (wanted,) = outputs(model, x=X)
+        # OpenCV 4 refuses an output that has no shape.
+        saved(
+            model, parsed(f"(float[1,32,4,6] x) => (float{[*wanted.shape]} y) {{ {body} }}", **used)
+        )
+        shrink(model, small, ShrinkOptions(slim=True))
         assert error(wanted, outputs(small, x=X)[0]) < 2e-3
         # A leading axis makes it a batch of one, whatever the output's own first axis is.
         expected, image = wanted.reshape(1, -1), X.transpose(0, 2, 3, 1)
