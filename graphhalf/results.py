@@ -107,6 +107,17 @@ class WeightResult:
 
 
 @dataclass(frozen=True)
+class RepairResult:
+    """One node that was rewritten, so that OpenCV computes it correctly."""
+
+    name: str
+    node: str
+    description: str
+    is_exact: bool = True
+    """False if the repair changes the outputs by more than float32 rounding."""
+
+
+@dataclass(frozen=True)
 class Saving:
     ops: tuple[str, ...]
     """A wider value for `--ops`."""

@@ -22,6 +22,10 @@ class Preparation:
     """Globs for the weights that no rewrite may change."""
     repair: bool = True
     """True if layers are rewritten into the ops that OpenCV computes correctly."""
+    onnx_repairs: tuple[str, ...] | None = None
+    """The names of the repairs that ONNX may get, as a plan records them. None allows all."""
+    fixes_onnx_sizes: bool = True
+    """True if the input shapes in `named` are written into an ONNX model that has open sizes."""
     prefers_keras_3: bool = False
     """True if Keras 3 loads a file of Keras 2, even where Keras 2 is installed."""
     slim_for_levels: bool = False

@@ -12,6 +12,7 @@ from graphhalf.core.model import Model, Reference
 from graphhalf.core.preparation import Preparation
 from graphhalf.core.signature import Signature
 from graphhalf.precision.floats import Array
+from graphhalf.results import RepairResult
 from graphhalf.sources.detect import Format
 from graphhalf.support.progress import Progress
 
@@ -21,8 +22,9 @@ class Prepared(NamedTuple):
 
     model: Model
     is_rewritten: bool
-    """True if it was frozen, converted or slimmed."""
+    """True if it was frozen, converted, repaired or slimmed."""
     notes: tuple[str, ...] = ()
+    repairs: tuple[RepairResult, ...] = ()
 
 
 class Outline(NamedTuple):
