@@ -1,6 +1,6 @@
 """Making a conversion the same on every run.
 
-tf2onnx and TensorFlow number their names from global counters. Chance orders the nodes.
+tf2onnx and TensorFlow number their names from global counters. The order of the nodes varies too.
 """
 
 import re
@@ -24,7 +24,11 @@ _COUNTERS = re.compile(
 
 
 def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool) -> None:
-    """Initializers of loops move to the main graph, where they are narrowed and fed like others."""
+    """Orders the nodes and renames nodes, values and sizes in a way that never varies.
+
+    `merge` also merges equal nodes and initializers. Initializers of loops move to the main graph,
+    where they are narrowed and fed like any other.
+    """
     LiftSubgraphInitializersToMainGraphPass()(model)
     for graph in reversed(list(model.graphs())):
         _order_depth_first(graph)
@@ -63,7 +67,10 @@ def make_canonical(model: ir.Model, fixed_names: Mapping[str, str], merge: bool)
 
 
 def _merge_equals(model: ir.Model) -> None:
-    """Each pass keeps the first that it meets, so initializers go in the order of their readers."""
+    """Merges equal nodes and initializers.
+
+    Each pass keeps the first that it meets, so initializers are put in the order of their readers.
+    """
     declared = [(value.type, value.shape) for value in model.graph.outputs]
     IdentityEliminationPass()(model)
     read = (x for node in model.graph.all_nodes() for x in node.inputs if x and x.is_initializer())
@@ -78,11 +85,12 @@ def _merge_equals(model: ir.Model) -> None:
 
 
 def without_counter(name: str | None) -> str:
+    """Returns a name without the numbers that tf2onnx and TensorFlow take from global counters."""
     return _COUNTERS.sub("", name or "").removesuffix(":0")
 
 
 def _order_depth_first(graph: ir.Graph) -> None:
-    """From the outputs, which also drops any node that they do not need."""
+    """Sorts the nodes depth first from the outputs, and drops any that those do not need."""
     order, seen = [], set()
     waiting = [(output.producer(), False) for output in reversed(graph.outputs)]
     while waiting:

@@ -13,7 +13,10 @@ _MOST_WEIGHTS = 4
 
 
 class Cell(NamedTuple):
-    """With the gates in the order of Keras: z, r, h for a GRU, and i, f, c, o for an LSTM."""
+    """The weights of a standard LSTM or GRU.
+
+    The gates are in the order of Keras: z, r, h for a GRU, and i, f, c, o for an LSTM.
+    """
 
     op: str
     kernel: Array
@@ -24,7 +27,7 @@ class Cell(NamedTuple):
     """Whether a GRU's reset gate applies after the product with the state."""
 
     def run(self, steps: Array, states: Sequence[Array]) -> dict[str, Array]:
-        """`steps` is time first. Gives each result that a loop may offer."""
+        """Runs the cell over `steps`, whose first axis is time. Returns each result by its role."""
         hidden, memory, outputs = states[0], states[-1], []
         for x in steps:
             given = np.split(x @ self.kernel + self.biases[0], self._gates, -1)
@@ -42,7 +45,7 @@ class Cell(NamedTuple):
         return results | ({"memory": memory} if self.op == "LSTM" else {})
 
     def in_onnx_order(self, weights: Array) -> Array:
-        """Of a kernel or the biases: gates first, and an LSTM's as i, o, f, c."""
+        """Returns a kernel or the biases transposed, with the gates in the order of ONNX."""
         gates = np.split(weights.T, self._gates)
         return np.concatenate([gates[n] for n in (0, 3, 1, 2)] if self.op == "LSTM" else gates)
 
@@ -52,10 +55,10 @@ class Cell(NamedTuple):
 
 
 def possible_cells(weights: Sequence[Array], inputs: int, units: int) -> Iterator[Cell]:
-    """Every way in which these could be a kernel, a recurrent kernel and up to two biases."""
-    for kernel, recurrent, *rest in (
-        permutations(weights) if 2 <= len(weights) <= _MOST_WEIGHTS else ()
-    ):
+    """Yields each cell that has these weights as its two kernels and up to two biases."""
+    if not 2 <= len(weights) <= _MOST_WEIGHTS:
+        return
+    for kernel, recurrent, *rest in permutations(weights):
         width = kernel.shape[-1]
         if (kernel.shape, recurrent.shape) != ((inputs, width), (units, width)):
             continue

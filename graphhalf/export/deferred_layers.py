@@ -16,6 +16,8 @@ from graphhalf.runtimes.tensorflow import tensor_name
 
 
 class DeferredLayer(NamedTuple):
+    """A layer that is cut out before tf2onnx runs, with the function that builds it in ONNX."""
+
     name: str
     taken: Sequence[str]
     """The graph's new outputs, which the layer read."""
@@ -24,6 +26,7 @@ class DeferredLayer(NamedTuple):
     build: Callable[[Builder, Sequence[ir.Value]], Sequence[ir.Value]]
 
     def fill(self, graph: ir.Graph) -> None:
+        """Builds the layer in the converted graph, and removes its temporary inputs and outputs."""
         outputs, inputs = ({x.name: x for x in values} for values in (graph.outputs, graph.inputs))
         taken = [outputs[tensor_name(name)] for name in self.taken]
         for name, value in zip(
@@ -39,6 +42,7 @@ class DeferredLayer(NamedTuple):
 
 
 def add_input(scope: Scope, shapes: Shapes, beside: NodeDef, shape: Shape) -> str:
+    """Adds a Placeholder that stands for a deferred layer's result, and returns its name."""
     name = scope.add(f"{beside.name}/result", "Placeholder", []).name
     sizes = tuple(size if isinstance(size, int) else None for size in shape)
     make_placeholder(scope, Input(name, "float32", sizes))

@@ -72,16 +72,17 @@ def _apply(step: Callable[[Node], None], node: Node) -> None:
     except Exception as error:
         reason = str(error) if isinstance(error, InexactError) else f"tf2onnx says: {gist(error)}"
         raise RefusedNodeError(
-            f"the node {name} ({node.op}) has no exact form in ONNX: {reason}"
+            f"the node {name} ({node.op}) cannot be converted to ONNX exactly: {reason}"
         ) from error
 
 
 def _only_sound_rewriters(run_rewriters: Callable[..., None]) -> Callable[..., None]:
     def run(graph: Any, rewriters: list[Any], continue_on_error: bool) -> None:
         # A graph with a parent is a loop's body or a branch that a rewriter has just cut out.
-        for raw in list(graph.get_nodes()) if graph.parent_graph is None else ():
-            _apply(check_list_writes, Node(graph, raw, {}))
-            _apply(pad_tensor_array, Node(graph, raw, {}))
+        if graph.parent_graph is None:
+            for raw in list(graph.get_nodes()):
+                _apply(check_list_writes, Node(graph, raw, {}))
+                _apply(pad_tensor_array, Node(graph, raw, {}))
         sound = [each for each in rewriters if each.__name__ not in UNSOUND_REWRITERS]
         run_rewriters(graph, sound, continue_on_error)
 

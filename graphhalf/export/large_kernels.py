@@ -27,6 +27,7 @@ _KERNEL_POSITIONS = {"GatherV2": 0} | dict.fromkeys(
 
 
 def defer_large_kernels(graph: Graph, io_names: Sequence[str]) -> Iterator[DeferredLayer]:
+    """Replaces each large kernel with an input, and yields the layer that puts it back."""
     scope, names = graph.main, {node_name(name) for name in io_names}
     readers = (edge.node for x in _large(scope, names) for edge in scope.readers(x.node.name))
     if fold_batch_norms(graph, names, only=[node for node in readers if node.op == "Conv2D"]):
@@ -38,7 +39,7 @@ def defer_large_kernels(graph: Graph, io_names: Sequence[str]) -> Iterator[Defer
 
 
 def transpose_large_kernels(graph: ir.Graph) -> None:
-    """As tf2onnx does with the kernels that it sees."""
+    """Folds each Transpose of a large kernel, as tf2onnx does for the kernels that it sees."""
     for node in [node for node in graph if node.op_type == "Transpose"]:
         source, result = node.inputs[0], node.outputs[0]
         tensor = source.const_value if source else None

@@ -1,6 +1,6 @@
 """Writing a loop that is an LSTM or a GRU as ONNX's op for it, since OpenCV 4 has no Loop.
 
-Keras spells the cells in many ways. So a loop that has only the parts of a cell is recognized by
+Keras writes the cells in many ways. So a loop that has only the parts of a cell is recognized by
 running it: it must give what the standard cell gives with its weights. It is then cut out of the
 graph, and the op is put into the gap after the conversion.
 """
@@ -31,6 +31,7 @@ _OPEN_SIZE = 3
 
 
 def defer_loops(graph: Graph, shapes: Shapes) -> Iterator[DeferredLayer]:
+    """Cuts out each loop that is an LSTM or a GRU, and yields the layer that replaces it."""
     scope = graph.main
     scope.sort()  # the shapes after one loop lead to the next
     for loop in scope.with_op("While", "StatelessWhile"):
@@ -56,12 +57,12 @@ def defer_loops(graph: Graph, shapes: Shapes) -> Iterator[DeferredLayer]:
         batches = {batch, *(shapes.shape(state)[0] for state in states)}
         batch = broadcast(batches)
         if found := _recognized(graph, shapes, fed, weights, used):
-            cell, meanings = found
+            cell, roles = found
             taken, given = [add_op(scope, loop, "Identity", name) for name in fed], {}
-            for tensor, meaning in meanings.items():
-                time = {"sequence": (steps,), "last step": (1,)}.get(meaning, ())
+            for tensor, role in roles.items():
+                time = {"sequence": (steps,), "last step": (1,)}.get(role, ())
                 shape = (*time, batch, len(cell.recurrent_kernel))
-                given[_replace(scope, shapes, loop, tensor, shape)] = meaning
+                given[_replace(scope, shapes, loop, tensor, shape)] = role
             build = partial(_build, cell, [*given.values()], len(batches) > 1)
             yield DeferredLayer(loop.name, taken, [*given], build)
 
@@ -91,7 +92,7 @@ def _states_and_weights(
 
 
 def _results(scope: Scope, loop: NodeDef) -> list[str]:
-    """The tensors through which the rest of the graph reads the loop."""
+    """Returns the tensors through which the rest of the graph reads the loop."""
     edges = scope.readers(loop.name)
     tensors = (
         e.node.name if e.node.op == "TensorListStack" else f"{loop.name}:{e.port}" for e in edges
@@ -102,6 +103,8 @@ def _results(scope: Scope, loop: NodeDef) -> list[str]:
 def _recognized(
     graph: Graph, shapes: Shapes, fed: Sequence[str], weights: list[Array], used: list[str]
 ) -> tuple[Cell, dict[str, str]] | None:
+    """Runs the loop, and returns the cell that gives the same results with the role of each."""
+
     def fixed(name: str) -> list[int]:
         return [size if isinstance(size, int) else _OPEN_SIZE for size in shapes.shape(name)]
 
@@ -116,14 +119,14 @@ def _recognized(
         return None
     for cell in possible_cells(weights, fixed(fed[0])[-1], fixed(fed[1])[-1]):
         offered = cell.run(feed[fed[0]], [feed[name] for name in fed[1:]])
-        meanings = {
-            tensor: meaning
+        roles = {
+            tensor: role
             for tensor, values in got.items()
-            for meaning, wanted in offered.items()
+            for role, wanted in offered.items()
             if relative_error([wanted], [values]) < _SAME_WITHIN
         }
-        if len(meanings) == len(used) and len(fed) == (3 if cell.op == "LSTM" else 2):
-            return cell, meanings
+        if len(roles) == len(used) and len(fed) == (3 if cell.op == "LSTM" else 2):
+            return cell, roles
     return None
 
 
@@ -150,7 +153,7 @@ def _with_one_batch_size(new: Builder, steps: ir.Value, *states: ir.Value) -> li
 
 
 def _build(
-    cell: Cell, meanings: list[str], batches_differ: bool, new: Builder, taken: Sequence[ir.Value]
+    cell: Cell, roles: list[str], batches_differ: bool, new: Builder, taken: Sequence[ir.Value]
 ) -> list[ir.Value]:
     if batches_differ:
         taken = _with_one_batch_size(new, *taken)
@@ -172,10 +175,10 @@ def _build(
     results["last step"] = new.op("Slice", results["sequence"], [-1], [2**31 - 1], [0])
     results["hidden"] = new.op("Reshape", results["last step"], [-1, units])
     # OpenCV 5.0 takes a GRU's only output for its last state, so the states are always listed.
-    if (node := whole.producer()) and (cell.op == "GRU" or "memory" in meanings):
+    if (node := whole.producer()) and (cell.op == "GRU" or "memory" in roles):
         node.resize_outputs(len(taken))
         for state, name in zip(node.outputs[1:], ("hidden", "memory"), strict=False):
             state.name = f"{new.name}/{name}"
-        if "memory" in meanings:
+        if "memory" in roles:
             results["memory"] = new.op("Reshape", node.outputs[2], [-1, units])
-    return [results[meaning] for meaning in meanings]
+    return [results[role] for role in roles]

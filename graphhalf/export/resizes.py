@@ -1,4 +1,4 @@
-"""Resizing an image of open size by factors. tf2onnx computes the sizes, which OpenCV 4 cannot."""
+"""Resizing an image of variable size by factors, since OpenCV 4 cannot compute the sizes."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -19,6 +19,7 @@ from graphhalf.precision.floats import Array
 
 
 def defer_resizes(scope: Scope, shapes: Shapes) -> Iterator[DeferredLayer]:
+    """Cuts out each resize by whole factors, and yields the ONNX Resize that replaces it."""
     for node in scope.with_op(*ops.RESIZES):
         before, after = shapes.of(node.input[0]), shapes.of(node.name)
         if not before or not after or is_fixed(*before[1:3]) or attr(node, "align_corners", "b"):
@@ -31,9 +32,9 @@ def defer_resizes(scope: Scope, shapes: Shapes) -> Iterator[DeferredLayer]:
         if can_miss_a_pixel and not all(map(repeats_each_pixel, factors)):
             continue
         # With whole factors, both kinds of nearest neighbour repeat each pixel.
-        settings = {"mode": "nearest", "nearest_mode": "floor"}
-        is_centred = is_centred and node.op == "ResizeBilinear"
-        settings = {"mode": "linear"} if node.op == "ResizeBilinear" else settings
+        settings = {"mode": "linear"}
+        if node.op == "ResizeNearestNeighbor":
+            settings, is_centred = {"mode": "nearest", "nearest_mode": "floor"}, False
         settings["coordinate_transformation_mode"] = "half_pixel" if is_centred else "asymmetric"
         taken = add_op(scope, node, "Transpose", node.input[0], [0, 3, 1, 2])
         given = add_input(scope, shapes, node, (after[0], after[3], *after[1:3]))

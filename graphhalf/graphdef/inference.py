@@ -21,7 +21,7 @@ _USES_OF_A_SETTING = {("Add", 0), ("AddV2", 0), ("GreaterEqual", 1), ("RealDiv",
 
 
 def checked_values(scope: Scope, settings: Mapping[str, float]) -> dict[str, Array]:
-    """The values of `--set-input`, each in the type of its placeholder."""
+    """Returns the values of `--set-input`, each in the type of its placeholder."""
     known, values = [node.name for node in scope.with_op(*PLACEHOLDERS)], {}
     for key, number in settings.items():
         if (name := plain_name(key)) not in known:
@@ -40,14 +40,14 @@ def checked_values(scope: Scope, settings: Mapping[str, float]) -> dict[str, Arr
 
 
 def default_flags(scope: Scope, but: Container[str]) -> dict[str, Array]:
-    """The value of each boolean input that has a default, as a learning phase has."""
+    """Returns the default of each boolean input, such as a learning phase, that is not in `but`."""
     flags = (node for node in scope.with_op("PlaceholderWithDefault") if node.name not in but)
     defaults = ((node.name, scope.constant(scope.origin(node, 0))) for node in flags)
     return {name: x.values() for name, x in defaults if x and (x.dtype, x.count) == ("bool", 1)}
 
 
 def for_inference(graph: Graph, values: Mapping[str, Array], io_names: Sequence[str]) -> Graph:
-    """A copy with those values built in, and with only what `io_names` then need."""
+    """Returns a copy with `values` built in, and with only the nodes that `io_names` then need."""
     graph, io_names = graph.copy(), [node_name(name) for name in io_names]
     fix_inputs(graph, values)
     while take_constant_branches(graph, io_names):
@@ -62,7 +62,7 @@ def for_inference(graph: Graph, values: Mapping[str, Array], io_names: Sequence[
 
 
 def _release_from_branches(scope: Scope) -> None:
-    """A Const in a branch waits for the condition, which is now a constant too."""
+    """Drops the control inputs that wait only for constants, as those of a decided branch do."""
     for node in (node for node in scope.node_list if control_inputs(node)):
         needed = [
             name
@@ -75,7 +75,7 @@ def _release_from_branches(scope: Scope) -> None:
 
 
 def scalar_input_remedy(scope: Scope, among: Sequence[str] = ()) -> str | None:
-    """The flag that sets each scalar input to the value with which it does nothing."""
+    """Returns advice on fixing the scalar training inputs with `--set-input`, if there are any."""
     settings = []
     for name in (node.name for node in scope.with_op(*PLACEHOLDERS)):
         if among and name not in among:
@@ -87,8 +87,13 @@ def scalar_input_remedy(scope: Scope, among: Sequence[str] = ()) -> str | None:
             settings.append(f"{tensor.name}=false")
         elif (tensor.shape == () and readers) or (tensor.shape is None and is_operand):
             # Dropout compares its rate with the noise, but not its keep_prob.
-            value = "0" if ("GreaterEqual", 1) in readers else "1"
-            settings.append(f"{tensor.name}={value if scope.with_op('RandomUniform') else 'VALUE'}")
+            if not scope.with_op("RandomUniform"):
+                value = "VALUE"
+            elif ("GreaterEqual", 1) in readers:
+                value = "0"
+            else:
+                value = "1"
+            settings.append(f"{tensor.name}={value}")
     if not settings:
         return None
     return f"Fix the inputs that only training varies: --set-input {' '.join(settings)}"

@@ -15,7 +15,11 @@ _LONGEST_CHAIN = 100
 
 
 def outputs_to_compare(scope: Scope, inputs: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The likely outputs, moved back from steps that jump, and warnings that say so."""
+    """Returns the tensors that a check should compare, and warnings about that choice.
+
+    They are the likely outputs, or the tensors before an ArgMax or non-maximum suppression, whose
+    results jump with a small error.
+    """
     outputs = [_before_argmax(scope, name) for name in likely_outputs(scope, inputs)]
     unstable = after_suppression(scope)
     heads = raw_heads(scope) if unstable.intersection(outputs) else []
@@ -29,6 +33,7 @@ def outputs_to_compare(scope: Scope, inputs: Sequence[str]) -> tuple[list[str], 
 
 
 def after_suppression(scope: Scope) -> set[str]:
+    """Returns the names of the non-maximum suppression nodes, and of all nodes after them."""
     return scope.descendants(
         name
         for name, node in scope.nodes.items()
@@ -37,7 +42,7 @@ def after_suppression(scope: Scope) -> set[str]:
 
 
 def raw_heads(scope: Scope) -> list[str]:
-    """Where a detector's last weighted layers are gathered, before any boxes are decoded."""
+    """Returns the nodes that give a detector's raw boxes and scores, before they are decoded."""
     unstable = after_suppression(scope)
     layers = [
         node
@@ -60,6 +65,7 @@ def raw_heads(scope: Scope) -> list[str]:
 
 
 def is_class_scores(scope: Scope, name: str) -> bool:
+    """Returns whether a tensor's name or the ops around it suggest that it holds class scores."""
     if re.search("logit|softmax|prob|predict(?!or)", name, re.IGNORECASE):
         return True
     if any(edge.node.op == "ArgMax" for edge in scope.readers(node_name(name))):
@@ -69,6 +75,7 @@ def is_class_scores(scope: Scope, name: str) -> bool:
 
 
 def is_sigmoid(scope: Scope, name: str) -> bool:
+    """Returns whether a tensor is the output of a Sigmoid, perhaps reshaped."""
     return any(node.op == "Sigmoid" for node in chain_back(scope, name, RESHAPES))
 
 
@@ -79,7 +86,7 @@ def _before_argmax(scope: Scope, name: str) -> str:
 
 
 def chain_back(scope: Scope, name: str, through: frozenset[str]) -> list[NodeDef]:
-    """The node, then the data that it is made from, for as long as the ops are in `through`."""
+    """Returns the node and those that its data comes from, up to the first op not in `through`."""
     chain: list[NodeDef] = []
     node = scope.nodes.get(node_name(name))
     while node is not None and len(chain) < _LONGEST_CHAIN:

@@ -14,7 +14,7 @@ from graphhalf.support import limits
 
 
 def check_affordable(graph: Graph) -> None:
-    """A runtime spells out every Const, however few bytes it takes in the file."""
+    """Raises RunError for a Const that is small in the file, but too large once it is expanded."""
     for scope in graph.scopes.values():
         for constant in scope.constants():
             if constant.count > max(limits.EXPANDED_TENSOR_VALUES, constant.content_bytes):
@@ -25,7 +25,10 @@ def check_affordable(graph: Graph) -> None:
 
 
 class TensorFlowProbe:
-    """A session accepts a feed for a Const, so most weights are swapped without reloading."""
+    """Runs a frozen graph in TensorFlow with some of its weights replaced.
+
+    A session accepts a feed for a Const, so most weights are replaced without reloading.
+    """
 
     def __init__(self, graph: Graph, weights: Sequence[Weight]) -> None:
         check_affordable(graph)
@@ -60,7 +63,7 @@ class TensorFlowProbe:
 
     def _load(self) -> Session:
         graph = self._graph.copy()
-        for scope in graph.scopes.values() if self._built_in else ():
+        for scope in graph.scopes.values():
             for name, node in scope.nodes.items():
                 if (values := self._built_in.get(scope.qualified(name))) is not None:
                     store(graph, node, "float32", values.tobytes())

@@ -45,10 +45,12 @@ _LAST_PRODUCER_WITHOUT_SCALAR_SHAPES = 21  # until then, an empty shape meant an
 
 
 def plain_name(name: str) -> str:
+    """Returns a tensor's name without the `:0` that stands for the first output."""
     return name.removesuffix(":0")
 
 
 def resolve_signature(scope: Scope, named: RequestedSignature) -> Signature:
+    """Returns the inputs and outputs that the user named, and detects those that are not named."""
     inputs = checked_names(scope.graph.label, "--inputs", named.inputs, scope.nodes)
     outputs = checked_names(scope.graph.label, "--outputs", named.outputs, scope.nodes)
     outputs = outputs or likely_outputs(scope, inputs)
@@ -61,6 +63,7 @@ def resolve_signature(scope: Scope, named: RequestedSignature) -> Signature:
 
 
 def checked_names(label: str, flag: str, words: Sequence[str], known: Collection[str]) -> list[str]:
+    """Returns the node names given with `flag`, or raises UsageError for an unknown one."""
     names = [plain_name(name) for word in words for name in word.split(",") if name]
     for name in names:
         if node_name(name) not in known or name.startswith("^"):
@@ -72,7 +75,10 @@ def checked_names(label: str, flag: str, words: Sequence[str], known: Collection
 
 
 def likely_inputs(scope: Scope, outputs: Sequence[str] = (), cut: Sequence[str] = ()) -> list[str]:
-    """The placeholders that `outputs` need, or all of them. One with a default can be left out."""
+    """Returns the placeholders that `outputs` need, or all of them.
+
+    It leaves out those with a constant default, and those needed only by the nodes in `cut`.
+    """
     cut = [node_name(name) for name in cut]
     inputs = [name for name, node in scope.nodes.items() if node.op == "Placeholder"]
     if optional := [
@@ -87,10 +93,10 @@ def likely_inputs(scope: Scope, outputs: Sequence[str] = (), cut: Sequence[str] 
 
 
 def likely_outputs(scope: Scope, inputs: Sequence[str] = ()) -> list[str]:
-    """Every result that no node reads, and so only a caller can. Those of the inputs come first."""
+    """Returns the results that no node reads. Those that depend on the inputs come first."""
     fed = scope.descendants([*map(node_name, inputs)] or likely_inputs(scope))
     cut_off = scope.descendants(likely_inputs(scope)) - fed
-    unsteady = scope.descendants(node.name for node in scope.with_op(*_NO_RESULT))
+    not_constant = scope.descendants(node.name for node in scope.with_op(*_NO_RESULT))
     awaited = {name[1:] for node in scope.nodes.values() for name in control_inputs(node)}
     grouped = {name[1:] for node in scope.with_op("NoOp") for name in control_inputs(node)}
 
@@ -109,7 +115,7 @@ def likely_outputs(scope: Scope, inputs: Sequence[str] = ()) -> list[str]:
             return False
         if node.name in fed or source.op in ("Exit", "Merge"):
             return True
-        return node.name not in unsteady and _is_named_by_a_user(node)
+        return node.name not in not_constant and _is_named_by_a_user(node)
 
     unread = (node for node in scope.nodes.values() if not scope.is_read(node.name))
     results = [node for node in unread if node.name not in cut_off and is_result(node)]
@@ -137,11 +143,13 @@ def _tensors_of(node: NodeDef) -> list[str]:
 
 
 def declared_type(node: NodeDef) -> str:
+    """Returns the type of a node's output as its attributes give it, or else float32."""
     keys = ("dtype", "DstT", "out_type", "T")
     return next((dtype_name(node.attr[key].type) for key in keys if key in node.attr), "float32")
 
 
 def describe_input(scope: Scope, name: str) -> Input:
+    """Returns the type and the shape that the graph declares for an input."""
     dtype = declared_type(node := scope.nodes[node_name(name)])
     shape = attr(node, "shape", "shape") if node.op.startswith("Placeholder") else None
     if shape is None or shape.unknown_rank:
@@ -154,7 +162,7 @@ def describe_input(scope: Scope, name: str) -> Input:
 
 
 def is_channels_last(scope: Scope, name: str) -> bool:
-    """For an image input: judged by the first op that cares about the order of its axes."""
+    """Returns whether an image input is NHWC, judging by the first op that has a layout."""
     waiting, seen = [node_name(name)], set()
     for current in waiting:
         for node, _, _ in scope.readers(current):

@@ -14,7 +14,7 @@ _NODES_SAMPLED = 200
 
 
 def likely_saving(scope: Scope, plan: Plan, deployment: Deployment) -> int:
-    """About the bytes that slimming would take from a finished graph, by a few of its nodes."""
+    """Estimates the bytes that slimming would save, from the plan and a sample of the nodes."""
     stride = -(-len(scope.node_list) // _NODES_SAMPLED) | 1
     sampled = (scope.node_list[index] for index in range(0, len(scope.node_list), stride))
     saving = stride * sum(_spare_bytes(node) for node in sampled if not deployment.reads(node.name))

@@ -1,4 +1,4 @@
-"""Taking from a graph all that inference does not need.
+"""Removing from a graph all that inference does not need.
 
 The structure is slimmed before the weights are planned. Names are shortened only in the finished
 file, so that plans, reports and `--keep` go by the original ones.
@@ -31,14 +31,16 @@ _STATE = ("Var", "Table", "Queue", "Iterator", "Stack", "TensorArray")  # parts 
 def slimmed(
     graph: Graph, outputs: Sequence[str], deployment: Deployment, for_levels: bool
 ) -> tuple[Graph, Deployment]:
-    """`for_levels` says that some kernels may go to 8 bits."""
+    """Returns a pruned copy with batch norms folded and duplicates merged, and its deployment.
+
+    `for_levels` says that some kernels may be stored in 8 bits.
+    """
     old_names = frozenset(graph.main.nodes)
     scope, own = (graph := graph.copy()).main, deployment.own_text_graph
     io_names = {*map(node_name, outputs), *deployment.constants_read(scope)} & scope.nodes.keys()
     has_state = any(part in node.op for node in scope.node_list for part in _STATE)
-    prune(
-        graph, [*io_names, *(initializers := _initializers(scope, io_names) if has_state else ())]
-    )
+    initializers = _initializers(scope, io_names) if has_state else set()
+    prune(graph, [*io_names, *initializers])
     io_names |= {*initializers, *(node.name for node in scope.with_op("Placeholder"))}
     named = io_names | {node.name for node in scope.with_op("PlaceholderWithDefault")}
     named |= {node_name(name) for name in outputs_to_compare(scope, ())[0]}
@@ -58,17 +60,21 @@ def slimmed(
         if fold_batch_norms(graph, named, is_kept):
             add_after_grouped_convolutions(graph, Shapes(scope))
         prune(graph, [*io_names])
-    for gone, heir in merge_duplicates(graph, named | set(filter(is_kept, aliases))).items():
-        aliases[heir] = (*aliases.get(heir, ()), gone, *aliases.get(gone, ()))
+    for gone, kept in merge_duplicates(graph, named | set(filter(is_kept, aliases))).items():
+        aliases[kept] = (*aliases.get(kept, ()), gone, *aliases.get(gone, ()))
     prune(graph, [*io_names])
     drop_annotations(graph)
-    named |= own.graph.main.nodes.keys() if own else set()
+    if own:
+        named.update(own.graph.main.nodes)
     slimming = Slimming(frozenset(named), aliases, has_state, old_names)
     return graph, replace(deployment, slimming=slimming)
 
 
 def shorten_names(graph: Graph, slimming: Slimming, text: Scope | None) -> dict[str, str]:
-    """Returns the old name for each new one. `text` is a text graph that will be loaded with it."""
+    """Gives the inner nodes short names, and returns the old name for each new one.
+
+    The names in `text`, a text graph that will be loaded with this graph, stay.
+    """
     scope, named = graph.main, {*slimming.named}
     for node in text.node_list if text else ():
         named.update([node.name, *map(node_name, node.input)])
@@ -87,7 +93,7 @@ def shorten_names(graph: Graph, slimming: Slimming, text: Scope | None) -> dict[
 
 
 def _initializers(scope: Scope, io_names: Collection[str]) -> set[str]:
-    """What a caller runs once, to fill a table or a variable that the outputs read."""
+    """Returns the ops that a caller runs once, to fill a table or a variable that is needed."""
     needed = scope.ancestors(io_names)
     holders = (
         name for name in needed if scope.nodes[name].op.startswith(("Var", "HashTable", "Mut"))

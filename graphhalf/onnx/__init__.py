@@ -1,1 +1,1 @@
-"""ONNX as a model, on onnx-ir. Import it only once the `onnx` extra is known to be there."""
+"""Reading, editing and writing ONNX with onnx-ir. Importing it needs the `onnx` extra."""

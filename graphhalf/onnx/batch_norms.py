@@ -10,7 +10,7 @@ from graphhalf.onnx.values import graphs_of, hidden, stored_tensor, values_of
 from graphhalf.support.optional import require
 
 _LAYERS = {"Conv": "conv", "ConvTranspose": "conv_transpose", "Gemm": "gemm"}
-"""Each op that takes in a batch norm, and what ONNX Script's rules call it."""
+"""Each op into which a batch norm can be folded, and what ONNX Script's rules call it."""
 
 
 def refuse_training_batch_norms(model: ir.Model) -> None:
@@ -56,7 +56,10 @@ def _batch_norms(model: ir.Model) -> list[ir.Node]:
 
 
 def _folds_exactly(norm: ir.Node) -> bool:
-    """The rules assume one finite scale for each channel, and compute in the weights' own type."""
+    """Returns whether ONNX Script would fold this batch norm correctly.
+
+    The rules assume one finite scale for each channel, and compute in the weights' own type.
+    """
     layer: ir.Node | None = norm
     while layer is not None and layer.op_type == "BatchNormalization":
         layer = layer.inputs[0].producer() if layer.inputs[0] else None

@@ -47,13 +47,16 @@ _EVALUATED = """
 
 
 def dataflow_of(model: ir.Model) -> Dataflow:
-    """An operation's key is the value that it gives."""
+    """Returns the model's dataflow. An operation's key is the value that it gives."""
     present = {node.op_type for graph in graphs_of(model) for node in graph}
     return Dataflow((_KINDS.get(op, Kind.OTHER) for op in present), partial(_link, model))
 
 
 def _link(model: ir.Model) -> dict[Hashable, Operation]:
-    """A function is linked to all of its calls at once, so a value may seem to reach too much."""
+    """Returns the operations by key, each linked to those that it reads.
+
+    A function is linked to all of its calls at once, so a value may seem to reach too much.
+    """
     operations: dict[Hashable, Operation] = {x: _operation(model, x) for x in values_of(model)}
     for node in (node for graph in graphs_of(model) for node in graph):
         operands = [operations[value] for value in node.inputs if value]
@@ -83,7 +86,8 @@ def _operation(model: ir.Model, value: ir.Value) -> Operation:
     elif node.op_identifier() not in model.functions:
         settings = {name: x.value for name, x in node.attributes.items() if not x.is_ref()}
         operation.kind = _KINDS.get(node.op_type, Kind.OTHER)
-        operation.offset = settings.get("epsilon", 1e-5 * (operation.kind == Kind.BATCH_NORM))
+        epsilon = 1e-5 if operation.kind == Kind.BATCH_NORM else 0.0
+        operation.offset = settings.get("epsilon", epsilon)
         operation.is_grouped = settings.get("group", 1) != 1
     return operation
 

@@ -80,7 +80,7 @@ def sparse_parts(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def _shorten_default_domain(proto: onnx.ModelProto) -> None:
-    """The standard ops have two names for their domain, and the libraries know only the empty."""
+    """Replaces the domain "ai.onnx" with "", the only name for it that the libraries know."""
     holders: list[Any] = [*proto.opset_import, *proto.functions]
     holders += [opset for function in proto.functions for opset in function.opset_import]
     holders += [node for body in _bodies(proto) for node in body.node]
@@ -122,7 +122,9 @@ def _needs_placeholder(attribute: onnx.AttributeProto) -> bool:
     if attribute.type in _SPARSE_ATTRIBUTES or _has_map(attribute.tp):
         return True
     # ONNX Script also fails on a Constant whose text is not ASCII.
-    texts = [*attribute.strings, *([attribute.s] if attribute.name == "value_string" else [])]
+    texts = list(attribute.strings)
+    if attribute.name == "value_string":
+        texts.append(attribute.s)
     return not all(text.isascii() for text in texts)
 
 
@@ -134,7 +136,10 @@ def _sparse_placeholder(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
 
 
 def _restore_initializers(graph: onnx.GraphProto) -> None:
-    """onnx-ir restates the type of every initializer. That costs bytes, and is wrong if sparse."""
+    """Restores the sparse initializers, and drops the types that onnx-ir adds for all of them.
+
+    Those types cost bytes, and are wrong for a sparse initializer.
+    """
     names = {tensor.name for tensor in graph.initializer}
     for index in reversed(range(len(graph.value_info))):
         if graph.value_info[index].name in names:

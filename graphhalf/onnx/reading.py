@@ -46,9 +46,9 @@ def read_onnx_file(path: Path) -> OnnxFile:
             try:
                 proto = onnx.ModelProto.FromString(path.read_bytes())
             except DecodeError as error:
-                raise ValueError("it does not parse, as when it is cut short") from error
+                raise ValueError("it does not parse, and may be cut short") from error
         if not proto.graph.output or not proto.opset_import:
-            raise ValueError("it has no graph or no opset, as when it is cut short")
+            raise ValueError("it has no graph or no opset, and may be cut short")
         files = set(_take_in_sparse_data(proto, path))
         model = from_message(proto)
         files.update(_take_in_external_data(model, path))

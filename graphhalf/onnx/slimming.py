@@ -1,4 +1,4 @@
-"""Taking from an ONNX model all that inference does not need, with onnx-ir and ONNX Script.
+"""Removing from an ONNX model all that inference does not need, with onnx-ir and ONNX Script.
 
 Names are shortened only in the finished file, so that plans, reports and `--keep` go by the
 original ones.
@@ -48,7 +48,7 @@ def slim(
     """
     refuse_training_batch_norms(model)
     before = {(use.node, use.idx): x.name or "" for x in values_of(model) for use in x.uses()}
-    with reraised_as(InputError, "--slim cannot rewrite this model: {}. Leave it out."):
+    with reraised_as(InputError, "--slim cannot rewrite this model: {}. Leave out --slim."):
         had_identity = edges_after_identities(model.graph)
         model.ir_version = max(model.ir_version, FIRST_WITH_PLAIN_INITIALIZERS)
         _unlist_weights(model.graph, optional_inputs)
@@ -62,7 +62,7 @@ def slim(
             fold_batch_norms(model)
             _remove_unused(model)
             stored = (value for value in values_of(model) if value.is_initializer())
-            with _listed_as_inputs(x for x in stored if stored_tensor(x) is None):  # the sparse
+            with _listed_as_inputs(x for x in stored if stored_tensor(x) is None):  # sparse ones
                 common.DeduplicateHashedInitializersPass()(model)
         common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
         separate_constants(model, before)
@@ -75,49 +75,49 @@ def slim(
 
 
 def shorten_names(model: ir.Model) -> dict[str, str]:
-    """Also drops notes and inner shapes. Returns the old name for each new one."""
-    ends = {*model.graph.inputs, *model.graph.outputs}
-    inner = [value for value in dict.fromkeys(values_of(model)) if value.name and value not in ends]
-    inner.sort(key=lambda value: -len(value.uses()))
-    stored = {graph: list(graph.initializers.values()) for graph in graphs_of(model)}
-    for graph in stored:
-        graph.initializers.clear()
-        for holder in (graph, *graph):
-            holder.doc_string = None
-            holder.metadata_props.clear()
+    """Gives the inner values short names, and returns the old name for each new one.
+
+    It also drops the names of nodes, doc strings and metadata, and the shapes of inner values.
+    The model's own metadata stays.
+    """
+    io_values = {*model.graph.inputs, *model.graph.outputs}
+    inner = [x for x in dict.fromkeys(values_of(model)) if x.name and x not in io_values]
+    by_uses = sorted(inner, key=lambda value: -len(value.uses()))
+    names = short_names({x.name or "" for x in (*io_values, *inner)})
+    new_names = dict(zip(by_uses, names, strict=False))
+    old_names = {name: value.name or "" for value, name in new_names.items()}
+    ir.convenience.rename_values(inner, [new_names[value] for value in inner])
+    common.ClearMetadataAndDocStringPass()(model)
+    for graph in graphs_of(model):
         for node in graph:
             node.name = ""
-    old_names = {}
-    for value, name in zip(
-        inner, short_names({x.name or "" for x in (*ends, *inner)}), strict=False
-    ):
-        old_names[name], value.name = value.name or "", name
+    for value in inner:
         if not (value.is_graph_input() or value.is_graph_output()):
             value.type = value.shape = value.doc_string = None
-    for graph, values in stored.items():
-        for value in values:
-            graph.register_initializer(value)
     _rename_in_annotations(model, {old: new for new, old in old_names.items()})
     return old_names
 
 
 def likely_saving(model: ir.Model, plan: Plan) -> int:
-    """About the bytes that slimming would take from a finished model."""
+    """Estimates the bytes that slimming would save in a finished model."""
     saving = sum(
         len(node.name or "") + len(node.doc_string or "") for node in model.graph.all_nodes()
     )
     for value in values_of(model):
         name, is_described = len(value.name or ""), value.producer() and value.type
         saving += max(name - SHORT_NAME_BYTES, 0) * (1 + len(value.uses()))
-        saving += name + 10 + 4 * len(value.shape or ()) if is_described else 0
+        if is_described:
+            saving += name + 10 + 4 * len(value.shape or ())
     for weight, size in ((each.weight, each.weight.value_bytes(each.codec)) for each in plan):
-        if weight.role == "unused" or "BatchNormalization" in weight.ops:
-            saving += size if weight.role == "unused" else size * 3 // 4
+        if weight.role == "unused":
+            saving += size
+        elif "BatchNormalization" in weight.ops:
+            saving += size * 3 // 4
     return saving
 
 
 def _rename_in_annotations(model: ir.Model, new_names: dict[str, str]) -> None:
-    """A quantization annotation refers to a value's scale and zero point by their names."""
+    """Updates the quantization annotations, which name each value's scale and zero point."""
     for value in values_of(model):
         if names := value.meta.get(_ANNOTATION):
             value.meta[_ANNOTATION] = {key: new_names.get(x, x) for key, x in names.items()}
@@ -130,7 +130,10 @@ def _unlist_weights(graph: ir.Graph, optional_inputs: Container[str]) -> None:
 
 
 def _is_setting(model: ir.Model, node: ir.Node) -> bool:
-    """A small Constant stays a node: OpenCV fuses other patterns once it is an initializer."""
+    """Returns whether a node is a small Constant that no layer reads, and should stay a node.
+
+    OpenCV fuses other patterns once such a constant is an initializer.
+    """
     if node.op_type != "Constant" or (tensor := stored_tensor(node.outputs[0])) is None:
         return False
     is_for_layer = any(use.node.op_type in _LAYERS for use in uses_of(model, node.outputs[0]))
@@ -139,7 +142,7 @@ def _is_setting(model: ir.Model, node: ir.Node) -> bool:
 
 @contextmanager
 def _listed_as_inputs(initializers: Iterable[ir.Value]) -> Iterator[None]:
-    """The passes leave alone an initializer that a caller may feed."""
+    """Lists initializers as inputs for a while, so that onnx-ir's passes leave them alone."""
     graphs = {x: x.graph for x in initializers if x.graph is not None and not x.is_graph_input()}
     for value, graph in graphs.items():
         graph.inputs.append(value)
@@ -149,7 +152,10 @@ def _listed_as_inputs(initializers: Iterable[ir.Value]) -> Iterator[None]:
 
 
 def _remove_unused(model: ir.Model) -> None:
-    """onnx-ir's pass also drops unused outputs, without which OpenCV misreads an LSTM or a GRU."""
+    """Removes unused nodes and initializers.
+
+    onnx-ir's pass also drops unused outputs, without which OpenCV misreads an LSTM or a GRU.
+    """
     for graph in (model.graph, *(function.graph for function in model.functions.values())):
         _remove_unused_nodes(graph)
     for name, value in list(model.graph.initializers.items()):

@@ -36,6 +36,8 @@ _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
 
 class Use(NamedTuple):
+    """An input of a node that a constant's values reach."""
+
     node: ir.Node
     position: int
     is_moved: bool
@@ -43,11 +45,12 @@ class Use(NamedTuple):
 
     @property
     def is_kernel(self) -> bool:
+        """True if the node takes the values as its kernel."""
         return self.position in KERNEL_POSITIONS.get(self.node.op_type, ())
 
 
 def uses_of(model: ir.Model, value: ir.Value) -> list[Use]:
-    """Every op that it reaches, in functions too, with those that only carry it."""
+    """Returns every use of a value, also in functions, including ops that only pass it on."""
     uses, waiting, seen = [], [(value, False)], {value}
     for each, is_moved in waiting:  # grows as it goes
         for node, position in each.uses():
@@ -76,14 +79,17 @@ def _is_constant(value: ir.Value | None) -> bool:
 
 
 def requirements_of(model: ir.Model, uses: list[Use]) -> Iterator[PrecisionRequirement]:
-    """A looked-up value is followed too, as it is through arithmetic with one number."""
+    """Yields the precision that each sensitive use of a constant requires.
+
+    The values are followed through lookups, and through arithmetic with a scalar.
+    """
     waiting, seen = [(use, 0.0) for use in uses], set()
     for (node, position, _), offset in waiting:  # grows as it goes
-        op, scalars = (
-            node.op_type,
-            [x for x in map(stored_tensor, node.inputs) if x and x.size == 1],
+        op = node.op_type
+        scalars = [x for x in map(stored_tensor, node.inputs) if x and x.size == 1]
+        is_rounded = op in ("Ceil", "Floor", "Mod", "Round") or (
+            op == "Cast" and _makes_integers(node)
         )
-        is_rounded = op in ("Ceil", "Floor", "Mod", "Round") or (op == "Cast" and _is_whole(node))
         if op in _COMPARISONS or is_rounded:
             yield ROUNDED if is_rounded else COMPARED
         elif use := _RELATIVE.get((op, position)):
@@ -98,5 +104,5 @@ def requirements_of(model: ir.Model, uses: list[Use]) -> Iterator[PrecisionRequi
             waiting += [(each, added) for each in uses_of(model, node.outputs[0])]
 
 
-def _is_whole(cast: ir.Node) -> bool:
+def _makes_integers(cast: ir.Node) -> bool:
     return not ir.DataType(cast.attributes.get_int("to") or 1).is_floating_point()

@@ -11,14 +11,14 @@ FIRST_WITH_PLAIN_INITIALIZERS = 4
 
 
 def graphs_of(model: ir.Model) -> Iterator[ir.Graph]:
-    """With those of loops, branches and functions."""
+    """Yields the main graph, the body of each function, and all their loops and branches."""
     for root in (model.graph, *(function.graph for function in model.functions.values())):
         yield root
         yield from root.subgraphs()
 
 
 def values_of(model: ir.Model) -> list[ir.Value]:
-    """In an order that a clone shares."""
+    """Returns every value of the model, in an order that is the same for a clone."""
     return [
         value
         for graph in graphs_of(model)
@@ -28,6 +28,7 @@ def values_of(model: ir.Model) -> list[ir.Value]:
 
 
 def value_names(model: ir.Model) -> set[str]:
+    """Returns the names of all values of the model."""
     return {value.name or "" for value in values_of(model)}
 
 
@@ -45,7 +46,11 @@ def stored_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
 def add_constant(
     model: ir.Model, graph: ir.Graph, value: ir.Value, nodes: list[ir.Node]
 ) -> ir.Value:
-    """As an initializer, which in an old file is an input too, or else as one more of `nodes`."""
+    """Adds a constant to a graph, and returns the value that its readers should use.
+
+    It becomes an initializer, which before IR version 4 is an input too. Where the graph can have
+    no initializer, a Constant node is appended to `nodes`.
+    """
     is_old = model.ir_version < FIRST_WITH_PLAIN_INITIALIZERS
     tensor = value.const_value
     assert tensor is not None
@@ -62,7 +67,7 @@ def add_constant(
 
 
 def remove_if_unread(value: ir.Value) -> None:
-    """With the constants that only it was computed from."""
+    """Removes a value that nothing reads, and then its sources that nothing else reads."""
     if value.uses() or value.is_graph_output() or (graph := value.graph) is None:
         return
     if node := value.producer():
@@ -90,7 +95,7 @@ def hidden(nodes: Iterable[ir.Node]) -> Iterator[None]:
 
 
 def read_by(node: ir.Node) -> list[ir.Value]:
-    """Its inputs, and those of the nodes in its loops and branches."""
+    """Returns a node's inputs, and those of the nodes in its loops and branches."""
     inner = (x.as_graph() for x in node.attributes.values() if x.type == x.type.GRAPH)
     readers = [node, *(child for each in inner for child in each.all_nodes())]
     return [source for each in readers for source in each.inputs if source]

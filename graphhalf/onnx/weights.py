@@ -29,6 +29,8 @@ _BARRED = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OnnxWeight(Weight):
+    """A weight of an ONNX model, with how it is stored and the ops that use it."""
+
     model: ir.Model
     value: ir.Value
     stored: Stored
@@ -75,13 +77,13 @@ class OnnxWeight(Weight):
 
 
 def find_weights(model: ir.Model) -> Iterator[OnnxWeight]:
-    """In any storage. Branches and functions can repeat a name, which then gets a number."""
-    forms = {value: form for value in values_of(model) if (form := read_stored(value))}
-    decoders = (node for value in forms if (node := value.producer()))
+    """Yields the weights, however they are stored. A repeated name is given a number."""
+    stored_values = {value: found for value in values_of(model) if (found := read_stored(value))}
+    decoders = (node for value in stored_values if (node := value.producer()))
     parts, names = {value for node in decoders for value in node.inputs}, set[str]()
-    parts.update(part for stored in forms.values() for part in stored.parts)
+    parts.update(part for stored in stored_values.values() for part in stored.parts)
     dataflow = dataflow_of(model)
-    for value, stored in forms.items():
+    for value, stored in stored_values.items():
         if value not in parts and stored.codes.size > 1:
             shape, uses = tuple(stored.codes.shape.numpy()), uses_of(model, value)
             kernels = [use for use in uses if use.is_kernel]

@@ -19,7 +19,10 @@ _LARGE_BYTES = 2**20
 
 
 class Serialized:
-    """Large initializers are left out of the message, and streamed at the end of its graph."""
+    """A model that is ready to be written, and whose size is known.
+
+    Large initializers are left out of the message, and streamed at the end of its graph.
+    """
 
     def __init__(self, model: ir.Model) -> None:
         copy, self._pieces = model.clone(), list[bytes | ir.TensorProtocol]()
@@ -42,9 +45,11 @@ class Serialized:
 
     @property
     def size(self) -> int:
+        """The size of the file in bytes."""
         return sum(len(each) if isinstance(each, bytes) else each.nbytes for each in self._pieces)
 
     def write(self, stream: BinaryIO, progress: Progress = no_progress) -> None:
+        """Writes the model to a stream, or raises OutputError if it is over 2 GB."""
         if self.size > limits.GRAPH_FILE_BYTES:
             raise OutputError(
                 "The result would be over protobuf's limit of 2 GB, and graphhalf writes no "
@@ -55,12 +60,13 @@ class Serialized:
 
 
 def serialized(model: ir.Model) -> bytes:
+    """Returns the bytes of the model's file."""
     Serialized(model).write(stream := io.BytesIO())
     return stream.getvalue()
 
 
 def _as_message(model: ir.Model) -> onnx.ModelProto:
-    """Weights are encoded on the way, and onnx-ir wraps whatever that raises."""
+    """Returns the model's message, and unwraps any error from encoding a weight on the way."""
     try:
         return to_message(model)
     except ir.serde.SerdeError as error:

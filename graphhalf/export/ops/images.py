@@ -18,7 +18,7 @@ def _fixed_sizes(node: Node, position: int = 1) -> list[tuple[int, int]] | None:
 
 
 def _scales_give(sizes: list[tuple[int, int]] | None) -> bool:
-    """Whether tf2onnx's factors give those sizes. In float32 they can fall a pixel short."""
+    """Returns whether tf2onnx's factors give those sizes. In float32 they can be a pixel short."""
     return all(int(np.float32(new / old) * np.float32(old)) == new for old, new in sizes or ())
 
 

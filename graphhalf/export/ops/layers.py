@@ -20,18 +20,21 @@ def _reach(node: Node) -> list[int]:
     """Returns how many pixels a convolution's kernel spans along each axis."""
     kernel, dilations = node.shape(node.inputs[1])[:-2], _spatial(node, node.attr("dilations"))
     if -1 in kernel:
-        raise InexactError("the size of its kernel is open")
+        raise InexactError("the size of its kernel is variable")
     return [(size - 1) * rate + 1 for size, rate in zip(kernel, dilations, strict=True)]
 
 
 def _settle_padding(node: Node, reach: Sequence[int], strides: Sequence[int]) -> None:
-    """With open sizes, ONNX Runtime pads by a negative amount if a stride is past the kernel."""
+    """Makes SAME padding safe for an image of variable size, or refuses the node.
+
+    ONNX Runtime pads by a negative amount if a stride is longer than the kernel.
+    """
     if node.attr("padding") != "SAME" or -1 not in _spatial(node, node.shape(node.inputs[0])):
         return
     harmless = 0 if "Pool" in node.op else 1
     if any(stride - size > harmless for size, stride in zip(reach, strides, strict=True)):
         if set(reach) != {1}:
-            raise InexactError("its strides skip pixels of an image of open size")
+            raise InexactError("its strides skip pixels of an image of variable size")
         node.raw.set_attr("padding", "VALID")
 
 
@@ -152,4 +155,4 @@ def patches(node: Node) -> None:
     """Refuses open sizes, which tf2onnx would write into the shapes of ExtractImagePatches."""
     batch, *sizes, channels = node.shape(node.inputs[0])
     if -1 in (*sizes, channels) or (batch == -1 and channels > 1):
-        raise InexactError("a size of its input is open")
+        raise InexactError("a size of its input is variable")

@@ -41,7 +41,7 @@ def loop(node: Node) -> None:
 
 
 def pad_tensor_array(node: Node) -> None:
-    """Does the same for a TensorFlow 1 loop, given the node that stacks the list."""
+    """Pads a TensorFlow 1 loop's list as `loop` does, given the node that stacks the list."""
     if node.op != "TensorArrayGatherV3":
         return
     array, end = _source(node.graph, node.inputs[0]), _source(node.graph, node.inputs[2])
@@ -71,7 +71,8 @@ def _counts_up_to(graph: Any, condition: str, length: str) -> bool:
     def is_at_least_length(value: str) -> bool:
         limit = _source(graph, value, "Enter")
         if limit.type in ("Maximum", "Minimum"):
-            return (any if limit.type == "Maximum" else all)(map(is_at_least_length, limit.input))
+            combine = any if limit.type == "Maximum" else all
+            return combine(map(is_at_least_length, limit.input))
         if limit.is_const() and size.is_const():
             return bool(limit.get_tensor_value() >= size.get_tensor_value())
         return limit is size

@@ -137,7 +137,7 @@ def constant_of(graph: Any, value: str) -> Array | None:
 
 
 def is_size(graph: Any, value: str, depth: int = 16) -> bool:
-    """Whether a value is computed from the sizes of tensors so that it cannot be negative."""
+    """Returns whether a value is computed from tensor sizes so that it cannot be negative."""
     if (values := constant_of(graph, value)) is not None:
         return values.dtype.kind in "iu" and bool((values >= 0).all())
     if (producer := graph.get_node_by_output(value)) is None or not depth:

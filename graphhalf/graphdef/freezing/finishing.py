@@ -1,4 +1,4 @@
-"""The order of the rewrites that leave a freshly frozen graph plain enough for OpenCV."""
+"""Applies the rewrites that make a freshly frozen graph simple enough for OpenCV."""
 
 from dataclasses import replace
 
@@ -30,6 +30,10 @@ _MOST_ROUNDS = 8
 def finish_freezing(
     graph: Graph, unfrozen: Unfrozen, named: RequestedSignature
 ) -> tuple[Graph, Unfrozen]:
+    """Builds the values of `--set-input` into a frozen graph, and simplifies it.
+
+    Returns the new graph, and the unfrozen model set up to run with the same values.
+    """
     named = replace(named, outputs=named.outputs or unfrozen.outputs)
     signature = resolve_signature(graph.main, named)
     settings = {
@@ -49,7 +53,7 @@ def _tidy(graph: Graph, signature: Signature) -> Graph:
     graph = inline_calls(pruned(graph, io_names, signature.inputs), io_names)
     drop_mixed_precision(graph)
     _simplify(graph, io_names)
-    # Grappler also reorders arithmetic into forms that OpenCV misreads, so it is a last resort.
+    # Grappler also reorders arithmetic in ways that OpenCV misreads, so it is a last resort.
     if {node.op for node in graph.proto.node} - importer.LAYERS - importer.STEPPED_OVER:
         graph = fold_with_grappler(graph, io_names)
         _simplify(graph, io_names)
@@ -68,7 +72,10 @@ def _tidy(graph: Graph, signature: Signature) -> Graph:
 
 
 def _simplify(graph: Graph, io_names: list[str]) -> None:
-    """A folded shape can make another one known, so this goes on until no node is dropped."""
+    """Bypasses copies, folds shapes and constants, and rewrites negations.
+
+    A folded shape can make another one known, so folding repeats until no node is dropped.
+    """
     bypass_copies(graph, io_names)
     prune(graph, io_names)
     for _ in range(_MOST_ROUNDS):

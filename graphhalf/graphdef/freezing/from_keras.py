@@ -20,7 +20,10 @@ from graphhalf.support.optional import require
 
 
 def freeze_keras(model: Any, label: str, shapes: Mapping[str, Sequence[int]]) -> Frozen:
-    """`shapes` stand in for the inputs of a subclass, which does not record its own."""
+    """Freezes a Keras model, and returns its graph with a way to run the unfrozen model.
+
+    `shapes` gives the input of a subclassed model, which does not record its own.
+    """
     tf = require("tensorflow", "Freezing a Keras model")
     if getattr(model, "inputs", None):
         inputs = [valid_name(tensor.name) for tensor in model.inputs]
@@ -77,11 +80,14 @@ def _without_side_effects(label: str, graph_def: Any, function: Any) -> Graph:
 
 
 def _name_after_variables(graph: Graph, traced: Any, variables: Sequence[Any]) -> None:
-    """A frozen variable has the name of the op that first read it, which tells a user little."""
+    """Renames each frozen variable after its Keras variable.
+
+    TensorFlow names it after the op that first read it, which tells a user little.
+    """
     paths = {id(each.handle): valid_name(getattr(each, "path", each.name)) for each in variables}
-    wishes = (
+    candidates = (
         (placeholder.op.name, path)
         for handle, placeholder in traced.graph.captures
         if (path := paths.get(id(handle)))
     )
-    grant_free_names(graph, wishes)
+    grant_free_names(graph, candidates)

@@ -51,16 +51,19 @@ class _Step(NamedTuple):
 
 
 class _Saved(NamedTuple):
+    """A SavedModel or a checkpoint that is ready to be frozen."""
+
     meta: Any
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
-    """Both lead from the name that a user knows to the tensor."""
+    """`inputs` and `outputs` both map the name that a user knows to the name of the tensor."""
     steps: Sequence[_Step]
     load: Callable[[Any, Collection[str]], object]
-    """TensorFlow's own way of loading it into a session, in which those tensors will be fed."""
+    """Loads the model into a session with TensorFlow's own loader, given the tensors to be fed."""
 
 
 def freeze_saved_model(path: Path, key: str | None) -> Frozen:
+    """Freezes the signature `key` of a SavedModel, or its default signature."""
     folder = path if path.is_dir() else path.parent
     files = (path, folder / "saved_model.pb", folder / "saved_model.pbtxt")
     file = next(filter(Path.is_file, files))
@@ -88,6 +91,7 @@ def freeze_saved_model(path: Path, key: str | None) -> Frozen:
 
 
 def freeze_checkpoint(path: Path, named: RequestedSignature) -> Frozen:
+    """Freezes a TensorFlow 1 checkpoint with its .meta graph. The outputs must be named."""
     prefix = find_prefix(path)
     file = path if path.suffix == ".meta" else meta_file(prefix)
     if not file.is_file():
@@ -151,13 +155,16 @@ def _signature(path: Path, meta: Any, key: str | None) -> tuple[dict[str, str], 
 
 
 def _restoring(meta: Any, reader: Reader) -> _Step:
-    """The reader's prefix is safe from TensorFlow's globbing, for as long as the reader lives."""
+    """Returns the step that restores the variables from the checkpoint.
+
+    The reader's prefix is safe from TensorFlow's globbing for as long as the reader lives.
+    """
     saver = meta.saver_def
     return _Step(saver.restore_op_name, {saver.filename_tensor_name: reader.tensorflow_prefix})
 
 
 def _initializing(meta: Any, folder: Path) -> list[_Step]:
-    """The init op can change variables, as when it swaps in their moving averages."""
+    """Returns the step that runs the init op, which can change variables such as averages."""
     return [_Step(op, _assets(meta, folder)) for op in _init_ops(meta)]
 
 
@@ -238,9 +245,9 @@ def _frozen(path: Path, saved: _Saved, settings: Mapping[str, float]) -> Frozen:
     graph_def = to_tensorflow(needed, fetches, own_files, EXPORT_WITHOUT_IT)
     check_freezable(pruned(from_tensorflow(str(path), graph_def), signature.outputs))
     _add_readers(graph_def)
-    remedy = "Check that its files are whole and belong together, and that it has no custom op."
-    explained = reraised_as(InputError, f"{path}: it cannot be frozen: {{}}. {remedy}")
-    with explained, tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+    remedy = "Check that its files are complete and belong together, and that it has no custom op."
+    with_remedy = reraised_as(InputError, f"{path}: it cannot be frozen: {{}}. {remedy}")
+    with with_remedy, tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
         tf.import_graph_def(graph_def, name="")
         for step in saved.steps:
             session.run(*step)
@@ -271,7 +278,7 @@ def _as_tensorflow_loads_it(saved: _Saved, fixed: Feed) -> Unfrozen:
 
 
 def _add_readers(graph_def: Any) -> None:
-    """TensorFlow's converter fetches each variable from a node that may be absent."""
+    """Adds a ReadVariableOp for each variable, under the name that TensorFlow's freezer fetches."""
     names = {node.name for node in graph_def.node}
     for node in [node for node in graph_def.node if node.op == "VarHandleOp"]:
         if (name := f"{node.name}/Read/ReadVariableOp") not in names:

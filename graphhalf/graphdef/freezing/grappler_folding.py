@@ -31,7 +31,7 @@ def fold_with_grappler(graph: Graph, io_names: Sequence[str]) -> Graph:
 
 
 def _hide_extreme_scalars(scope: Scope) -> dict[str, Array]:
-    """Puts a Placeholder for each extreme scalar that meets the data, and returns their values."""
+    """Replaces each extreme scalar operand with a Placeholder, and returns the values by name."""
     hidden = {}
     computed = scope.descendants(node.name for node in scope.with_op("Placeholder"))
     for node in (node for node in scope.with_op(*_ORDINARY_SIZES) if node.name in computed):

@@ -1,4 +1,4 @@
-"""Passing graphs to and from TensorFlow, and giving their ends the names that users know."""
+"""Passing graphs to and from TensorFlow, and renaming their inputs and outputs."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -13,11 +13,12 @@ from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support import private_tensorflow
 from graphhalf.support.optional import require
 
-# Keras compiles grouped convolutions, and Keras 2 offers a GPU twin of each recurrent layer.
+# Keras compiles grouped convolutions, and Keras 2 offers a GPU variant of each recurrent layer.
 _BARS_TO_INLINING = ("_XlaMustCompile", "_noinline", "api_implements", "api_preferred_device")
 
 
 def from_tensorflow(label: str, graph_def: Any) -> Graph:
+    """Converts TensorFlow's GraphDef to a Graph."""
     return from_bytes(label, graph_def.SerializeToString(deterministic=True))
 
 
@@ -37,12 +38,16 @@ def to_tensorflow(
 
 
 def optimized(graph: Graph, io_names: Sequence[str], *passes: str) -> Graph:
+    """Returns the graph after the given Grappler passes."""
     result = private_tensorflow.run_grappler(to_tensorflow(graph, io_names), io_names, passes)
     return from_tensorflow(graph.label, result)
 
 
 def inline_calls(graph: Graph, io_names: Sequence[str]) -> Graph:
-    """Loops stay functions, which every tool reads better than Switch and Merge."""
+    """Returns the graph with its function calls inlined.
+
+    Loops stay functions, which every tool reads better than Switch and Merge.
+    """
     if not graph.proto.library.function:
         return graph
     for scope in graph.scopes.values():
@@ -50,14 +55,17 @@ def inline_calls(graph: Graph, io_names: Sequence[str]) -> Graph:
             remove_attrs(scope.function, *_BARS_TO_INLINING)
         for node in scope.nodes.values():
             remove_attrs(node, "_lower_using_switch_merge", *_BARS_TO_INLINING)
-            if node.op.endswith("PartitionedCall"):  # its shapes may be those of the twin
+            if node.op.endswith("PartitionedCall"):  # its shapes may be those of the GPU variant
                 remove_attrs(node, "_output_shapes")
-    _clear_the_way(graph.main)
+    _avoid_name_clashes(graph.main)
     return optimized(graph, io_names, "function")
 
 
-def _clear_the_way(scope: Scope) -> None:
-    """A call's body is named after it, and Grappler aborts the process if such a name is taken."""
+def _avoid_name_clashes(scope: Scope) -> None:
+    """Moves each call to a new name if the names of its inlined nodes could clash.
+
+    Inlined nodes are named after the call, and Grappler aborts the process on a taken name.
+    """
     for node in scope.with_op("PartitionedCall", "StatefulPartitionedCall"):
         if any(name.startswith(f"{node.name}/") for name in scope.nodes):
             call = scope.add(f"{node.name}/call", node.op, node.input)
@@ -69,6 +77,7 @@ def _clear_the_way(scope: Scope) -> None:
 
 
 def static_shapes(graph: Graph) -> ShapeOf:
+    """Returns a function that gives each tensor's shape, as TensorFlow infers it."""
     tensors = _imported(graph)
 
     def shape_of(name: str) -> tuple[int | None, ...] | None:
@@ -79,7 +88,7 @@ def static_shapes(graph: Graph) -> ShapeOf:
 
 
 def _imported(graph: Graph) -> Any:
-    """The graph as TensorFlow sees it, with the type and the shape of every tensor inferred."""
+    """Returns the graph as a tf.Graph, with the type and the shape of every tensor inferred."""
     tf = require("tensorflow")
     with tf.Graph().as_default() as imported:
         tf.import_graph_def(to_tensorflow(graph, remedy=EXPORT_WITHOUT_IT), name="")
@@ -87,14 +96,14 @@ def _imported(graph: Graph) -> Any:
 
 
 def rename_nodes(graph: Graph, inputs: Mapping[str, str], outputs: Mapping[str, str]) -> None:
-    """Each mapping is from the name wanted to the tensor that is to have it."""
+    """Renames the inputs and outputs. Each mapping leads from the wanted name to the tensor."""
     scope, tensors = graph.main, _imported(graph)
     new_names = {node_name(tensor): name for name, tensor in inputs.items()}
     for name, tensor in outputs.items():
         if name in inputs:
             raise InputError(
-                f"{graph.label} has both an input and an output named {name}, and a graph cannot. "
-                "Export it with another name for one of them."
+                f"{graph.label} has both an input and an output named {name}. "
+                "Names in a graph must be unique, so export it with another name for one of them."
             )
         identity = scope.add("output", "Identity", [tensor])
         identity.attr["T"].type = tensors.get_tensor_by_name(tensor).dtype.as_datatype_enum

@@ -34,13 +34,14 @@ _SAFE_SYMBOLS = re.compile(
 
 
 def load_model(path: Path, prefers_keras_3: bool) -> Any:
+    """Loads a Keras model, and refuses a file that could run code or read other files."""
     with reraised_as(InputError, f"{path} is damaged, or holds weights but no model. {REMEDY}"):
         version, config = _read_description(path)
     # Before 3.11.3, Keras ignores safe mode for HDF5 files, and Keras 2 always does.
     if code := next(_code_in(config), None):
         raise InputError(
-            f"{path} has {code}, but graphhalf loads in safe mode and runs no file's Python. "
-            f"{REMEDY}"
+            f"{path} has {code}, and graphhalf never runs Python code from a model file "
+            f"(safe mode). {REMEDY}"
         )
     if layer := next(_side_effects_in(config), None):
         raise InputError(
@@ -75,7 +76,7 @@ def _load(path: Path, keras: Any) -> Any:
 
 
 def _read_description(path: Path) -> tuple[str, Any]:
-    """The version of Keras that wrote it, and the model's configuration."""
+    """Returns the version of Keras that wrote the file, and the model's configuration."""
     h5py = require("h5py", "Reading a Keras model")
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
@@ -107,7 +108,8 @@ def _check_self_contained(path: Path, file: Any) -> None:
                 continue
             item = None if isinstance(link, h5py.ExternalLink) else group[name]
             if isinstance(item, h5py.Group):
-                groups += [item] * (item.id not in seen)
+                if item.id not in seen:
+                    groups.append(item)
             elif item is None or (
                 isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)
             ):
@@ -151,12 +153,13 @@ def _side_effects_in(config: Any) -> Iterator[str]:
         else:
             continue
         _, is_op, op = symbol.partition("raw_ops.")
-        if op_reaches_outside(op) if is_op else not _SAFE_SYMBOLS.fullmatch(symbol):
+        is_unsafe = op_reaches_outside(op) if is_op else not _SAFE_SYMBOLS.fullmatch(symbol)
+        if is_unsafe:
             yield f"{layer}, which calls tf.{symbol}"
 
 
 def _is_lambda(kind: str, layer: dict[str, Any]) -> bool:
-    """One that only names a function of Keras holds no code."""
+    """Returns whether a layer holds Python code. A Lambda that names a Keras function does not."""
     settings = layer["config"] if isinstance(layer.get("config"), dict) else {}
     if any(settings.get(key) == "lambda" for key in ("function_type", "output_shape_type")):
         return True

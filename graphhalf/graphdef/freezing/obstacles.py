@@ -1,4 +1,4 @@
-"""Models that TensorFlow would freeze, without complaint, into a graph that cannot work."""
+"""Refusing models that TensorFlow would silently freeze into a graph that cannot work."""
 
 import re
 
@@ -24,12 +24,13 @@ _OBSTACLES = {
 
 
 def keeps_state(graph: Graph) -> bool:
+    """Returns whether the graph has an op that assigns to a variable."""
     present = {node.op for scope in graph.scopes.values() for node in scope.node_list}
     return any(re.fullmatch(_ASSIGNMENT, op) for op in present - graph.scopes.keys())
 
 
 def check_freezable(graph: Graph) -> None:
-    """`graph` holds only what the outputs need."""
+    """Raises InputError for state, a lookup table or a custom op. Prune the graph first."""
     scopes = graph.scopes
     examples = {node.op: name for scope in scopes.values() for name, node in scope.nodes.items()}
     for op in sorted(examples.keys() - scopes.keys()):

@@ -1,4 +1,4 @@
-"""Making nodes, for rewrites and for the forms of storage."""
+"""Adding and replacing nodes, for rewrites and for storing weights."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ Setting = bool | int | float | str | Sequence[int]
 
 
 def add_op(scope: Scope, beside: NodeDef, op: str, *inputs: Operand, **settings: Setting) -> str:
-    """A new op on float32, named after `beside`."""
+    """Adds an op on float32 that is named after `beside`, and returns its name."""
     node = scope.add(f"{beside.name}/{op}", op, [])
     become(scope, node, op, *inputs, **settings)
     return node.name
@@ -42,6 +42,7 @@ def become(scope: Scope, node: NodeDef, op: str, *inputs: Operand, **settings: S
 
 
 def set_attr(node: NodeDef, key: str, setting: Setting) -> None:
+    """Sets a node's attribute, choosing the field by the Python type of `setting`."""
     if isinstance(setting, str):
         node.attr[key].s = setting.encode()
     elif isinstance(setting, Sequence):
@@ -51,19 +52,20 @@ def set_attr(node: NodeDef, key: str, setting: Setting) -> None:
 
 
 def size_slice(scope: Scope, beside: NodeDef, shape: str, start: int, stop: int | None) -> str:
-    """`shape[start:stop]`, or without a stop `shape[start]`."""
+    """Adds the node for `shape[start:stop]`, or `shape[start]` if `stop` is None."""
     bounds = [start], [stop or start + 1], [1]
     return size_op(scope, beside, "StridedSlice", shape, *bounds, shrink_axis_mask=int(not stop))
 
 
 def size_op(scope: Scope, beside: NodeDef, op: str, *inputs: Operand, **settings: Setting) -> str:
+    """Adds an op on int32 sizes that is named after `beside`, and returns its name."""
     name = add_op(scope, beside, op, *inputs, **settings)
     scope.nodes[name].attr["T"].type = DT_INT32
     return name
 
 
 def add_constant(scope: Scope, name: str, values: Array, beside: NodeDef) -> NodeDef:
-    """The control inputs of `beside` put the new Const in the same loop or branch."""
+    """Adds a Const, in the same loop or branch as `beside` and on the same device."""
     node = scope.add(name, "Const", control_inputs(beside), beside.device)
     make_constant(scope, node, values)
     return node

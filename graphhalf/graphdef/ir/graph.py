@@ -29,41 +29,48 @@ class AsRead(NamedTuple):
 
 @dataclass(eq=False)
 class Graph:
+    """A GraphDef whose large tensors are held outside the protobuf message, as payloads."""
+
     label: str
     """What messages call it: usually the file's path."""
     proto: GraphDef = field(default_factory=GraphDef)
-    """In place of a large tensor's content it holds a token, which stands for a payload."""
+    """The message. A large tensor's content is replaced by a token that stands for a payload."""
     payloads: list[Payload] = field(default_factory=list)
     as_read: AsRead | None = None
 
     @cached_property
     def scopes(self) -> dict[str, Scope]:
-        """The one index of each function, by name. The main graph's is under the empty name."""
+        """The scope of each function, by name. That of the main graph is under the empty name."""
         functions = [Scope(self, function) for function in self.proto.library.function]
         return {"": Scope(self, None)} | {scope.name: scope for scope in functions if scope.name}
 
     @property
     def main(self) -> Scope:
+        """The scope of the main graph."""
         return self.scopes[""]
 
     @property
     def is_as_read(self) -> bool:
-        """Compared each time, so that no edit can go unnoticed."""
+        """True if the graph is unchanged since it was read. It is compared anew on each call."""
         return self.as_read is not None and self.as_read.digest == _digest(self._skeleton())
 
     def remember_as_read(self, whole: Payload) -> None:
+        """Records the graph's present state as unchanged, and `whole` as the bytes of its file."""
         self.as_read = AsRead(whole, _digest(self._skeleton()))
 
     def copy(self) -> "Graph":
+        """Returns a copy that can be edited on its own. The payloads are shared."""
         clone = Graph(self.label, payloads=list(self.payloads), as_read=self.as_read)
         clone.proto.CopyFrom(self.proto)
         return clone
 
     def add_function(self, function: FunctionDef) -> None:
+        """Adds a copy of a function to the graph's library."""
         self.proto.library.function.append(function)
         self.scopes[function.signature.name] = Scope(self, self.proto.library.function[-1])
 
     def keep_functions(self, names: Container[str]) -> None:
+        """Removes every function from the library, except those in `names`."""
         library = self.proto.library
         for index in reversed(range(len(library.function))):
             if (name := library.function[index].signature.name) not in names:
@@ -72,15 +79,18 @@ class Graph:
                 del library.function[index]
 
     def token_for(self, payload: Payload) -> bytes:
+        """Registers a payload, and returns the token to store as the tensor's content."""
         self.payloads.append(payload)
         return _MARK + (len(self.payloads) - 1).to_bytes(4, "little")
 
     def payload_for(self, content: bytes) -> Payload | None:
+        """Returns the payload that a tensor's content stands for, or None if it is no token."""
         if len(content) == _TOKEN_BYTES and content.startswith(_MARK):
             return self.payloads[int.from_bytes(content[len(_MARK) :], "little")]
         return None
 
     def serialized(self, *, any_size: bool = False) -> "Serialized":
+        """Returns the graph ready to be written. Over 2 GB it is refused, unless `any_size`."""
         skeleton = self._skeleton()
         if self.as_read and self.as_read.digest == _digest(skeleton):
             return Serialized(self.as_read.whole.size, b"", [self.as_read.whole])
@@ -101,7 +111,7 @@ class Graph:
         if size > limits.GRAPH_FILE_BYTES and not any_size:
             raise OutputError(
                 f"{self.label}: the result would be over protobuf's limit of 2 GB, and nothing "
-                "could load it. Leave some weights narrow with --keep."
+                "could load it. Use --keep to leave some weights in their smaller type."
             )
         return Serialized(size, skeleton, pieces)
 
@@ -110,7 +120,7 @@ class Graph:
 
 
 def _digest(skeleton: bytes) -> tuple[int, int]:
-    """It never leaves the process, so Python's own hash serves, and OpenSSL need not load."""
+    """Returns a digest for use within this process. Python's own hash avoids loading OpenSSL."""
     return len(skeleton), hash(skeleton)
 
 
@@ -123,6 +133,7 @@ class Serialized:
     _pieces: list[wire.Piece]
 
     def write(self, stream: BinaryIO, progress: Progress = no_progress) -> None:
+        """Writes the bytes to a stream, reading or encoding one payload at a time."""
         written = 0
         for piece in self._pieces:
             if isinstance(piece, Payload):
@@ -136,6 +147,7 @@ class Serialized:
         assert written == self.size, "a payload is not of its declared size"
 
     def to_bytes(self) -> bytes:
+        """Returns the whole serialized graph in memory."""
         stream = io.BytesIO()
         self.write(stream)
         return stream.getvalue()

@@ -17,7 +17,7 @@ _WIDENERS = ("Cast", "Dequantize")
 
 
 class Match(dict[str, str]):
-    """The reference that each word stands for."""
+    """A successful match, which maps each word of the pattern to the reference of its tensor."""
 
     def __init__(self) -> None:
         self.nodes: dict[str, NodeDef] = {}
@@ -27,6 +27,7 @@ class Match(dict[str, str]):
 def match(
     scope: Scope, node: NodeDef, pattern: Pattern, through: Collection[str] = ("Identity",)
 ) -> Match | None:
+    """Matches a pattern whose last op is `node`, skipping the ops in `through`, or returns None."""
     found = Match()
 
     def past(reference: str, skipped: Collection[str]) -> str:

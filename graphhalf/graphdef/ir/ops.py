@@ -6,6 +6,7 @@ from graphhalf.precision.layout import KernelLayout
 
 
 def op_set(names: str) -> frozenset[str]:
+    """Returns the set of the op names in a text, which are separated by white space."""
     return frozenset(names.split())
 
 
@@ -70,15 +71,17 @@ ARITHMETIC = op_set("""
 
 
 def takes_kernel(node: NodeDef, position: int) -> bool:
+    """Returns whether the node's input at `position` is a kernel."""
     return position in KERNEL_POSITIONS.get(node.op, ())
 
 
 def is_channels_first(node: NodeDef) -> bool:
+    """Returns whether the node's `data_format` puts the channels first, as NCHW does."""
     return bool(attr(node, "data_format", "s", b"").upper().startswith((b"NC", b"CHANNELS_FIRST")))
 
 
 def kernel_layout(node: NodeDef, position: int, shape: tuple[int, ...]) -> KernelLayout:
-    """Which axes of a kernel, as `node` receives it, are output channels and which are spatial."""
+    """Returns which axes of a kernel that `node` reads are output channels, and which spatial."""
     last = len(shape) - 1
     window = tuple(range(last - 1))
     if last < 1:

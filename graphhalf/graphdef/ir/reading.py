@@ -24,6 +24,7 @@ _Opener = Callable[[], AbstractContextManager[Any]]
 
 
 def read_binary(path: Path) -> Graph:
+    """Reads a binary GraphDef. Its large tensors stay on disk until they are needed."""
     with explain_read_errors(path):
         state = path.stat()
     if state.st_size > limits.GRAPH_FILE_BYTES:
@@ -35,6 +36,7 @@ def read_binary(path: Path) -> Graph:
 
 
 def from_bytes(label: str, data: bytes) -> Graph:
+    """Parses a serialized GraphDef. Messages call it `label`."""
     return _scan(label, partial(io.BytesIO, data), len(data))
 
 

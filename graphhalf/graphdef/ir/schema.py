@@ -198,6 +198,7 @@ else:
 
 @cache
 def data_type_of(name: str) -> "DataType.ValueType":
+    """Returns TensorFlow's DataType number for a type name such as "float32"."""
     return cast("DataType.ValueType", [*map(dtype_name, range(len(DATA_TYPES)))].index(name))
 
 

@@ -1,4 +1,4 @@
-"""Who reads whom, in the main graph and in each function of its library."""
+"""An index of the nodes and their readers, for the main graph and for each function."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from graphhalf.support.text import unused_name
 if TYPE_CHECKING:
     from graphhalf.graphdef.ir.graph import Graph
 
-# Inside a function, a reference spells out what the op calls its output.
+# Inside a function, a reference includes the name of the op's output.
 _OUTPUT_NAMES = {"Cast": "y", "Mul": "z"}
 
 
@@ -24,30 +24,33 @@ class Edge(NamedTuple):
 
 
 def node_name(reference: str) -> str:
-    """The node in `name`, `name:1`, `name:output:1` or `^name`."""
+    """Returns the node's name in `name`, `name:1`, `name:output:1` or `^name`."""
     return reference.partition(":")[0].removeprefix("^")
 
 
 def port_of(reference: str) -> int:
+    """Returns the number of the output that a reference names, which is 0 by default."""
     _, colon, last = reference.rpartition(":")
     return int(last) if colon and last.isdecimal() and len(last) < 10 else 0
 
 
 def data_inputs(node: NodeDef) -> list[str]:
+    """Returns the references of a node's inputs, without its control inputs."""
     return [reference for reference in node.input[:] if reference[:1] != "^"]
 
 
 def input_names(node: NodeDef) -> list[str]:
-    """The nodes whose values it reads."""
+    """Returns the names of the nodes whose values this node reads."""
     return [reference.partition(":")[0] for reference in node.input[:] if reference[:1] != "^"]
 
 
 def control_inputs(node: NodeDef) -> list[str]:
+    """Returns a node's control inputs, each with its leading `^`."""
     return [reference for reference in node.input[:] if reference[:1] == "^"]
 
 
 def has_flag(node: NodeDef, *flags: str) -> bool:
-    """Whether any of those boolean attributes is true."""
+    """Returns whether any of those boolean attributes is true."""
     attrs = node.attr
     for flag in flags:  # noqa: SIM110  (a generator would take longer than the look-ups)
         if flag in attrs and attrs[flag].b:
@@ -62,10 +65,12 @@ def attr(node: NodeDef, name: str, kind: str, default: Any = None) -> Any:
 
 
 def int_list(node: NodeDef, name: str) -> list[int]:
+    """Returns an attribute that is a list of integers, or an empty list if it is missing."""
     return list(node.attr[name].list.i) if name in node.attr else []
 
 
 def remove_attrs(node: NodeDef | FunctionDef, *names: str) -> None:
+    """Removes those of the attributes that are present."""
     attrs = node.attr
     for name in names:
         if name in attrs:
@@ -73,9 +78,10 @@ def remove_attrs(node: NodeDef | FunctionDef, *names: str) -> None:
 
 
 class Scope:
-    """The main graph or one function, from `Graph.scopes`.
+    """The nodes of the main graph or of one function, with an index of their readers.
 
-    Names, inputs and the list of nodes change only through it, which keeps its index true.
+    Get it from `Graph.scopes`. Change names, inputs and the list of nodes only through its methods,
+    which keep the index up to date.
     """
 
     def __init__(self, graph: "Graph", function: FunctionDef | None) -> None:
@@ -86,31 +92,35 @@ class Scope:
         self._reindex()
 
     def qualified(self, name: str) -> str:
-        """A name that is unique in the whole graph."""
+        """Returns a node's name with that of its function, which is unique in the whole graph."""
         return f"{name}@{self.name}" if self.name else name
 
     def readers(self, name: str) -> list[Edge]:
+        """Returns an edge for each data input that reads the node `name`."""
         held = self._readers.get(name)
         return [held] if isinstance(held, Edge) else held or []
 
     def returned_as(self, name: str) -> list[str]:
-        """The outputs of the function that this node gives."""
+        """Returns the names of the function's outputs that the node `name` gives."""
         return self._returns.get(name, [])
 
     def is_read(self, name: str) -> bool:
+        """Returns whether another node reads this one, or the function returns it."""
         return bool(self.readers(name) or self.returned_as(name))
 
     def only_reader(self, name: str) -> Edge | None:
+        """Returns the edge that reads the node, if that is the node's only use."""
         readers = self.readers(name)
         return readers[0] if len(readers) == 1 and not self.returned_as(name) else None
 
     def producer(self, node: NodeDef, position: int) -> NodeDef | None:
+        """Returns the node that gives a data input, or None if there is none."""
         if position >= len(node.input) or node.input[position].startswith("^"):
             return None
         return self.nodes.get(node_name(node.input[position]))
 
     def source(self, node: NodeDef, position: int) -> tuple[str, int] | None:
-        """The node and port that an input comes from, seen through Identity nodes."""
+        """Returns the name and the port that an input comes from, skipping Identity nodes."""
         inputs = node.input[:]
         if position >= len(inputs) or (reference := inputs[position])[:1] == "^":
             return None
@@ -124,22 +134,24 @@ class Scope:
         return name, port_of(reference)
 
     def origin(self, node: NodeDef, position: int) -> NodeDef | None:
-        """The producer of an input, seen through Identity nodes."""
+        """Returns the node that gives an input, skipping Identity nodes."""
         source = self.source(node, position)
         return self.nodes.get(source[0]) if source else None
 
     def constant(self, node: NodeDef | None) -> Constant | None:
+        """Returns the node as a Constant, or None if it is not a Const."""
         if node is None or node.op != "Const" or "value" not in node.attr:
             return None
         return Constant(self.graph, node)
 
     def constants(self) -> Iterator[Constant]:
+        """Yields every Const. Nodes may be added meanwhile."""
         return filter(None, map(self.constant, list(self.nodes.values())))
 
     def ancestors(
         self, names: Iterable[str], stop_at: Iterable[str] = (), *, data_only: bool = False
     ) -> set[str]:
-        """`names` and every node that they need."""
+        """Returns `names` and every node that they need, going no further back than `stop_at`."""
         found, waiting, stops = set(), list(names), set(stop_at)
         while waiting:
             name = waiting.pop()
@@ -151,7 +163,7 @@ class Scope:
         return found
 
     def descendants(self, names: Iterable[str]) -> set[str]:
-        """`names` and every node that their values reach."""
+        """Returns `names` and every node that their values reach."""
         found, waiting = set(), list(names)
         while waiting:
             name = waiting.pop()
@@ -161,15 +173,17 @@ class Scope:
         return found
 
     def reference(self, node: NodeDef) -> str:
-        """How an input names the first output of `node`."""
+        """Returns the reference by which an input reads the first output of `node`."""
         if self.function is None:
             return node.name
         return f"{node.name}:{_OUTPUT_NAMES.get(node.op, 'output')}:0"
 
     def free_name(self, wanted: str) -> str:
+        """Returns `wanted`, or a numbered variant of it if a node has that name."""
         return unused_name(wanted, self.nodes)
 
     def add(self, name: str, op: str, inputs: Iterable[str], device: str = "") -> NodeDef:
+        """Adds a node, under a numbered variant of `name` if that is taken."""
         name = self.free_name(name)
         self.nodes[name] = node = self.node_list.add(name=name, op=op, input=inputs, device=device)
         self._index_inputs(node)
@@ -189,7 +203,7 @@ class Scope:
             self._returns[to.name].append(key)
 
     def rename(self, node: NodeDef, new_name: str) -> None:
-        """Only in the main graph. Control inputs go on naming the old name."""
+        """Renames a node of the main graph. Control inputs that name it are not updated."""
         name, node.name = node.name, self.free_name(new_name)
         self.nodes[node.name] = self.nodes.pop(name)
         self.redirect(name, node)
@@ -205,13 +219,14 @@ class Scope:
         return heir
 
     def set_inputs(self, node: NodeDef, references: Sequence[str]) -> None:
+        """Replaces all inputs of a node, including its control inputs."""
         for name in set(input_names(node)):
             self._readers[name] = [edge for edge in self.readers(name) if edge.node is not node]
         node.input[:] = references
         self._index_inputs(node)
 
     def rename_all(self, new_names: Mapping[str, str]) -> None:
-        """Only in the main graph. Colocation, which goes by names, is dropped."""
+        """Renames nodes of the main graph, and drops colocation, which refers to names."""
         for node in self.node_list:
             node.name = new_names.get(node.name, node.name)
             remove_attrs(node, "_class")
@@ -221,7 +236,7 @@ class Scope:
         self._reindex()
 
     def remove(self, names: Collection[str]) -> None:
-        """The nodes that stay are still the same objects."""
+        """Removes the named nodes. The nodes that stay are still the same objects."""
         if not names:
             return
         self.node_list.sort(key=lambda node: node.name in names)
@@ -250,6 +265,7 @@ class Scope:
         self._reindex()
 
     def with_op(self, *ops: str) -> list[NodeDef]:
+        """Returns the nodes whose op is one of `ops`."""
         return [node for node in self.nodes.values() if node.op in ops]
 
     def _reindex(self) -> None:

@@ -1,4 +1,4 @@
-"""The values of a Const, in each of the forms that TensorFlow stores them."""
+"""Reading and replacing the values of a Const, however TensorFlow stores them."""
 
 import math
 from collections.abc import Iterator
@@ -57,45 +57,53 @@ class Constant:
 
     @property
     def tensor(self) -> TensorProto:
+        """The node's TensorProto."""
         return self.node.attr["value"].tensor
 
     @property
     def is_streamed(self) -> bool:
-        """Whether its values lie outside the node, and so outlast a change to that."""
+        """True if the values are a payload outside the node, and so survive a change to it."""
         return self._payload is not None
 
     @property
     def is_numeric(self) -> bool:
+        """True if the type is a number or a boolean that graphhalf can decode."""
         return self.dtype in _STORAGE
 
     @property
     def item_bytes(self) -> int:
+        """The size of one value in bytes."""
         return _ITEM_BYTES[self.dtype]
 
     @property
     def is_list(self) -> bool:
-        """A list may stop early. Its last value then repeats, and an empty one means zeros."""
+        """True if the values are in a list such as `float_val`, and not in `tensor_content`.
+
+        A list may stop early. Its last value then repeats, and an empty list means zeros.
+        """
         return self._payload.field == FLOAT_VAL if self._payload else not self.content_bytes
 
     @property
     def stored_count(self) -> int:
+        """The number of values in the file, which for a list can differ from `count`."""
         if content_bytes := self.content_bytes:
             return content_bytes // self.item_bytes
         return len(getattr(self.tensor, _STORAGE[self.dtype][1]))
 
     @property
     def stored_bytes(self) -> int:
+        """The number of bytes that the values take in the file."""
         if self.dtype == "float32":
             return 4 * self.stored_count
         return self.content_bytes or int(self.tensor.ByteSize())
 
     @property
     def is_compact(self) -> bool:
-        """Spelled out, even at one byte a value, it would be larger than it is."""
+        """True if so few values are stored that all of them, even in 8 bits, would take more."""
         return 4 * self.stored_count < self.count
 
     def stored_chunks(self) -> Iterator[Array]:
-        """The values that are spelled out, flat. The 16-bit floats come as float32."""
+        """Yields the stored values in flat chunks. 16-bit floats are converted to float32."""
         element, list_name = _STORAGE[self.dtype]
         if self.content_bytes:
             buffers = self._payload.chunks() if self._payload else [self.tensor.tensor_content]
@@ -110,12 +118,13 @@ class Constant:
             yield HALVES[self.dtype].widen(values) if self.dtype in HALVES else values
 
     def chunks(self) -> Iterator[Floats]:
-        """Every value, flat. Of a compact tensor, only those that are spelled out."""
+        """Yields all values in flat chunks, or only the stored ones if the tensor is compact."""
         if self.stored_count == self.count or self.is_compact:
             return self.stored_chunks()
         return iter([self.values().reshape(-1)])
 
     def values(self) -> Array:
+        """Returns all values as an array of the tensor's shape."""
         if self.count > max(limits.EXPANDED_TENSOR_VALUES, self.stored_count):
             raise InputError(
                 f"{self.graph.label}: {self.node.name} has the shape {shape_text(self.shape)}, "
@@ -136,13 +145,13 @@ class Constant:
 
 @lru_cache(maxsize=1024)
 def _shape_and_count(serialized: bytes) -> tuple[tuple[int, ...], int]:
-    """A graph has few different shapes, and reading one through protobuf is slow."""
+    """Parses a shape. It is cached, since a graph has few shapes and protobuf is slow."""
     shape = tuple(dim.size for dim in TensorShapeProto.FromString(serialized).dim)
     return shape, math.prod(shape)
 
 
 def has_content(graph: "Graph", node: NodeDef) -> bool:
-    """Whether a Const holds the bytes of all its values, and not a list."""
+    """Returns whether a Const holds all its values as raw bytes, and not as a list."""
     payload = graph.payload_for(content := node.attr["value"].tensor.tensor_content)
     return payload.field != FLOAT_VAL if payload else bool(content)
 

@@ -21,10 +21,12 @@ _PIECE = {
 
 
 def read_text(path: Path) -> Graph:
+    """Reads a text GraphDef into a Graph."""
     return from_bytes(str(path), parse_text(path).SerializeToString(deterministic=True))
 
 
 def parse_text(path: Path, *, skip_unknown_fields: bool = False) -> GraphDef:
+    """Parses a text GraphDef into a message, or raises InputError."""
     from google.protobuf import text_format  # slow to import, and seldom needed
 
     with explain_read_errors(path):
@@ -43,12 +45,14 @@ def parse_text(path: Path, *, skip_unknown_fields: bool = False) -> GraphDef:
         cause = f"it is nested more than {limits.NESTING} deep"
     else:
         return proto
-    raise InputError(f"{path} is not a valid text graph: {cause}. Mend it, or export it again.")
+    raise InputError(f"{path} is not a valid text graph: {cause}. Correct it, or export it again.")
 
 
 def _with_short_strings(line: str) -> str:
-    """Protobuf's tokenizer takes hundreds of bytes for each escape in a string. It joins strings
-    that follow each other, so a long one is cut before an escape now and then."""
+    """Splits the long strings of a line into adjacent short ones, which protobuf joins again.
+
+    Protobuf's tokenizer takes hundreds of bytes of memory for each escape in a string.
+    """
     pieces, start, position = [], 0, 0
     while len(line) > _ESCAPES_AT_ONCE and (opening := _OPENING.search(line, position)):
         quote, position = opening[0], opening.end()

@@ -11,6 +11,7 @@ from graphhalf.support.text import shape_text
 
 
 def check_consistent(graph: Graph) -> None:
+    """Raises InputError for a duplicate name, a missing input or a malformed Const."""
     for scope in graph.scopes.values():
         if problem := _problem_in(scope):
             raise InputError(
@@ -56,7 +57,8 @@ def _problem_in(scope: Scope) -> str | None:
                 return _dangling(scope, name, reference)
         if node.op == "Const":
             constant = scope.constant(node)
-            if problem := _problem_with(constant) if constant else "has no value":
+            problem = _problem_with(constant) if constant else "has no value"
+            if problem:
                 return f"the Const {scope.qualified(name)} {problem}"
     return None
 

@@ -48,6 +48,8 @@ class Payload:
 
 
 class Field(NamedTuple):
+    """One protobuf field: its number, and the offsets of its header, its body and its end."""
+
     number: int
     is_delimited: bool
     start: int
@@ -63,6 +65,7 @@ class Span(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of bytes in the span."""
         return self.end - self.start
 
 
@@ -70,10 +73,12 @@ Piece = bytes | Span | Payload
 
 
 def size_of(pieces: Iterable[Piece]) -> int:
+    """Returns the total number of bytes in the pieces."""
     return sum(len(piece) if isinstance(piece, bytes) else piece.size for piece in pieces)
 
 
 def field_header(number: int, length: int) -> bytes:
+    """Returns the tag and the length that precede the body of a length-delimited field."""
     return encode_varint(number << 3 | _DELIMITED) + encode_varint(length)
 
 
@@ -94,6 +99,7 @@ class Splicer:
         self._nodes_seen = self._fields_seen = 0
 
     def splice(self, size: int) -> list[Piece]:
+        """Returns the pieces that make up the stream's `size` bytes, with the fields swapped."""
         self._size = size
         return self._message("graph", 0, size)
 
@@ -104,7 +110,8 @@ class Splicer:
         routes = _ROUTES[kind]
         for field in self._fields(start, end):
             inner_kind = routes.get(field.number) if field.is_delimited else None
-            self._nodes_seen += inner_kind == "node"
+            if inner_kind == "node":
+                self._nodes_seen += 1
             if self._nodes_seen > limits.NODES:
                 raise OverLimit(f"more than {limits.NODES:,} nodes")
             if inner_kind and self._is_of_interest(field):

@@ -1,4 +1,4 @@
-"""Resolving what a graph computes about its own shapes, into forms that only OpenCV reads.
+"""Replacing a graph's shape computations with constants and ops that only OpenCV reads.
 
 OpenCV does some of this itself, but not when it is given a text graph.
 """
@@ -20,6 +20,7 @@ _SAME_AS_INPUT = 0  # in the target of OpenCV's Reshape
 
 
 def resolve_patterns(scope: Scope, shapes: Shapes) -> None:
+    """Resolves every softmax, Reshape, transposed convolution and resize that it can."""
     for node in scope.with_op("Conv2DBackpropInput", "RealDiv", "Reshape", *ops.RESIZES):
         if shapes.is_constant(node.name) or resolve_softmax(scope, shapes, node):
             continue
@@ -32,7 +33,10 @@ def resolve_patterns(scope: Scope, shapes: Shapes) -> None:
 
 
 def resolve_softmax(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
-    """One along the last axis, spelled out, or between Reshapes as every Slim classifier ends."""
+    """Replaces a softmax along the last axis with one Softmax, and returns whether it did.
+
+    It matches one that is written as Exp and Sum, and one between two Reshapes as in TF-Slim.
+    """
     found = match(scope, node, DECOMPOSED_SOFTMAX) or match(scope, node, RESHAPED_SOFTMAX)
     if not found or not (shape := shapes.of(found["x"])):
         return False
@@ -50,6 +54,7 @@ def resolve_softmax(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
 
 
 def resolve_reshape(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Gives a Reshape a constant target or makes it a Flatten, and returns whether it did."""
     inputs, after = data_inputs(node), shapes.of(node.name)
     if not after or not (before := shapes.of(inputs[0])) or scope.constant(scope.origin(node, 1)):
         return False
@@ -66,7 +71,10 @@ def resolve_reshape(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
 
 
 def resolve_output_shape(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
-    """OpenCV takes from a transposed convolution's shape only what is left after whole strides."""
+    """Gives a transposed convolution a constant output shape, and returns whether it did.
+
+    OpenCV uses only the remainder of each size after whole strides, so any image size works.
+    """
     if not (after := shapes.of(node.name)) or shapes.is_constant(node.input[0]):
         return False
     kernel, before = shapes.of(node.input[1]), shapes.of(node.input[2])
@@ -82,7 +90,7 @@ def resolve_output_shape(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
 
 
 def resolve_resize(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
-    """To a constant size, or by two constant factors."""
+    """Gives a resize a constant size or two constant factors, and returns whether it did."""
     if not (after := shapes.of(node.name)) or shapes.is_constant(node.input[1]):
         return False
     before = shapes.shape(node.input[0])

@@ -1,4 +1,4 @@
-"""What the user said of how the result will be loaded."""
+"""The user's settings for how the result will be loaded."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,24 +18,24 @@ _UNREADABLE = re.compile(rb"[^\t\n\r -~]|\r(?!\n)")
 
 @dataclass(frozen=True)
 class OwnTextGraph:
-    """One that the user already has."""
+    """A text graph that the user supplied with `--config`."""
 
     path: Path
     graph: Graph
     net: Scope
-    """As OpenCV sees it: these layers, on the model's Consts."""
+    """The net as OpenCV sees it: the layers of the text graph, with the model's Consts."""
     is_plain_text: bool
-    """False if OpenCV cannot be given the file itself, for its encoding or its line ends."""
+    """False if OpenCV cannot read the file as it is, because of its encoding or line endings."""
 
 
 @dataclass(frozen=True)
 class Slimming:
-    """What the rest of a run must know of `--slim`."""
+    """What `--slim` did to the graph, as far as later steps need to know."""
 
     named: frozenset[str]
     """The nodes that keep their names."""
     aliases: Mapping[str, tuple[str, ...]]
-    """For each weight, the nodes that gave its values before."""
+    """For each weight, the names of the nodes that gave its values in the original."""
     has_state: bool
     old_names: frozenset[str]
     """Every name in the original. No node with other values may take one of them."""
@@ -43,28 +43,34 @@ class Slimming:
 
 @dataclass(frozen=True)
 class Deployment:
+    """How the result will be loaded, and which of its nodes must stay as they are."""
+
     standalone: bool = False
     own_text_graph: OwnTextGraph | None = None
     outputs: frozenset[str] = frozenset()
     """Nodes whose values must not change, besides those that nothing reads."""
     is_frozen_here: bool = False
-    """A user's own graph keeps the shape that it has."""
+    """True if graphhalf froze the graph. A graph that came frozen keeps its structure."""
     keep: Sequence[str] = ()
     """Globs for the Consts that must not change, not even by taking a kernel's scales."""
     slimming: Slimming | None = None
 
     def aliases_of(self, weight: str) -> tuple[str, ...]:
+        """Returns the other names that a weight had before slimming."""
         return self.slimming.aliases.get(weight, ()) if self.slimming else ()
 
     def reads(self, name: str) -> bool:
+        """Returns whether the user's text graph reads the node `name`."""
         return bool(self.own_text_graph and self.own_text_graph.net.is_read(name))
 
     def constants_read(self, model: Scope) -> list[str]:
+        """Returns the names of the model's nodes that the user's text graph reads."""
         own = self.own_text_graph.graph.main.nodes if self.own_text_graph else ()
         return [name for name in model.nodes if self.reads(name) and name not in own]
 
 
 def read_text_graph(path: Path, model: Scope) -> OwnTextGraph:
+    """Reads the user's text graph, and checks that it belongs to the model."""
     graph = Graph(str(path), parse_text(path, skip_unknown_fields=True))
     scope = graph.main
     if not scope.nodes:

@@ -1,8 +1,8 @@
-"""What OpenCV's own clean-up makes of a graph that it loads without a text graph.
+"""Imitating the fusions that OpenCV applies to a graph that it loads without a text graph.
 
-It replaces some fixed patterns with one layer each, and never checks their constants. A pattern
-counts here only where that layer computes what the pattern did. Otherwise its nodes stay, and have
-no known form.
+OpenCV replaces some fixed patterns with one layer each, and never checks their constants. A pattern
+is fused here only if that layer computes what the pattern did. Otherwise its nodes stay, and are
+reported as unsupported.
 """
 
 from collections.abc import Callable
@@ -30,30 +30,31 @@ _Fusion = Callable[[Scope, Shapes, NodeDef, Match], bool]
 
 
 def as_cleaned_up(binary: Scope) -> Scope:
+    """Returns the graph as it is after OpenCV's fusions. The given graph is not changed."""
     if not binary.with_op("Exp", "Minimum", "NoOp", "Pack", "Rsqrt", "Shape"):
         return binary
     scope = binary.graph.copy().main
-    places, shapes, spent = (
-        {name: n for n, name in enumerate(scope.nodes)},
-        Shapes(scope),
-        set[str](),
-    )
+    places = {name: n for n, name in enumerate(scope.nodes)}
+    shapes, fused_away = Shapes(scope), set[str]()
     if not scope.with_op("Merge", "Switch"):
         for node in scope.node_list:
             scope.set_inputs(node, data_inputs(node))
-        spent.update(node.name for node in scope.with_op("NoOp"))
+        fused_away.update(node.name for node in scope.with_op("NoOp"))
     for node in list(scope.node_list):
         for pattern, fuse in _FUSIONS:
             found = match(scope, node, pattern, importer.STEPPED_OVER)
             if found and _is_fused(scope, found, node, places) and fuse(scope, shapes, node, found):
-                spent.update(found.nodes.keys() - {node.name})
+                fused_away.update(found.nodes.keys() - {node.name})
                 break
-    scope.remove(spent)
+    scope.remove(fused_away)
     return scope
 
 
 def _is_fused(scope: Scope, found: Match, last: NodeDef, places: dict[str, int]) -> bool:
-    """OpenCV keeps the node that is last in the file, and drops the others whoever reads them."""
+    """Returns whether OpenCV can fuse the matched nodes without breaking the graph.
+
+    OpenCV keeps the node that is last in the file, and drops the others whoever reads them.
+    """
     inner = found.nodes.keys() - {last.name}
     readers = {edge.node.name for name in inner for edge in scope.readers(name)}
     operands = (

@@ -28,13 +28,16 @@ CLEANED_UP = op_set("""
 
 
 def missing_ops(scope: Scope) -> list[str]:
-    """Ops that the importer has no way to read."""
+    """Returns the graph's ops that the importer cannot read."""
     present = {scope.nodes[name].op for name in _outside_training_branches(scope)}
     return sorted(present - LAYERS - STEPPED_OVER - ABSORBED - CLEANED_UP)
 
 
 def _outside_training_branches(scope: Scope) -> set[str]:
-    """OpenCV follows only the first input of a Merge or a Switch, and drops what is then unread."""
+    """Returns the names of the nodes that OpenCV keeps.
+
+    OpenCV follows only the first input of a Merge or a Switch, and drops what is then unread.
+    """
     found, waiting = set(), [name for name in scope.nodes if not scope.is_read(name)]
     while waiting:
         if (name := waiting.pop()) not in found and name in scope.nodes:
@@ -46,7 +49,7 @@ def _outside_training_branches(scope: Scope) -> set[str]:
 
 
 def barred_storage(scope: Scope, uses: Sequence[Use], loads_alone: bool) -> dict[Codec, str]:
-    """Storage that would upset one of the patterns that OpenCV simplifies."""
+    """Returns the codecs that would break a pattern which OpenCV fuses, each with the reason."""
     for node, position, _, _ in uses:
         is_pattern = loads_alone and node.op == "Conv2DBackpropInput"
         if is_pattern and not scope.constant(scope.origin(node, 0)):

@@ -13,13 +13,13 @@ _NOT_LAYERS = importer.STEPPED_OVER | {"Pad", "Placeholder", "SpaceToBatchND"}
 
 
 def layer_names(scope: Scope, name: str) -> list[str]:
-    """The names under which OpenCV may hold this node's value, best first."""
+    """Returns the names under which OpenCV may hold this node's value, the likeliest first."""
     chain = chain_back(scope, name, _MERGED_BY_OPENCV)
     return [name] + [node.name for node in chain[1:]]
 
 
 def outputs_of_text_graph(net: Scope) -> list[str]:
-    """Those of a user's text graph. For a detector, the raw boxes and scores."""
+    """Returns the outputs of a user's text graph. For a detector, the raw boxes and scores."""
     outputs = []
     for name in likely_outputs(net):
         node = net.nodes[name]
@@ -30,7 +30,7 @@ def outputs_of_text_graph(net: Scope) -> list[str]:
 
 
 def inner_layers(scope: Scope) -> list[str]:
-    """In order, the nodes whose values both TensorFlow and OpenCV can be asked for."""
+    """Returns, in order, the nodes whose values both TensorFlow and OpenCV can be asked for."""
     shapes = Shapes(scope)
     order = execution_order({n: [*map(node_name, node.input)] for n, node in scope.nodes.items()})
 

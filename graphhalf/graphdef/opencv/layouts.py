@@ -13,7 +13,10 @@ _MOST_ROUNDS = 4  # each new op changes what OpenCV assumes around it
 
 
 def restate_layouts(binary: Scope, text_graph: Scope | None) -> None:
-    """Edits the text graph if there is one. The ops that it adds change no value."""
+    """Inserts ops that change no value, but let OpenCV infer the right layout.
+
+    It edits the text graph if there is one, and otherwise the binary graph.
+    """
     net = text_graph or binary
     for _ in range(_MOST_ROUNDS):
         variants = list(named_layers(binary, text_graph))
@@ -58,6 +61,9 @@ def _restated(net: Scope, reader: NodeDef, reference: str, source: Layer) -> str
 
 
 def _is_float(reader: NodeDef, source: Layer) -> bool:
-    """Both ends are asked, since `T` is not always the type of a node's output."""
+    """Returns whether an edge is float32.
+
+    `T` is not always the output's type, so both are asked.
+    """
     taken = attr(reader, "T", "type") or attr(reader, "SrcT", "type", DT_FLOAT)
     return taken == DT_FLOAT and declared_type(source.node) == "float32"

@@ -21,7 +21,7 @@ from graphhalf.graphdef.shapes.sizes import Shape
 
 
 class Layout(IntEnum):
-    """Whole numbers, since they hash quickly. They start at 1, so that each is true."""
+    """The layout that OpenCV assumes for a tensor. Integers hash quickly, and none is zero."""
 
     NHWC, NCHW, PLANAR, UNKNOWN = range(1, 5)
 
@@ -31,11 +31,13 @@ _DECLARED = {b"NHWC": Layout.NHWC, b"NCHW": Layout.NCHW}
 
 @dataclass(eq=False, slots=True)
 class Layer:
+    """A node as OpenCV's importer sees it, linked to its inputs and its readers."""
+
     name: str
     node: NodeDef
     op: str
     shape: Shape | None
-    """In TensorFlow."""
+    """The shape of its output in TensorFlow."""
     stored: Constant | None = None
     """Set for a Const, or for the Dequantize of one."""
     inputs: list["Layer"] = field(default_factory=list)
@@ -46,10 +48,12 @@ class Layer:
 
     @property
     def rank(self) -> int:
+        """The number of axes, or -1 if the shape is unknown."""
         return -1 if self.shape is None else len(self.shape)
 
     @property
     def kind(self) -> str:
+        """Words for what the layer gives, such as "a matrix", as used in the names of variants."""
         if self.rank == 4:
             return "an image" if self.is_transposed else "NCHW planes"
         names = {-1: "a tensor of unknown shape", 2: "a matrix", 3: "a sequence"}
@@ -57,10 +61,14 @@ class Layer:
 
 
 def layers_of(net: Scope, stored: Scope, shapes: Shapes, *, is_alone: bool) -> Iterator[Layer]:
-    """Each layer's assumed layout is settled as it is yielded, from those of its inputs."""
+    """Yields the layers in OpenCV's order, each with the layout that OpenCV assumes for it.
+
+    A layout is inferred from those of the inputs just before the layer is yielded.
+    """
     layers = _connect(net, stored, shapes)
-    for layer in layers if is_alone else ():
-        layer.op = "Add" if layer.op == "AddV2" else layer.op
+    for layer in layers:
+        if is_alone and layer.op == "AddV2":
+            layer.op = "Add"
     sources = {layer: layer.inputs for layer in layers if layer.name in net.nodes}
     ordered = chain(execution_order(sources), sources)  # any cycle comes last
     declared = {each: _DECLARED.get(attr(each.node, "data_format", "s")) for each in ordered}
@@ -68,8 +76,9 @@ def layers_of(net: Scope, stored: Scope, shapes: Shapes, *, is_alone: bool) -> I
     for layer in reversed(declared):
         if own := declared[layer]:
             layer.assumed = _merged(layer.assumed, own)
-        for source in layer.inputs if layer.assumed is not Layout.UNKNOWN else ():
-            source.assumed = _merged(source.assumed, layer.assumed)
+        if layer.assumed is not Layout.UNKNOWN:
+            for source in layer.inputs:
+                source.assumed = _merged(source.assumed, layer.assumed)
     for layer in (layer for layer in declared if not layer.stored):
         given = {source.assumed for source in layer.inputs} - {Layout.UNKNOWN}
         if own := declared[layer]:

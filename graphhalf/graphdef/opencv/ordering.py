@@ -17,7 +17,7 @@ Sources = Mapping[str, Sequence[str]]
 
 
 def execution_order(sources: Mapping[_Node, Sequence[_Node]]) -> list[_Node]:
-    """OpenCV's order. Nodes in a cycle are missing from it."""
+    """Returns the nodes in the order in which OpenCV runs them, leaving out any in a cycle."""
     readers, inputs_left = defaultdict(list), {}
     for name, inputs in sources.items():
         present = [source for source in inputs if source in sources]
@@ -35,7 +35,7 @@ def execution_order(sources: Mapping[_Node, Sequence[_Node]]) -> list[_Node]:
 
 
 def has_cycle(references: Sources) -> bool:
-    """Most files have each node after those that it reads, which is quicker to see."""
+    """Returns whether the nodes form a cycle. A file that is already sorted is checked quickly."""
     ahead = set(references)
     for name, inputs in references.items():
         if not ahead.isdisjoint(map(node_name, inputs)):
@@ -46,18 +46,18 @@ def has_cycle(references: Sources) -> bool:
 
 
 def file_order(
-    original: Sources, text: Sources, ends: Sequence[Collection[str]]
+    original: Sources, text: Sources, groups: Sequence[Collection[str]]
 ) -> list[str] | None:
-    """An order of the text graph's nodes in which each group of `ends` sorts as it did before."""
+    """Returns an order for the text graph in which each of `groups` sorts as in the original."""
 
-    def among_ends(order: list[str]) -> list[list[str]]:
-        return [[name for name in order if name in group] for group in ends]
+    def by_group(order: list[str]) -> list[list[str]]:
+        return [[name for name in order if name in group] for group in groups]
 
     before = execution_order(original)
     rank = {name: position for position, name in enumerate(before)}
     # Of the nodes that are ready, the sort takes the one that is last in the file.
     backwards = sorted(text, key=lambda name: -rank.get(name, -1))
     for names in (list(text), backwards):
-        if among_ends(execution_order({name: text[name] for name in names})) == among_ends(before):
+        if by_group(execution_order({name: text[name] for name in names})) == by_group(before):
             return names
     return None

@@ -21,9 +21,11 @@ _MOST_OPS_BETWEEN_LAYERS = 100
 
 @dataclass(frozen=True)
 class MulSite:
+    """One place where a Mul by a kernel's scales is inserted after an op."""
+
     op: str
     after: str
-    """The op itself, or the BatchToSpaceND that ends it."""
+    """The node that the Mul follows: the op, or the BatchToSpaceND of a dilated convolution."""
     addition: str | None = None
     addition_op: str = ""
     """OpenCV merges a BiasAdd into a convolution, but an Add into a Mul. The addition is given
@@ -34,13 +36,15 @@ class MulSite:
 
 @dataclass(frozen=True)
 class MulAfterOps:
+    """A placement of a kernel's scales in a Mul after each op that uses the kernel."""
+
     sites: tuple[MulSite, ...]
 
 
 def find_mul_sites(
     scope: Scope, uses: Sequence[Use], channels: int, outputs: Collection[str]
 ) -> MulAfterOps | None:
-    """Every use must be an op that a Mul can follow, in TensorFlow and in OpenCV."""
+    """Returns where the Muls go, or None unless TensorFlow and OpenCV allow one at every use."""
     if scope.function is not None:  # OpenCV reads none, so the kernel itself can be multiplied
         return None
     sites = []
@@ -63,7 +67,10 @@ def find_mul_sites(
 
 
 def reaches_opencv_as_stored(uses: Sequence[Use]) -> bool:
-    """If not, OpenCV could not load the original either, and a Mul on the kernel costs nothing."""
+    """Returns whether OpenCV can import every op that uses a kernel.
+
+    If not, OpenCV could not load the original either, and a Mul on the kernel costs nothing.
+    """
     importable = {*_SCALABLE, *_STEPPED_OVER_BY_OPENCV, "BatchMatMul", "BlockLSTM"}
     return all(use.node.op in importable or use.node.op.startswith("Fused") for use in uses)
 
@@ -96,10 +103,13 @@ def _mul_site(scope: Scope, op: NodeDef, channels: int) -> MulSite | None:
 
 
 def _is_dilation_ended_later(op: NodeDef, ahead: Sequence[NodeDef]) -> bool:
-    """As after a bias. The next layer's end can be ahead too, since its crops follow a Shape."""
+    """Returns whether the op's BatchToSpaceND comes later, as it does after a bias.
+
+    That of the next layer can be ahead too, since its crops are computed from a Shape.
+    """
     in_layer = {op.name, *(node.name for node in ahead if node.op not in _SCALABLE)}
-    ends = (node for node in ahead if node.op == "BatchToSpaceND" and node.input)
-    return any(node_name(end.input[0]) in in_layer for end in ends)
+    closers = (node for node in ahead if node.op == "BatchToSpaceND" and node.input)
+    return any(node_name(end.input[0]) in in_layer for end in closers)
 
 
 def _up_to_next_layers(scope: Scope, op: NodeDef) -> list[NodeDef]:
@@ -125,17 +135,22 @@ def _readers_past_identities(scope: Scope, name: str) -> list[NodeDef]:
 
 
 def is_scalable(use: Use) -> bool:
+    """Returns whether a use is as the kernel of an op whose output channels can be scaled."""
     return use.node.op in _SCALABLE and use.position == 1
 
 
 def end_of_layer(scope: Scope, op: NodeDef) -> NodeDef:
-    """OpenCV reads a convolution and the BatchToSpaceND after it as one dilated layer."""
+    """Returns the BatchToSpaceND of a dilated convolution, or else the op itself.
+
+    OpenCV reads a convolution and the BatchToSpaceND after it as one dilated layer.
+    """
     edge = scope.only_reader(op.name)
     is_dilated = edge and edge.node.op == "BatchToSpaceND" and op.op != "MatMul"
     return edge.node if edge and is_dilated else op
 
 
 def vector_at(scope: Scope, node: NodeDef, position: int, length: int) -> Constant | None:
+    """Returns the node's input at `position`, if that is a float32 Const vector of `length`."""
     constant = scope.constant(scope.origin(node, position))
     fits = constant and constant.dtype == "float32" and constant.shape == (length,)
     return constant if fits else None

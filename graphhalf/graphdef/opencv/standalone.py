@@ -1,4 +1,4 @@
-"""A form of float16 graph that both runtimes load from one file.
+"""Writing a float16 graph that both TensorFlow and OpenCV load from one file.
 
 TensorFlow needs a Cast after a float16 Const, and OpenCV has no Cast. But OpenCV steps over any
 node whose op is `Dropout`, and TensorFlow has no such op, so a function may take the name.
@@ -27,6 +27,7 @@ FUNCTION_BYTES = _cast_function().ByteSize() + 8
 
 
 def is_weight_cast(scope: Scope, node: NodeDef) -> bool:
+    """Returns whether the node casts a float16 Const to float32."""
     return (
         node.op == "Cast"
         and (attr(node, "SrcT", "type"), attr(node, "DstT", "type")) == (DT_HALF, DT_FLOAT)
@@ -36,7 +37,7 @@ def is_weight_cast(scope: Scope, node: NodeDef) -> bool:
 
 
 def hide_casts(scope: Scope) -> None:
-    """Turns the main graph's weight Casts into calls."""
+    """Turns the main graph's weight Casts into calls of the function that OpenCV skips."""
     casts = [node for node in scope.nodes.values() if is_weight_cast(scope, node)]
     if not casts:
         return

@@ -9,6 +9,7 @@ _PLAIN = re.compile(r"[\w./:^-]*", re.ASCII)
 
 
 def render(proto: GraphDef) -> bytes:
+    """Returns a graph as text that OpenCV reads, with a header that holds its checksum."""
     from google.protobuf import text_encoding, text_format  # slow to import
 
     def quoted(text: str) -> str:

@@ -38,12 +38,17 @@ class CannotCarry(Exception):
 
 @dataclass(frozen=True)
 class TextGraph:
+    """A generated text graph, and whether it keeps the order of the inputs and outputs."""
+
     graph: Graph
     keeps_output_order: bool
 
 
 def make_text_graph(graph: Graph, *, repair: bool = False) -> TextGraph:
-    """With `repair`, layers that OpenCV would misread are written in other ways."""
+    """Builds the text graph for a binary graph, or raises CannotCarry.
+
+    With `repair`, layers that OpenCV would misread are replaced by equivalent ones.
+    """
     return _Builder(graph, repair).build()
 
 
@@ -80,7 +85,7 @@ class _Builder:
         return text
 
     def _layers(self, needed: Container[str]) -> dict[str, list[str]]:
-        """The nodes that become layers, each with the tensors that it reads."""
+        """Returns the nodes that become layers, each with the tensors that it reads."""
         return {
             name: self._sources(node)
             for name, node in self._scope.nodes.items()
@@ -106,13 +111,16 @@ class _Builder:
         self._evaluator, self._resolved = ConstantEvaluator(self._scope), {}
 
     def _merge_batch_norms(self, net: Scope) -> None:
-        """For x * a + b with b computed, OpenCV's clean-up gives one layer, named as the sum.
+        """Makes OpenCV merge x * a + b into one layer that is named after the sum.
 
-        Left apart, the sum would also fail on a batch in OpenCV 5.0.
+        OpenCV does so by itself without a text graph. A separate sum would also fail on a batch in
+        OpenCV 5.0.
         """
         computed = {*self._computed.values()}
+        if not computed:
+            return
         new_names: dict[str, str] = {}
-        for mul in net.with_op("Mul") if computed else ():
+        for mul in net.with_op("Mul"):
             edge = net.only_reader(mul.name)
             if edge is None or edge.node.op != "AddV2" or edge.position:
                 continue
@@ -142,7 +150,7 @@ class _Builder:
         return node.name in self._weight_casts
 
     def _resolve(self, reference: str) -> str:
-        """What an input comes to, once OpenCV has stepped over all that it steps over."""
+        """Returns the tensor that an input reads, after the nodes that OpenCV skips."""
         passed: dict[str, None] = {}
         while (name := node_name(reference)) not in self._resolved:
             node = self._scope.nodes[name]
@@ -164,14 +172,14 @@ class _Builder:
         return node.op == "Maximum" and any(self._is_leak(node, position) for position in (0, 1))
 
     def _is_leak(self, maximum: NodeDef, position: int) -> bool:
-        """Maximum(x * slope, x), which OpenCV reads as a leaky ReLU."""
+        """Returns whether the node is Maximum(x * slope, x), which OpenCV reads as a leaky ReLU."""
         mul = self._scope.origin(maximum, position)
-        if mul is None or mul.op != "Mul":
+        if mul is None or mul.op != "Mul" or len(mul.input) < 2:
             return False
         other = self._scope.source(maximum, 1 - position)
         return any(
             self._scope.source(mul, side) == other and self._is_scalar(mul.input[1 - side])
-            for side in range(2 if len(mul.input) > 1 else 0)
+            for side in (0, 1)
         )
 
     def _is_scalar(self, reference: str) -> bool:
@@ -220,7 +228,10 @@ class _Builder:
         return reference
 
     def _is_misread(self, stored: NodeDef, reader: NodeDef, position: int) -> bool:
-        """OpenCV does not repeat the last value of a list, and fails on an empty one."""
+        """Returns whether OpenCV would read wrong values from a Const that is stored as a list.
+
+        OpenCV does not repeat the last value of a list, and fails on an empty one.
+        """
         if stored.op != "Const" or has_content(self._scope.graph, stored):
             return False
         constant = Constant(self._scope.graph, stored)
@@ -234,9 +245,9 @@ class _Builder:
     def _computed_constant(self, name: str) -> str:
         if name not in self._computed:
             values = self._evaluator.value(name)
-            if values is None or values.size > (
-                _MOST_VECTOR_VALUES if is_vector(values.shape) else _MOST_MATRIX_VALUES
-            ):
+            is_one_axis = values is not None and is_vector(values.shape)
+            most = _MOST_VECTOR_VALUES if is_one_axis else _MOST_MATRIX_VALUES
+            if values is None or values.size > most:
                 raise CannotCarry(f"{name} is a large constant that has to be computed")
             # The name must not be in the binary file too.
             node = self._text.add(self._scope.free_name(f"{name}/folded"), "Const", [])

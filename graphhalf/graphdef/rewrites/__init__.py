@@ -1,4 +1,4 @@
-"""Changes to a graph that keep its outputs. Each says whether it changed anything."""
+"""Rewrites that keep a graph's outputs. Each returns whether it changed anything."""
 
 from collections.abc import Callable, Iterable
 from functools import wraps
@@ -15,10 +15,10 @@ _TYPE_ATTRS = ("T", "Ta", "Tb", "Tout")
 
 
 def each_node(op_names: Iterable[str]) -> Callable[[_Rule], Rewrite]:
-    """Makes a rewrite of a rule for one node, which sees only float32 data of known rank.
+    """Makes a decorator that applies a rule to each such node with float32 data of known rank.
 
-    That leaves out the loops and branches of TensorFlow 1, where no shape is known. It also
-    leaves out tensors with a size that is fixed at zero, beside which a Reshape cannot use -1.
+    That leaves out the loops and branches of TensorFlow 1, where no shape is known. It also leaves
+    out tensors with a size that is fixed at zero, beside which a Reshape cannot use -1.
     """
 
     def decorate(rule: _Rule) -> Rewrite:

@@ -1,4 +1,4 @@
-"""Drops what only training, placement and debugging read, and settings that say the usual."""
+"""Drops what only training, placement and debugging read, and attributes at their defaults."""
 
 from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.graphdef.ir.schema import AttrValue, NodeDef
@@ -9,6 +9,7 @@ _FOR_GPUS = ("use_cudnn_on_gpu", "grad_a", "grad_b", "grad_x", "grad_y")
 
 
 def drop_annotations(graph: Graph) -> bool:
+    """Strips every node, and drops the graph's debug information."""
     size = graph.proto.ByteSize()
     for scope in graph.scopes.values():
         for node in scope.node_list:
@@ -18,6 +19,7 @@ def drop_annotations(graph: Graph) -> bool:
 
 
 def strip(node: NodeDef) -> None:
+    """Removes a node's device, debug information and the attributes that inference ignores."""
     if not node.op.startswith("Placeholder"):  # an old graph may declare its shape nowhere else
         remove_attrs(node, *_NOTES, *_FOR_GPUS)
     if node.op in ("Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative", "MaxPool"):

@@ -24,6 +24,7 @@ from graphhalf.graphdef.shapes.shape_inference import Shapes
     ]
 )
 def simplify_arithmetic(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Writes a square, a cube, a reciprocal or a negation with Mul, RealDiv, AddV2 and Sqrt."""
     x, other = [*data_inputs(node), ""][:2]
     power = _exponent(shapes, node) if node.op == "Pow" else None
 

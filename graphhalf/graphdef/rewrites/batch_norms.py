@@ -1,6 +1,6 @@
 """Folds what scales each channel of a layer's output into its kernel, and leaves one BiasAdd.
 
-That is a batch norm, fused or spelled out as Mul and Add, with any bias before or after it. The
+That is a batch norm, fused or written as Mul and Add, with any bias before or after it. The
 kernel must serve this layer alone, and nothing else may read the values on the way.
 """
 
@@ -33,7 +33,11 @@ def fold_batch_norms(
     is_kept: Callable[[str], bool] = lambda name: False,
     only: Sequence[NodeDef] | None = None,
 ) -> bool:
-    """`is_kept` names the Consts that must stay as they are. Identity nodes are in the way."""
+    """Folds batch norms into the layers before them, or into the layers in `only`.
+
+    `is_kept` selects the Consts that must not change. An Identity node prevents a fold, so bypass
+    those first.
+    """
     scope, evaluator = graph.main, ConstantEvaluator(graph.main)
 
     def value(reference: str) -> Array | None:
@@ -98,7 +102,10 @@ def _affine(
     shape: tuple[int, ...],
     value: Callable[[str], Array | None],
 ) -> _Affine | None:
-    """`shape` is that in which one value for each channel broadcasts against the data."""
+    """Returns the factor and the offset that a node applies to each channel, if it does only that.
+
+    `shape` is the shape in which one value for each channel broadcasts against the data.
+    """
     operands = [value(x) for place, x in enumerate(data_inputs(node)) if place != position]
     vectors = [each.astype(float) for each in operands if each is not None]
     if not vectors or len(vectors) < len(operands):

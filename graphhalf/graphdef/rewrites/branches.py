@@ -23,7 +23,10 @@ from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 
 
 def take_constant_branches(graph: Graph, io_names: Collection[str]) -> bool:
-    """A condition can depend on another, so this is worth repeating while it changes anything."""
+    """Removes the branches that constant conditions never take.
+
+    A condition can depend on another, so call it again while it returns True.
+    """
     scope, evaluator = graph.main, ConstantEvaluator(graph.main)
 
     def taken(condition: str) -> bool | None:
@@ -78,18 +81,18 @@ def _fix_branch_number(
 
 
 def _unreached(scope: Scope, ports: Mapping[str, int]) -> set[str]:
-    """A node is dead if any of its inputs is, but a Merge only if all are."""
+    """Returns the dead nodes. A node is dead if any input is, but a Merge only if all are."""
     waiting_on: dict[str, list[str]] = {}
     for name, node in scope.nodes.items():
         for source in control_inputs(node):
             waiting_on.setdefault(node_name(source), []).append(name)
     reached = [e.node.name for n, port in ports.items() for e in scope.readers(n) if e.port != port]
     dead: set[str] = set()
-    blows: Counter[str] = Counter()
+    dead_inputs: Counter[str] = Counter()
     for name in reached:  # grows as it goes
         node = scope.nodes[name]
-        blows[name] += 1
-        if name not in dead and (node.op != "Merge" or blows[name] >= len(data_inputs(node))):
+        dead_inputs[name] += 1
+        if name not in dead and (node.op != "Merge" or dead_inputs[name] >= len(data_inputs(node))):
             dead.add(name)
             reached += [
                 *(edge.node.name for edge in scope.readers(name)),

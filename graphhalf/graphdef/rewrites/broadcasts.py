@@ -1,6 +1,6 @@
-"""Spreads a tensor to the shape of the result, since OpenCV broadcasts few operands rightly.
+"""Broadcasts a tensor explicitly, since OpenCV broadcasts few operands correctly.
 
-One channel is spread by a kernel of ones, and one pixel by a resize.
+One channel is repeated by a kernel of ones, and one pixel by a resize.
 """
 
 import numpy as np
@@ -17,6 +17,7 @@ from graphhalf.graphdef.shapes.sizes import is_fixed, reshape_target
 
 @each_node(["Add", "AddV2", "Maximum", "Minimum", "Mul", "RealDiv", "Sub"])
 def spread_operands(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Expands each computed operand of an elementwise op to the shape of the result."""
     inputs = [
         x if shapes.is_constant(x) else _spread(scope, shapes, node, x) for x in node.input[:2]
     ]
@@ -39,7 +40,7 @@ def _spread(scope: Scope, shapes: Shapes, node: NodeDef, x: str) -> str:
             rows = add_op(scope, node, "MatMul", column, np.ones((1, width)))
             x = add_op(scope, node, "Reshape", rows, target)
     is_pixel = len(shape) == 4 and shape[1:3] == (1, 1) != wanted[1:3]
-    is_single_gate = node.op == "Mul" and wanted[0] == 1  # which OpenCV applies rightly
+    is_single_gate = node.op == "Mul" and wanted[0] == 1  # which OpenCV applies correctly
     if is_pixel and is_fixed(*wanted[1:3]) and not is_single_gate:
         x = add_op(scope, node, "ResizeNearestNeighbor", x, np.array(wanted[1:3]))
     return x

@@ -12,6 +12,7 @@ _LAYERS_WITH_BIAS = ops.CONVOLUTIONS | ops.TRANSPOSED_CONVOLUTIONS | {"MatMul"}
 
 
 def flatten_channel_vectors(graph: Graph, shape_of: ShapeOf) -> bool:
+    """Flattens per-channel constants to vectors, and turns their additions into BiasAdds."""
     scope, is_changed = graph.main, False
     for node in (n for n in scope.node_list if n.op in ("Add", "AddV2", "Mul", "RealDiv", "Sub")):
         constant, shape = scope.constant(scope.producer(node, 1)), shape_of(node.input[0])

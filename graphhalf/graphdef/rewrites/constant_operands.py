@@ -1,6 +1,6 @@
 """Makes a constant operand a scalar or a vector along the channels of an image or a matrix.
 
-OpenCV applies no other rightly, so any other tensor is viewed as a matrix for that one op.
+OpenCV applies no other correctly, so any other tensor is viewed as a matrix for that one op.
 """
 
 import math
@@ -22,6 +22,7 @@ from graphhalf.graphdef.shapes.sizes import is_fixed, reshape_target
 
 @each_node(["Add", "AddV2", "BiasAdd", "Mul", "RealDiv", "Sub"])
 def reshape_constant_operands(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Flattens the constant operand of an elementwise op, and reshapes the data to suit it."""
     x, constant = sorted(node.input[:2], key=shapes.is_constant)
     shape, own = shapes.shape(node.name), shapes.shape(constant)
     is_commuted = x != node.input[0] and node.op in ("RealDiv", "Sub")

@@ -10,6 +10,7 @@ from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 
 
 def fold_constants(graph: Graph, io_names: Collection[str]) -> bool:
+    """Replaces each computed constant that the rest of the graph reads with a Const."""
     scope, evaluator = graph.main, ConstantEvaluator(graph.main)
     folded = {
         name: values
@@ -26,5 +27,5 @@ def fold_constants(graph: Graph, io_names: Collection[str]) -> bool:
 
 
 def _has_control_flow(scope: Scope, name: str) -> bool:
-    """Whether a control edge ties one of the Consts behind this node to a loop or a branch."""
+    """Returns whether a control edge ties a Const behind this node to a loop or a branch."""
     return any(control_inputs(scope.nodes[n]) for n in scope.ancestors([name], data_only=True))

@@ -1,4 +1,4 @@
-"""Wires each node past Identity and its kin, and drops control edges.
+"""Bypasses Identity nodes and other copies, and drops control edges.
 
 Without state, a control edge matters only where it puts a node in a loop or a branch.
 """
@@ -13,6 +13,7 @@ _COPIES = ops.op_set("Identity IdentityN Snapshot StopGradient")
 
 
 def bypass_copies(graph: Graph, io_names: Collection[str], has_state: bool = False) -> bool:
+    """Makes each node read the source of a copy. Copies in `io_names` are still read."""
     scope, is_changed = graph.main, False
     framed = scope.descendants(n for n, node in scope.nodes.items() if node.op in ops.FRAME_STARTS)
     waits = has_state or bool(framed)

@@ -18,6 +18,7 @@ _PRODUCTS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 
 @each_node(_PRODUCTS)
 def convolve_instead_of_multiplying(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Writes a batched product of an image and a kernel as a 1x1 Conv2D."""
     x, kernel = data_inputs(node)
     stored = scope.constant(scope.nodes.get(kernel)) if scope.only_reader(kernel) else None
     if not stored or not _is_dense(shapes, node) or len(shapes.shape(x)) != 4:
@@ -30,6 +31,7 @@ def convolve_instead_of_multiplying(scope: Scope, shapes: Shapes, node: NodeDef)
 
 @each_node(_PRODUCTS)
 def multiply_as_matrices(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Writes a batched product with a kernel as a MatMul between two Reshapes."""
     (x, kernel), target = data_inputs(node), reshape_target(shapes.shape(node.name))
     if not target or not _is_dense(shapes, node):
         return False

@@ -35,6 +35,7 @@ _SCALING = ("Mul|RealDiv", "x", "one")
 
 
 def remove_idle_dropout(graph: Graph) -> bool:
+    """Replaces each dropout whose rate is a constant zero with an Identity."""
     scope, evaluator, is_changed = graph.main, ConstantEvaluator(graph.main), False
     shapes = Shapes(scope)
 

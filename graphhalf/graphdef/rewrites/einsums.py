@@ -15,6 +15,7 @@ from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 @each_node(["Einsum"])
 def multiply_instead_of_einsum(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Writes an Einsum of two operands as a BatchMatMulV2, with Transposes or Reshapes."""
     terms, result = attr(node, "equation", "s").decode().split("->")
     if len(inputs := data_inputs(node)) != 2:
         return False
@@ -44,7 +45,7 @@ def multiply_instead_of_einsum(scope: Scope, shapes: Shapes, node: NodeDef) -> b
 
 
 def _is_dense_layer(first: str, second: str, result: str) -> bool:
-    """As `abc,cde->abde` and `abcd,cde->abe`: each step of a sequence is mapped by a kernel."""
+    """Returns whether an Einsum applies a kernel to each step, as `abc,cde->abde` does."""
     letters = first + result[2:]
     is_plain = len(set(letters)) == len(letters) and letters.isalpha()
     return is_plain and first[:2] == result[:2] and second == letters[2:] and len(first) > 2

@@ -8,6 +8,7 @@ from graphhalf.precision.floats import Array
 
 
 def fix_inputs(graph: Graph, values: Mapping[str, Array]) -> bool:
+    """Replaces each placeholder that `values` names with a Const of that value."""
     for name, value in values.items():
         make_constant(graph.main, graph.main.nodes[name], value)
     return bool(values)

@@ -13,6 +13,7 @@ from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 @each_node(["BiasAdd"])
 def add_after_grouped_convolutions(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Turns a BiasAdd after a grouped convolution into an AddV2."""
     source = scope.origin(node, 0)
     if source is None or not is_grouped(shapes, source) or ops.is_channels_first(node):
         return False
@@ -21,6 +22,7 @@ def add_after_grouped_convolutions(scope: Scope, shapes: Shapes, node: NodeDef) 
 
 
 def is_grouped(shapes: Shapes, node: NodeDef) -> bool:
+    """Returns whether the node is a Conv2D with more than one group."""
     if node.op != "Conv2D" or shapes.of(node.name) is None:
         return False
     channels = shapes.shape(node.input[0])[1 if ops.is_channels_first(node) else 3]

@@ -1,6 +1,6 @@
-"""Reaches an image from other shapes, and swaps its rows and columns, by way of NCHW.
+"""Rewrites a Reshape to an image, or a swap of its rows and columns, to go through NCHW.
 
-OpenCV holds an image channels first, and follows no other route to one.
+OpenCV holds an image channels first, and loses track of the layout on any other route.
 """
 
 import numpy as np
@@ -21,6 +21,7 @@ _TO_CHANNELS_LAST = [0, 2, 3, 1]
 
 @each_node(["Reshape", "Transpose"])
 def reach_images_through_nchw(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Makes a Reshape or a Transpose produce NCHW, followed by a Transpose to NHWC."""
     x, shape = node.input[0], shapes.shape(node.name)
     if len(shape) != 4:
         return False

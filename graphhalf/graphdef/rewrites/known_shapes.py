@@ -13,13 +13,16 @@ from graphhalf.support.tensorflow_types import dtype_name
 
 
 def fold_shapes(graph: Graph, shape_of: ShapeOf) -> bool:
+    """Folds each fully known Shape, and each Reshape target in which only the batch varies."""
     scope, evaluator, is_changed = graph.main, ConstantEvaluator(graph.main), False
     for node in [node for node in scope.node_list if node.op == "Reshape"]:
         sizes = shape_after_batch(scope, evaluator, node)
         if sizes and -1 in sizes and 0 not in sizes:  # only the batch may be left open
             whole = shape_of(node.input[0])
             rest = math.prod(size or 0 for size in whole[1:]) if whole else 0
-            sizes = [n if n >= 0 else rest // -math.prod(sizes) for n in sizes] if rest else None
+            if not rest:
+                continue
+            sizes = [n if n >= 0 else rest // -math.prod(sizes) for n in sizes]
         if sizes and 0 not in sizes:  # beside a zero, -1 could be any size
             shape = scope.add(f"{node.name}/shape", "Const", [])
             dtype = dtype_name(attr(node, "Tshape", "type", 3))

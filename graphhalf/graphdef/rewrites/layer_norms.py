@@ -1,4 +1,4 @@
-"""Spells out a layer normalization that Keras 2 writes as a batch norm in training mode."""
+"""Decomposes a layer normalization that Keras 2 writes as a batch norm in training mode."""
 
 import math
 
@@ -20,6 +20,7 @@ _RESHAPED = ("Reshape flat", "x", "target")
 
 @each_node(["Reshape"])
 def decompose_layer_norms(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Replaces such a batch norm and its Reshapes with Mean, Sub, Sqrt and RealDiv."""
     found = match(
         scope, node, ("Reshape", ("FusedBatchNormV3 norm", _RESHAPED, "a", "b", "#", "#"), "c")
     )

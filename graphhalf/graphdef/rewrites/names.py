@@ -10,7 +10,7 @@ _CALL_PREFIX = re.compile(r"^((Stateful)?PartitionedCall(_\d+)?/)+(?=[A-Za-z])")
 
 
 def name_last_layers(graph: Graph, io_names: Collection[str]) -> bool:
-    """OpenCV drops an Identity with its name, so the layer before it takes that name."""
+    """Moves the name of each output Identity to the layer before it: OpenCV drops Identity."""
     scope, new_names = graph.main, dict[str, str]()
     for node in (scope.nodes[name] for name in io_names):
         source = scope.producer(node, 0) if node.op == "Identity" and len(node.input) == 1 else None
@@ -22,15 +22,15 @@ def name_last_layers(graph: Graph, io_names: Collection[str]) -> bool:
 
 
 def drop_call_prefixes(graph: Graph, io_names: Collection[str]) -> bool:
-    """Inlining puts the name of each call in front."""
+    """Removes the `PartitionedCall/` prefixes that inlining puts before the names of nodes."""
     names = [name for name in graph.main.nodes if name not in io_names]
     return grant_free_names(graph, ((name, _CALL_PREFIX.sub("", name)) for name in names))
 
 
-def grant_free_names(graph: Graph, wishes: Iterable[tuple[str, str]]) -> bool:
-    """Each wish is a node's name and a better one, which it gets unless that is taken."""
+def grant_free_names(graph: Graph, candidates: Iterable[tuple[str, str]]) -> bool:
+    """Renames nodes by pairs of a present and a wanted name, unless the wanted name is taken."""
     taken, new_names = set(graph.main.nodes), {}
-    for name, wanted in wishes:
+    for name, wanted in candidates:
         if wanted not in taken:
             taken.add(wanted)
             new_names[name] = wanted

@@ -17,6 +17,7 @@ from graphhalf.graphdef.ir.scopes import Scope, attr, control_inputs, data_input
 
 
 def negate_by_multiplying(graph: Graph) -> bool:
+    """Rewrites the Erfc of a GELU, Neg and a constant minus a tensor, outside loops."""
     scope, size = graph.main, len(graph.main.nodes)
     framed = scope.descendants(n for n, node in scope.nodes.items() if node.op == "Enter")
     for node in [node for name, node in scope.nodes.items() if name not in framed]:

@@ -10,7 +10,7 @@ from graphhalf.results import Input
 
 
 def prune(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) -> bool:
-    """Each of `inputs` becomes a Placeholder first, which cuts off what fed it."""
+    """Removes all that the outputs do not need. Each of `inputs` becomes a Placeholder first."""
     scope = graph.main
     for tensor in inputs:
         make_placeholder(scope, tensor)
@@ -20,11 +20,13 @@ def prune(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) ->
 
 
 def pruned(graph: Graph, outputs: Sequence[str], inputs: Sequence[Input] = ()) -> Graph:
+    """Returns a pruned copy of the graph."""
     prune(clone := graph.copy(), outputs, inputs)
     return clone
 
 
 def make_placeholder(scope: Scope, tensor: Input) -> None:
+    """Turns the node that `tensor` names into a Placeholder of its type and shape."""
     if ":" in tensor.name or any(edge.port for edge in scope.readers(tensor.name)):
         raise UsageError(f"--inputs {tensor.name}: that node has several outputs. Name another.")
     node = scope.nodes[tensor.name]
@@ -40,6 +42,7 @@ def make_placeholder(scope: Scope, tensor: Input) -> None:
 
 
 def remove_unused_functions(graph: Graph) -> bool:
+    """Removes the functions that no node calls, and returns whether there were any."""
     library = graph.proto.library
     functions = {function.signature.name: function for function in library.function}
     used, waiting = set(), list(graph.proto.node) if functions else []
@@ -60,7 +63,8 @@ def _names_called(node: NodeDef) -> list[str]:
     names = [node.op]
     values: list[AttrValue] = list(node.attr.values())
     for value in values:  # grows as it goes: a function's attributes can name functions too
-        for function in [value.func] if value.HasField("func") else value.list.func:
+        functions = [value.func] if value.HasField("func") else value.list.func
+        for function in functions:
             names.append(function.name)
             values += function.attr.values()
     return names

@@ -18,6 +18,7 @@ from graphhalf.graphdef.shapes.sizes import is_fixed, reshape_target
 
 @each_node(["Max", "Mean", "Sum"])
 def replace_reductions(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Rewrites a reduction to run over an image's rows and columns or channels, or as a MatMul."""
     x, op, shape = node.input[0], node.op, shapes.shape(node.input[0])
     target = reshape_target(shapes.shape(node.name))
     if shapes.sizes(node.input[1]) is None or not shape:
@@ -35,7 +36,8 @@ def replace_reductions(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     elif axes == [len(shape) - 1] and op != "Max" and isinstance(width := shape[-1], int):
         rows = add_op(scope, node, "Reshape", x, [-1, width])
         sums = add_op(scope, node, "MatMul", rows, np.ones((width, 1)))
-        sums = add_op(scope, node, "Mul", sums, 1 / width) if op == "Mean" else sums
+        if op == "Mean":
+            sums = add_op(scope, node, "Mul", sums, 1 / width)
         become(scope, node, "Reshape", sums, target)
     elif axes == list(range(axes[0], axes[-1] + 1)) and is_fixed(*shape[axes[0] :]):
         sizes = [math.prod(shape[axes[0] : axes[-1] + 1]), 1, math.prod(shape[axes[-1] + 1 :])]

@@ -1,4 +1,4 @@
-"""Gives a Reshape a constant target, where no more than one of its sizes is open.
+"""Gives a Reshape a constant target, where no more than one of its sizes is variable.
 
 ExpandDims and Squeeze become such Reshapes, a Reshape of a Reshape skips the first, and one that
 changes nothing is dropped, as is such a Transpose.
@@ -16,6 +16,7 @@ from graphhalf.graphdef.shapes.sizes import reshape_target
 
 @each_node(["ExpandDims", "Reshape", "Squeeze", "Transpose"])
 def fix_reshape_targets(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Replaces the node with a Reshape to a constant target, or with an Identity."""
     source, shape = node.input[0], shapes.shape(node.name)
     if node.op == "Transpose" and shapes.sizes(node.input[1]) != list(range(len(shape))):
         return False

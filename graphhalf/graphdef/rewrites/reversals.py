@@ -13,6 +13,7 @@ from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 @each_node(["ReverseV2"])
 def gather_instead_of_reversing(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Replaces a ReverseV2 along one axis of fixed size with a GatherV2."""
     axes = shapes.sizes(node.input[1]) or []
     length = (
         shapes.shape(node.name)[axes[0]] if len(axes) == 1 and isinstance(axes[0], int) else None

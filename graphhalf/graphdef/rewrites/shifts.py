@@ -1,6 +1,6 @@
 """Adds a vector as the bias of a layer, or of a scale by ones.
 
-On its own, OpenCV adds it rightly to a single row or image only.
+On its own, OpenCV adds it correctly to a single row or image only.
 """
 
 import numpy as np
@@ -18,6 +18,7 @@ _LAYERS = ("Conv2D", "Conv2DBackpropInput", "DepthwiseConv2dNative", "MatMul")
 
 @each_node(["Add", "AddV2", "BiasAdd", "Sub"])
 def add_vectors_as_biases(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Rewrites the addition or subtraction of a vector so that OpenCV merges it as a bias."""
     x, vector = sorted(node.input[:2], key=shapes.is_constant)
     shape, source = shapes.shape(node.name), scope.origin(node, list(node.input).index(x))
     if not shapes.is_constant(vector) or shapes.of(vector) != shape[-1:] or shape[-1:] == (1,):

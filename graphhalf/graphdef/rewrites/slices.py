@@ -1,7 +1,7 @@
-"""Spells out the bounds of a StridedSlice: releases of OpenCV differ on negative and masked ends.
+"""Makes a StridedSlice's bounds explicit: OpenCV's releases differ on negative and masked ones.
 
-It becomes a Slice if it cuts only axes of fixed size. An open axis may end before a bound, where a
-Slice fails, so a cut along one stays a StridedSlice.
+It becomes a Slice if it cuts only axes of fixed size. An axis of variable size may end before a
+bound, where a Slice fails, so a cut along one stays a StridedSlice.
 """
 
 import numpy as np
@@ -19,6 +19,7 @@ from graphhalf.graphdef.shapes.sizes import TO_THE_END, is_fixed
 
 @each_node(["StridedSlice"])
 def slice_plainly(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Replaces a StridedSlice with a Slice, or with one that has no masks or negative bounds."""
     operands, shape = [shapes.static(x) for x in data_inputs(node)], shapes.shape(node.name)
     if not all(x.is_constant for x in operands[1:]) or len(shape) != len(operands[0].shape):
         return False

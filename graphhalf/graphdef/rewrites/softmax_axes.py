@@ -14,6 +14,7 @@ from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 @each_node(["Softmax"])
 def name_softmax_axes(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Sets the `axis` attribute of a Softmax on a sequence or an image."""
     axis = {3: 2, 4: 1}.get(len(shapes.shape(node.name)))  # an image is held channels first
     if axis is None or "axis" in node.attr:
         return False

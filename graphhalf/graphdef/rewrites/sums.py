@@ -17,6 +17,7 @@ from graphhalf.graphdef.shapes.sizes import Shape, is_fixed
 
 @each_node(["Add", "AddV2"])
 def sum_with_add_n(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Writes an addition after a MatMul or a scale as an AddN or a Sub."""
     x, other = sorted(data_inputs(node), key=shapes.is_constant)
     sources = (scope.origin(node, position) for position in (0, 1))
     if not any(source and _takes_a_bias(shapes, source) for source in sources):

@@ -14,6 +14,7 @@ _TENSORDOT = ("Reshape", ("MatMul product", ("Reshape", "x", "flat"), "#kernel")
 
 @each_node(["Reshape"])
 def multiply_without_reshaping(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Replaces a MatMul between two Reshapes with one BatchMatMulV2."""
     if not (found := match(scope, node, _TENSORDOT)):
         return False
     product, before = scope.nodes[found["product"]], shapes.of(found["x"]) or ()

@@ -16,6 +16,7 @@ from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 @each_node(["Conv2DBackpropInput"])
 def compute_shape_as_keras_2(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Rewrites the computed output shape of a Conv2DBackpropInput in the pattern of Keras 2."""
     target, kernel, x = data_inputs(node)
     if (
         shapes.is_constant(target)

@@ -11,6 +11,7 @@ from graphhalf.graphdef.shapes.shape_inference import Shapes
 
 @each_node(["MatMul"])
 def store_kernels_transposed(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Transposes a MatMul's constant kernel, and clears `transpose_b`."""
     stored = scope.constant(scope.producer(node, 1))
     if not attr(node, "transpose_b", "b") or stored is None:
         return False

@@ -36,6 +36,7 @@ def repeats_each_pixel(factor: int) -> bool:
 
 @each_node(["Reshape"])
 def resize_instead_of_tile(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
+    """Replaces an ExpandDims, a Tile and a Reshape with a ResizeNearestNeighbor."""
     if (
         not (found := match(scope, node, _REPEAT))
         or len(before := shapes.of(found["x"]) or ()) != 4

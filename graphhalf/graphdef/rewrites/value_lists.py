@@ -1,4 +1,4 @@
-"""Spells out a Const that lists only its first values: OpenCV does not repeat the last one."""
+"""Expands a Const that lists only its first values: OpenCV does not repeat the last one."""
 
 from graphhalf.graphdef.ir.editing import make_constant
 from graphhalf.graphdef.ir.graph import Graph
@@ -7,6 +7,7 @@ _LONGEST_EXPANDED = 2**16
 
 
 def expand_value_lists(graph: Graph) -> bool:
+    """Stores the float32 and int32 lists in full, except very long ones that are compact."""
     listed = [
         constant
         for constant in graph.main.constants()

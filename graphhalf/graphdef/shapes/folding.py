@@ -19,11 +19,13 @@ _MOST_VALUES_COMPUTED = 2**26  # in one graph
 
 
 def is_plain_dequantize(node: NodeDef) -> bool:
+    """Returns whether a Dequantize turns quint8 into float32 in a mode that graphhalf decodes."""
     types = attr(node, "T", "type"), attr(node, "dtype", "type", DT_FLOAT)
     return types == (DT_QUINT8, DT_FLOAT) and attr(node, "mode", "s") != b"SCALED"
 
 
 def dequantized(node: NodeDef, codes: Array, low: Array, high: Array) -> Array:
+    """Returns what a Dequantize computes. Raises ValueError unless it has one quint8 range."""
     if not is_plain_dequantize(node) or low.size + high.size != 2:
         raise ValueError("only a per-tensor range of quint8 is decoded")
     start, step = low.item(), (high.item() - low.item()) / 255
@@ -120,7 +122,7 @@ RULES: dict[str, Callable[..., Any]] = {
 
 
 def constant_named(graph: Graph, name: str) -> Array:
-    """The value of a Const, or of a node that only decodes one. 16-bit floats come as float32."""
+    """Returns the value of a Const or of a node that decodes one, with 16-bit floats as float32."""
     known = []
     for scope in graph.scopes.values():
         evaluator = ConstantEvaluator(scope)
@@ -144,7 +146,7 @@ def constant_named(graph: Graph, name: str) -> Array:
 
 
 class ConstantEvaluator:
-    """Evaluates a node only when asked, so a weight that nothing computes with is never read."""
+    """Computes the nodes that depend only on Consts. A weight is read only if it is needed."""
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -153,10 +155,11 @@ class ConstantEvaluator:
         self._values_left = _MOST_VALUES_COMPUTED
 
     def is_constant(self, reference: str) -> bool:
+        """Returns whether a tensor is computed from Consts alone, by ops that can be folded."""
         return node_name(reference) in self._rank
 
     def value(self, reference: str) -> Array | None:
-        """None if it is not constant, is too large, or needs what NumPy cannot do."""
+        """Returns a tensor's value, or None if it is not constant, too large or not computable."""
         if not self.is_constant(reference):
             return None
         needed, waiting = set(), [node_name(reference)]

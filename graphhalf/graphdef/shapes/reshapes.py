@@ -13,7 +13,7 @@ ShapeOf = Callable[[str], tuple[int | None, ...] | None]
 def shape_after_batch(
     scope: Scope, evaluator: ConstantEvaluator, reshape: NodeDef
 ) -> list[int] | None:
-    """For a Reshape of x to [Shape(x)[0], a, b, ...], the constant sizes after the first."""
+    """Returns the constant sizes [a, b, ...] of a Reshape of x to [Shape(x)[0], a, b, ...]."""
     pack = scope.origin(reshape, 1)
     if reshape.op != "Reshape" or pack is None or pack.op != "Pack":
         return None
@@ -27,7 +27,7 @@ def shape_after_batch(
 def sliced_shape(
     scope: Scope, evaluator: ConstantEvaluator, node: NodeDef, position: int, reshape: NodeDef
 ) -> tuple[int, int | None] | None:
-    """Start and stop, if that input of `node` is a slice of the shape of what `reshape` reads."""
+    """Returns start and stop, if that input of `node` slices the shape of `reshape`'s input."""
     piece = scope.origin(node, position)
     if piece is None or piece.op != "StridedSlice" or len(data_inputs(piece)) != 4:
         return None
@@ -43,5 +43,6 @@ def sliced_shape(
 
 
 def same_input(scope: Scope, first: NodeDef, second: NodeDef) -> bool:
+    """Returns whether two nodes have the same tensor as their first input."""
     sources = scope.source(first, 0), scope.source(second, 0)
     return sources[0] is not None and sources[0] == sources[1]

@@ -38,7 +38,10 @@ _SIZE_RULES: dict[str, Callable[..., Any]] = {
 
 
 class Shapes:
-    """Answers are remembered, and stay true across edits that keep each node's value."""
+    """Infers the shapes and the small integer values of a scope's tensors on demand.
+
+    Results are cached, and stay valid across edits that keep each node's value.
+    """
 
     def __init__(self, scope: Scope, stored: Scope | None = None) -> None:
         """`stored` holds the constants that a text graph only names."""
@@ -46,41 +49,48 @@ class Shapes:
         self._known: dict[str, Static] = {}
 
     def of(self, reference: str) -> Shape | None:
+        """Returns a tensor's shape, or None if its rank is unknown."""
         shape: Shape | None = self.static(reference).shape
         return shape
 
     def shape(self, reference: str) -> Shape:
-        """For a tensor whose rank is known."""
+        """Returns the shape of a tensor whose rank is known."""
         shape = self.of(reference)
         assert shape is not None
         return shape
 
     def sizes(self, reference: str) -> list[Size] | None:
-        """The values of a short vector of integers, or of one."""
+        """Returns the values of an integer scalar or short vector, or None if they are unknown."""
         value = self.static(reference).value
         return None if value is None else value.reshape(-1).tolist()
 
     def is_constant(self, reference: str) -> bool:
+        """Returns whether a tensor is computed from Consts alone."""
         return self.static(reference).is_constant
 
     def constant(self, reference: str) -> Array | None:
+        """Returns a constant tensor's value, or None if it cannot be computed."""
         if stored := self._scope.constant(self._scope.nodes.get(node_name(reference))):
             return stored.values() if stored.is_numeric else None
         return self._evaluator.value(reference)
 
     def scalar(self, reference: str) -> float | None:
+        """Returns the number in a constant with one element, or None for any other tensor."""
         is_one = self.is_constant(reference) and set(self.of(reference) or ()) <= {1}
         values = self.constant(reference) if is_one else None
         return None if values is None or values.size != 1 else float(values.item())
 
     def assume(self, name: str, shape: Shape) -> None:
+        """Records a node's shape, in place of inferring it."""
         self._known[name] = Static(shape)
 
     def forget(self, *names: str) -> None:
+        """Drops the cached results for nodes whose values have changed."""
         for name in names:
             self._known.pop(name, None)
 
     def static(self, reference: str) -> Static:
+        """Returns all that is known of a tensor before the graph runs."""
         if (known := self._known.get(reference)) is not None:
             return known
         waiting = [node_name(reference)]
@@ -100,7 +110,10 @@ class Shapes:
         return self._recalled(reference)
 
     def _recalled(self, reference: str) -> Static:
-        """The rules describe a node's first output. Only a Split's other outputs are like it."""
+        """Returns a cached result.
+
+        Of a node's outputs after the first, only a Split's are known.
+        """
         if (known := self._known.get(reference)) is not None:
             return known
         node = self._scope.nodes.get(name := node_name(reference))
@@ -119,10 +132,7 @@ class Shapes:
             has_sizes = constant.dtype in ("int32", "int64") and constant.count <= _MOST_SIZES
             sizes = constant.values().astype(int) if has_sizes else None
             return Static(constant.shape, sizes, True, constant)
-        if op in (
-            "Placeholder",
-            "PlaceholderWithDefault",
-        ):  # what is fed need not be like a default
+        if op in ("Placeholder", "PlaceholderWithDefault"):  # a feed may differ from the default
             return Static(self._shape_of_input(node.name))
         is_constant = op in folding.RULES and all(x.is_constant for x in operands)
         try:
@@ -148,7 +158,7 @@ class Shapes:
         return tuple(open if n is None else n for n, open in zip(declared, symbols, strict=False))
 
     def _rank_by_use(self, name: str) -> int | None:
-        """An old graph does not declare it, but the first layer takes only one."""
+        """Infers the rank of an input that declares none from the first layer that reads it."""
         ranks: Mapping[str, int] = {"MatMul": 2, "Conv2D": 4, "DepthwiseConv2dNative": 4}
         for _ in range(_MOST_SIZES):
             if not (readers := [e.node for e in self._scope.readers(name) if e.node.op != "Shape"]):

@@ -17,18 +17,19 @@ class Static(NamedTuple):
 
     shape: Any = None
     value: Any = None
-    """Of a few integers: an array, whose elements may be open sizes."""
+    """The value of a small integer tensor, as an array whose elements may be variable sizes."""
     is_constant: bool = False
     stored: Constant | None = None
-    """Of a Const, as it was when this was worked out."""
+    """The Const, if the tensor is one, as it was when this was inferred."""
 
 
 def axes_of(axes: Static, rank: int) -> list[int]:
+    """Returns the axes that a tensor lists, sorted and counted from the front."""
     return sorted(int(axis) % rank for axis in axes.value.flat)
 
 
 def slice_bounds(node: NodeDef, x: Static, *bounds: Static) -> list[slice]:
-    """For a StridedSlice that keeps the rank: one slice for each axis."""
+    """Returns one slice for each axis, for a StridedSlice that keeps the rank."""
     if any(attr(node, f"{mask}_mask", "i") for mask in ("new_axis", "shrink_axis")):
         raise ValueError("it changes the rank")
     slices = []
@@ -69,7 +70,8 @@ def _windowed(node: NodeDef, x: Static, window: list[int], channels: Size) -> Sh
 
 def _convolution(node: NodeDef, x: Static, kernel: Static) -> Shape:
     *window, inputs, outputs = kernel.shape
-    return _windowed(node, x, window, outputs * (inputs if "Depthwise" in node.op else 1))
+    channels = outputs * inputs if "Depthwise" in node.op else outputs
+    return _windowed(node, x, window, channels)
 
 
 def _pooling(node: NodeDef, x: Static) -> Shape:
@@ -111,7 +113,9 @@ def _squeeze(node: NodeDef, x: Static) -> Shape:
     axes = [axis % len(x.shape) for axis in int_list(node, "squeeze_dims")]
     if not axes and not is_fixed(*x.shape):
         raise ValueError("the rank depends on whether an open size is 1")
-    return tuple(n for axis, n in enumerate(x.shape) if (axis not in axes if axes else n != 1))
+    if axes:
+        return tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
+    return tuple(n for n in x.shape if n != 1)
 
 
 def _expand(node: NodeDef, x: Static, axis: Static) -> Shape:
@@ -180,7 +184,7 @@ def _batch_to_space(node: NodeDef, x: Static, block: Static, crops: Static) -> S
 
 
 def _resize(node: NodeDef, x: Static, *sizes: Static) -> Shape:
-    """In a text graph, two factors can stand for the size."""
+    """Returns the shape after a resize. In a text graph, two factors can stand for the size."""
     wanted = [n for size in sizes for n in size.value.reshape(-1).tolist()]
     if len(sizes) == 2:
         wanted = [x.shape[1] * wanted[0], x.shape[2] * wanted[1]]
@@ -188,7 +192,7 @@ def _resize(node: NodeDef, x: Static, *sizes: Static) -> Shape:
 
 
 def _transposed_convolution(node: NodeDef, sizes: Static, kernel: Static, x: Static) -> Shape:
-    """In a text graph, the sizes only say what is left over after the last whole stride."""
+    """Returns the output shape. In a text graph, `sizes` gives only the remainder of a stride."""
     shape, is_first = sizes.value.tolist(), ops.is_channels_first(node)
     if len(shape) != len(x.shape):
         raise ValueError("only the rows and columns are given")

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Open:
-    """`times` the product of some unknown sizes. Equal ones are sure to be equal at run time."""
+    """A variable size: `times` the product of some unknown sizes.
+
+    Two that compare equal are sure to be equal at run time.
+    """
 
     symbols: tuple[str, ...]
     times: int = 1
@@ -89,11 +92,12 @@ def _broadcast_symbols(size: Open) -> list[str]:
 
 
 def is_fixed(*sizes: Size) -> bool:
+    """Returns whether all the sizes are known before the graph runs."""
     return not any(isinstance(size, Open) for size in sizes)
 
 
 def reshape_target(shape: Shape) -> list[int] | None:
-    """The constant that gives this shape, if no more than one size is open."""
+    """Returns the Reshape target for this shape, or None if more than one size is variable."""
     target = [size if isinstance(size, int) else -1 for size in shape]
     return target if target.count(-1) <= 1 else None
 

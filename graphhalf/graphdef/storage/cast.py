@@ -1,4 +1,4 @@
-"""A 16-bit float: Const -> Identity becomes Const -> Cast under the same names."""
+"""Storing a weight as a 16-bit float: Const -> Identity becomes Const -> Cast."""
 
 from dataclasses import dataclass, replace
 
@@ -17,6 +17,8 @@ _CAST_ATTRS_BYTES = 16
 
 @dataclass(frozen=True)
 class CastForm:
+    """Stores a weight as a float16 or bfloat16 Const behind a Cast."""
+
     codec: HalfCodec
     deployment: Deployment
 
@@ -39,8 +41,11 @@ class CastForm:
 def store_behind_cast(
     scope: Scope, node: NodeDef, constant: Constant, codec: HalfCodec, keep_name: bool = False
 ) -> None:
-    """The Const keeps its name, which is how a text graph finds it. But one that nothing reads may
-    be an output, so there the Cast takes the name, unless `keep_name` is set."""
+    """Stores a Const in 16 bits, and makes its readers read a Cast to float32.
+
+    The Const keeps its name, which is how a text graph finds it. But one that nothing reads may be
+    an output, so there the Cast takes the name, unless `keep_name` is set.
+    """
     name, chunks = node.name, constant.chunks
     if constant.is_streamed:
         payload = Payload(codec.size(constant.count), lambda: map(codec.narrow, chunks()))
@@ -62,6 +67,7 @@ def store_behind_cast(
 
 
 def cast_overhead(scope: Scope, node: NodeDef) -> int:
+    """Returns an upper bound on the bytes that a Cast after this Const adds to the file."""
     if _only_identity(scope, node.name) is not None:
         return _CAST_ATTRS_BYTES
     references = len(scope.readers(node.name)) + len(scope.returned_as(node.name))

@@ -1,4 +1,4 @@
-"""8 bits: a quint8 Const behind a Dequantize, with any per-channel scales put back later."""
+"""Storing a weight in 8 bits: a quint8 Const behind a Dequantize, with per-channel scales."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -42,15 +42,19 @@ class _Scales(NamedTuple):
 
 
 class DequantizeForm:
+    """Stores a weight as a quint8 Const behind a Dequantize, and places its channels' scales."""
+
     def __init__(self, graph: Graph, deployment: Deployment) -> None:
         self._graph, self._deployment = graph, deployment
         self._scales: dict[str, _Scales] = {}
 
     def rounding(self, used: UsedConstant) -> Rounding:
+        """Returns how the weight is quantized: per tensor, per channel or on a trained grid."""
         scales = self._scales_of(used)
         return Rounding(used.layouts[0], scales.placement is not None, scales.trained_grid)
 
     def scale_takers(self, used: UsedConstant) -> tuple[str, ...]:
+        """Returns the names of the Consts into which the weight's scales will be folded."""
         vectors = scaling.changed_vectors(self._scales_of(used).placement)
         return tuple(map(used.scope.qualified, vectors))
 
@@ -60,7 +64,8 @@ class DequantizeForm:
         if placement:
             channels = used.layouts[0].channels
             size += scaling.scaling_overhead(used.scope, node, placement, channels)
-            size += 2 * channels if grid else 0  # trained scales stay float32
+            if grid:  # trained scales stay float32
+                size += 2 * channels
         return size
 
     def store(self, draft: Draft, used: UsedConstant, choice: Choice) -> Choice:
@@ -74,8 +79,10 @@ class DequantizeForm:
             scaling.multiply_kernel(scope, dequantize, scales)
         elif isinstance(placement, MulAfterOps):
             text = draft.own_text_graph
-            there = (text.main, in_text) if text and isinstance(in_text, MulAfterOps) else None
-            scaling.multiply_after_ops(scope, dequantize, grid.scales, placement, there)
+            in_config = None
+            if text and isinstance(in_text, MulAfterOps):
+                in_config = (text.main, in_text)
+            scaling.multiply_after_ops(scope, dequantize, grid.scales, placement, in_config)
         else:
             scaling.fold_scales(scope, placement, grid.scales)
             scaling.rename_scaled_nodes(scope, placement)
@@ -99,7 +106,7 @@ class DequantizeForm:
         return self._scales[used.name]
 
     def _place(self, used: UsedConstant) -> _Scales:
-        """The cheapest place that is right for the graph, and for the user's text graph too."""
+        """Returns the cheapest placement of the scales that suits the graph and any text graph."""
         scope, uses, name = used.scope, used.uses, used.constant.node.name
         channels, outputs = used.layouts[0].channels, self._deployment.outputs
         fold = muls = None
@@ -138,7 +145,9 @@ class DequantizeForm:
 
 
 def _store_codes(scope: Scope, node: NodeDef, choice: Choice, grid: Grid) -> NodeDef:
-    """The Dequantize, which is returned, takes the Const's name: a text graph finds it by that.
+    """Stores the codes, and returns their Dequantize.
+
+    The Dequantize takes the Const's name, by which a text graph finds it.
 
     Its range is a whole number of steps from zero, so no runtime has to round it.
     """
@@ -148,11 +157,11 @@ def _store_codes(scope: Scope, node: NodeDef, choice: Choice, grid: Grid) -> Nod
 
     name = node.name
     store(scope.graph, node, "quint8", Payload(choice.weight.count, codes))
-    ends = [
+    bounds = [
         add_constant(scope, f"{name}/{end}", np.asarray(grid.step * np.float32(level)), node)
         for end, level in (("min", grid.lowest), ("max", grid.highest))
     ]
-    dequantize = scope.take_over(node, f"{name}/uint8", "Dequantize", *map(scope.reference, ends))
+    dequantize = scope.take_over(node, f"{name}/uint8", "Dequantize", *map(scope.reference, bounds))
     dequantize.attr["T"].type = DT_QUINT8
     dequantize.attr["mode"].s = b"MIN_FIRST"
     return dequantize

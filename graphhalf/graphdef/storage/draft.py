@@ -1,4 +1,4 @@
-"""What the node forms of the codecs share."""
+"""What the storage classes of all codecs share."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -15,7 +15,7 @@ _BARE_NODE_BYTES = 96
 
 @dataclass(frozen=True)
 class Draft:
-    """The copies that a plan is carried out on."""
+    """The copies of the graph and of the user's text graph on which a plan is carried out."""
 
     graph: Graph
     own_text_graph: Graph | None
@@ -24,16 +24,17 @@ class Draft:
 
 
 class StorageForm(Protocol):
-    """Stores a Const in one codec, while all that read it still get float32."""
+    """The interface for storing a Const in one codec, so that its readers still get float32."""
 
-    def overhead(self, used: UsedConstant) -> int: ...
+    def overhead(self, used: UsedConstant) -> int:
+        """Returns an upper bound on the bytes that the decoding nodes add to the file."""
 
     def store(self, draft: Draft, used: UsedConstant, choice: Choice) -> Choice:
-        """Returns the choice as it was carried out."""
+        """Stores the weight in the draft, and returns the choice as it was carried out."""
 
 
 def node_bytes(beside: NodeDef, names: int) -> int:
-    """An upper bound for a new node that mentions so many names made from that of `beside`."""
+    """Returns an upper bound on a new node's bytes, if it holds `names` names like `beside`'s."""
     controls = sum(len(name.encode()) + 3 for name in control_inputs(beside))
     name_bytes = len(beside.name.encode()) + len("/uint8:output:0")
     return _BARE_NODE_BYTES + names * name_bytes + controls + len(beside.device)

@@ -19,7 +19,10 @@ from graphhalf.precision.layout import KernelLayout
 def trained_grid(
     used: UsedConstant, layout: KernelLayout, evaluator: ConstantEvaluator
 ) -> Grid | None:
-    """For Const -> FakeQuant, with or without the Mul of a folded batch norm in between."""
+    """Returns the grid of the FakeQuant that reads a kernel, or None if there is none.
+
+    The Mul of a folded batch norm may lie between the two.
+    """
     scope, node, factors = used.scope, used.constant.node, None
     while edge := scope.only_reader(node.name):
         node = edge.node
@@ -44,12 +47,12 @@ def trained_grid(
 
 
 def _levels_of(node: NodeDef, evaluator: ConstantEvaluator) -> tuple[np.float32, int, int] | None:
-    """The step and the outer levels, with the range nudged to put zero on a level."""
+    """Returns a FakeQuant's step and outer levels, with its range nudged to put zero on a level."""
     if node.op == "FakeQuantWithMinMaxArgs":
         low, high = attr(node, "min", "f", -6.0), attr(node, "max", "f", 6.0)
     elif node.op == "FakeQuantWithMinMaxVars":
-        ends = [evaluator.value(reference) for reference in node.input[1:3]]
-        numbers = [float(end.item()) for end in ends if end is not None and end.size == 1]
+        bounds = [evaluator.value(reference) for reference in node.input[1:3]]
+        numbers = [float(end.item()) for end in bounds if end is not None and end.size == 1]
         low, high = numbers if len(numbers) == 2 else (0, 0)
     else:
         return None

@@ -16,20 +16,20 @@ from graphhalf.graphdef.weights.walker import Route, Use
 
 @dataclass(frozen=True)
 class IntoBatchNorm:
-    """Free: the mean and variance of the batch norm that follows are changed to suit."""
+    """A placement of the scales in the mean and variance of the next batch norm, at no cost."""
 
     mean: str
     variance: str
     epsilon: float
     bias: str | None
-    """Added between the op and the batch norm."""
+    """The name of the bias that is added between the op and the batch norm, if there is one."""
     scaled_nodes: tuple[str, ...] = field(compare=False)
     """The op and the nodes after it, whose values lack the scales."""
 
 
 @dataclass(frozen=True)
 class IntoFactor:
-    """Free: the Const of the Mul that follows takes the scales."""
+    """A placement of the scales in the Const of the Mul that follows, at no cost."""
 
     factor: str
     scaled_nodes: tuple[str, ...] = field(compare=False)
@@ -38,7 +38,7 @@ class IntoFactor:
 
 @dataclass(frozen=True)
 class MulOnKernel:
-    """Right for any use of the kernel, but OpenCV cannot load it."""
+    """A placement of the scales in a Mul on the kernel. It suits any use, but not OpenCV."""
 
 
 Placement = IntoBatchNorm | IntoFactor | MulAfterOps | MulOnKernel
@@ -47,7 +47,10 @@ Placement = IntoBatchNorm | IntoFactor | MulAfterOps | MulOnKernel
 def find_fold(
     scope: Scope, uses: Sequence[Use], channels: int, outputs: Collection[str]
 ) -> IntoBatchNorm | IntoFactor | None:
-    """A fold changes every value between the op and itself, so nothing else may see those."""
+    """Returns the batch norm or the factor into which a kernel's scales can be folded, if any.
+
+    A fold changes every value between the op and itself, so nothing else may read those.
+    """
     kernels = [use for use in uses if use.node.op != "Identity"]
     if len(kernels) != 1 or kernels[0].route != Route.DIRECT or not is_scalable(kernels[0]):
         return None
@@ -89,7 +92,7 @@ def _same_layout(first: NodeDef, second: NodeDef) -> bool:
 
 
 def _own_vector(scope: Scope, node: NodeDef, position: int, length: int) -> str | None:
-    """The name of a vector that only this input reads, and so may be changed."""
+    """Returns the name of a vector that only this input reads, and that may therefore change."""
     constant = vector_at(scope, node, position, length)
     if constant is None:
         return None

@@ -21,13 +21,14 @@ from graphhalf.precision.floats import Array, Floats
 
 
 def changed_vectors(placement: Placement | None) -> tuple[str, ...]:
+    """Returns the names of the Consts whose values a placement changes."""
     if isinstance(placement, IntoBatchNorm):
         return placement.mean, placement.variance
     return (placement.factor,) if isinstance(placement, IntoFactor) else ()
 
 
 def fold_scales(scope: Scope, fold: IntoBatchNorm | IntoFactor, scales: Floats) -> None:
-    """The op now gives y / s. Its batch norm or factor is changed to give what it gave for y."""
+    """Changes a batch norm or a factor so that it gives for y / scales what it gave for y."""
 
     def read(name: str) -> Array:
         return Constant(scope.graph, scope.nodes[name]).values().astype(np.float64)
@@ -44,13 +45,14 @@ def fold_scales(scope: Scope, fold: IntoBatchNorm | IntoFactor, scales: Floats) 
 
 
 def rename_scaled_nodes(scope: Scope, fold: IntoBatchNorm | IntoFactor) -> None:
-    """Whoever asks for such a node by its old name gets an error, and not other values."""
-    for name in fold.scaled_nodes if scope.function is None else ():
-        scope.rename(scope.nodes[name], f"{name}/unscaled")
+    """Renames the nodes whose values lack the scales, so that fetching an old name fails."""
+    if scope.function is None:
+        for name in fold.scaled_nodes:
+            scope.rename(scope.nodes[name], f"{name}/unscaled")
 
 
 def multiply_kernel(scope: Scope, dequantize: NodeDef, scales: Floats) -> None:
-    """`scales` has the shape that broadcasts against the kernel."""
+    """Multiplies a dequantized kernel by `scales`, whose shape must broadcast against it."""
     constant = _add_scales(scope, dequantize, scales)
     name = dequantize.name + NORMALIZED_SUFFIX
     scope.take_over(dequantize, name, "Mul", scope.reference(constant)).attr["T"].type = DT_FLOAT
@@ -64,7 +66,10 @@ def multiply_after_ops(
     placement: MulAfterOps,
     in_config: tuple[Scope, MulAfterOps] | None,
 ) -> None:
-    """`in_config` is the user's text graph, which gets the same Muls, and where they go there."""
+    """Inserts a Mul by the scales after each op that uses the kernel.
+
+    `in_config` is the user's text graph, which gets the same Muls, and their places in it.
+    """
     nets = [(scope, placement), *filter(None, [in_config])]
     constant, shape = _add_scales(scope, dequantize, scales), ""
     if any(site.restates_shape for _, places in nets for site in places.sites):
@@ -83,7 +88,10 @@ def multiply_after_ops(
 
 
 def _insert_mul(scope: Scope, site: MulSite, scales: str, shape: str) -> None:
-    """The Mul takes the name of the op that it follows, so that name keeps its value."""
+    """Inserts one Mul.
+
+    It takes the name of the op that it follows, so that name keeps its value.
+    """
     op, end = scope.nodes[site.op], scope.nodes[site.after]
     if site.op != site.after:
         # OpenCV knows a dilated convolution by the name of its op, TensorFlow by its end's.
@@ -101,6 +109,7 @@ def _insert_mul(scope: Scope, site: MulSite, scales: str, shape: str) -> None:
 
 
 def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels: int) -> int:
+    """Returns an upper bound on the bytes that a placement of the scales adds to the file."""
     if vectors := changed_vectors(placement):
         stored = (Constant(scope.graph, scope.nodes[name]).stored_bytes for name in vectors)
         return sum(4 * channels - size + 8 for size in stored)
@@ -124,9 +133,9 @@ def _narrow_scales(scope: Scope, node: NodeDef, scales: Floats) -> None:
 
 
 def unscale_kernels(graph: Graph, is_wanted: Callable[[str], bool]) -> None:
-    """Gives widened kernels their own scales and names back, for a text graph that lacks the Muls.
+    """Multiplies the scales back into widened kernels, for a text graph that lacks the Muls.
 
-    The Muls stay, by ones.
+    The kernels get their old names back. The Muls stay in the graph, and multiply by one.
     """
     scope, walker, evaluator = graph.main, Walker(graph), ConstantEvaluator(graph.main)
     for node in (node for node in scope.with_op("Identity") if is_wanted(node.name)):

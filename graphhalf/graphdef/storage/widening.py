@@ -33,13 +33,16 @@ _THROUGHOUT = "The graph computed in 16 bits. All of it is float32 now, its inpu
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NarrowWeight(Weight):
+    """A weight that the graph stores in 16 or 8 bits."""
+
     scope: Scope
     stored: Constant
     decoder: str | None
-    """For levels: the node that gives their values."""
+    """For an 8-bit weight, the name of the node that gives its float32 values."""
 
     @property
     def is_compact(self) -> bool:
+        """True for a 16-bit Const that lists only a few of its values."""
         return self.stored.is_compact and not self.decoder
 
     def value_bytes(self, codec: Codec) -> int:
@@ -54,6 +57,7 @@ class NarrowWeight(Weight):
 
 
 def find_narrow_weights(graph: Graph) -> Iterator[NarrowWeight]:
+    """Yields each weight that is stored in 16 or 8 bits and can be widened to float32."""
     throughout = _computes_in_16_bits(graph)
 
     def weight(name: str, stored: Constant, codec: Codec, decoder: str | None) -> NarrowWeight:
@@ -81,7 +85,7 @@ def find_narrow_weights(graph: Graph) -> Iterator[NarrowWeight]:
 
 
 def _copies_of(scope: Scope, name: str) -> list[str]:
-    """The nodes that were its Identity nodes before it was shrunk."""
+    """Returns the names of the Identity and Cast nodes that pass a weight's values on."""
     names = [name]
     for each in names:  # grows as it goes
         readers = (edge.node for edge in scope.readers(each) if edge.node.name not in names)
@@ -90,7 +94,7 @@ def _copies_of(scope: Scope, name: str) -> list[str]:
 
 
 def undecodable_weights(graph: Graph) -> list[str]:
-    """The names of the Dequantize nodes whose kind graphhalf cannot widen."""
+    """Returns the names of the Dequantize nodes that graphhalf cannot widen."""
     return [
         name
         for scope in graph.scopes.values()
@@ -101,21 +105,23 @@ def undecodable_weights(graph: Graph) -> list[str]:
 
 
 def widen(graph: Graph, weights: Sequence[NarrowWeight]) -> list[str]:
-    """`graph` is a copy of the one that holds `weights`. Returns warnings."""
-    spent = {name: set[str]() for name in graph.scopes}
+    """Stores the weights as float32 in `graph`, a copy of their own graph. Returns warnings."""
+    decoding = {name: set[str]() for name in graph.scopes}
     for weight in weights:
         scope = graph.scopes[weight.scope.name]
         if weight.decoder is None:
             _widen_half(scope, weight.stored)
         else:
             target = scope.nodes[weight.decoder]
-            spent[scope.name] |= scope.ancestors([target.name], data_only=True) - {target.name}
+            decoding[scope.name] |= scope.ancestors([target.name], data_only=True) - {target.name}
             scope.set_inputs(target, [*target.input, *control_inputs(weight.stored.node)])
             make_constant(scope, target, weight.values())
             if scope.function is not None:
                 scope.redirect(target.name, target)
-    for scope in (scope for scope in graph.scopes.values() if spent[scope.name]):
-        scope.remove(spent[scope.name] - scope.ancestors(scope.nodes.keys() - spent[scope.name]))
+    for scope in (scope for scope in graph.scopes.values() if decoding[scope.name]):
+        scope.remove(
+            decoding[scope.name] - scope.ancestors(scope.nodes.keys() - decoding[scope.name])
+        )
     if is_throughout := any(weight.barred for weight in weights):
         _retype(graph)
     if weights and "Dropout" in graph.scopes:
@@ -124,12 +130,13 @@ def widen(graph: Graph, weights: Sequence[NarrowWeight]) -> list[str]:
 
 
 def widened(graph: Graph) -> Graph:
+    """Returns a copy of the graph in which all narrow weights are float32."""
     widen(clone := graph.copy(), list(find_narrow_weights(graph)))
     return clone
 
 
 def drop_mixed_precision(graph: Graph) -> None:
-    """Such a model casts float32 weights and inputs down to compute, which OpenCV cannot do."""
+    """Changes a mixed-precision graph to float32, since OpenCV cannot cast data to 16 bits."""
     nodes = [node for scope in graph.scopes.values() for node in scope.node_list]
     in_16_bits = {node.op for node in nodes if _mentions_half(node)}
     if in_16_bits & ops.KERNEL_POSITIONS.keys() and "Placeholder" not in in_16_bits:
@@ -163,7 +170,7 @@ def _widen_half(scope: Scope, constant: Constant) -> None:
 
 
 def _chain_to_float32(scope: Scope, name: str) -> list[NodeDef] | None:
-    """The Identity and Cast nodes after a Const, or None if something needs it in 16 bits."""
+    """Returns the Identity and Cast nodes after a Const, or None if an op needs it in 16 bits."""
     chain, names = [], [name]
     for current in names:
         if scope.returned_as(current):
@@ -193,7 +200,7 @@ def _make_identity(scope: Scope, node: NodeDef) -> None:
 
 
 def _with_scales(scope: Scope, dequantize: NodeDef) -> NodeDef:
-    """The Mul that puts a kernel's per-channel scales back, if it has one."""
+    """Returns the Mul that applies a kernel's per-channel scales, or else the Dequantize."""
     edge = scope.only_reader(dequantize.name)
     if not edge or edge.node.op != "Mul" or edge.position:
         return dequantize
@@ -224,8 +231,8 @@ def _decoded(scope: Scope, name: str) -> Floats:
 
 
 def _is_decodable(scope: Scope, dequantize: NodeDef) -> bool:
-    ends = [scope.constant(scope.origin(dequantize, position)) for position in (1, 2)]
-    is_one_range = all(end and end.dtype == "float32" and end.count == 1 for end in ends)
+    bounds = [scope.constant(scope.origin(dequantize, position)) for position in (1, 2)]
+    is_one_range = all(end and end.dtype == "float32" and end.count == 1 for end in bounds)
     return is_one_range and is_plain_dequantize(dequantize)
 
 

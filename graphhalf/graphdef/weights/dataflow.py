@@ -42,13 +42,16 @@ _KINDS = {
 
 
 def dataflow_of(graph: Graph) -> Dataflow:
-    """An operation's key is the name of its function, or an empty one, and its own name."""
+    """Returns the graph's dataflow. Each key is a function's name, or "", and a node's name."""
     present = {node.op for scope in graph.scopes.values() for node in scope.nodes.values()}
     return Dataflow((_KINDS.get(op, Kind.OTHER) for op in present), partial(_link, graph))
 
 
 def _link(graph: Graph) -> dict[Hashable, Operation]:
-    """A function is linked to all of its calls at once, so a value may seem to reach too much."""
+    """Returns the operations by key, each linked to those that it reads.
+
+    A function is linked to all of its calls at once, so a value may seem to reach too much.
+    """
     operations: dict[Hashable, Operation] = {}
     for scope in graph.scopes.values():
         evaluator = cache(partial(ConstantEvaluator, scope))

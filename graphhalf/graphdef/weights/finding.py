@@ -16,16 +16,20 @@ SCALES_SUFFIX, NORMALIZED_SUFFIX = "/channel_scales", "/normalized"
 
 
 class UsedConstant(NamedTuple):
+    """A Const, with every op that its values reach."""
+
     scope: Scope
     constant: Constant
     uses: Sequence[Use]
 
     @property
     def name(self) -> str:
+        """The name of the Const, qualified by that of its function."""
         return self.scope.qualified(self.constant.node.name)
 
     @property
     def role(self) -> Role:
+        """Whether the Const is a kernel, is computed into one, has another use or is unused."""
         if routes := [use.route for use in self.uses if use.is_kernel]:
             return "computed_kernel" if min(routes) == Route.COMPUTED else "kernel"
         is_read = any(use.node.op != "Identity" for use in self.uses)
@@ -33,20 +37,21 @@ class UsedConstant(NamedTuple):
 
     @property
     def ops(self) -> tuple[str, ...]:
-        """Those that compute with it come first, then those that only carry it."""
+        """The ops that use the Const. Those that only pass its values on come last."""
         reached = {use.node.op for use in self.uses if use.route != Route.COMPUTED}
         return tuple(sorted(reached, key=lambda op: (op in ops.CARRIERS, op)))
 
     @property
     def aliases(self) -> tuple[str, ...]:
+        """The names of the Identity nodes that give the same values."""
         direct = (use.node for use in self.uses if use.route == Route.DIRECT)
         return tuple(node.name for node in direct if node.op == "Identity")
 
     @property
     def layouts(self) -> list[KernelLayout]:
-        """One for each different way in which it is used as a kernel."""
+        """The different layouts in which the Const is used as a kernel. There is at least one."""
         shape = self.constant.shape
-        # After a reshape the channels are anyone's guess, and usually last.
+        # After a reshape the channels are unknown, but usually last.
         last = (len(shape) - 1,) if len(shape) > 1 else ()
         layouts = (
             KernelLayout(shape, last)
@@ -59,7 +64,10 @@ class UsedConstant(NamedTuple):
 
     @property
     def layer_inputs(self) -> tuple[LayerInput, ...]:
-        """A runtime cannot be asked for a value inside a function, a loop or a branch."""
+        """The data inputs of the layers that use the kernel, or none if they cannot be fetched.
+
+        A runtime cannot be asked for a value inside a function, a loop or a branch.
+        """
         kernels = [use for use in self.uses if use.is_kernel]
         is_enclosed = self.scope.function is not None or control_inputs(self.constant.node)
         if is_enclosed or len(self.layouts) > 1 or not all(map(_is_plain_layer, kernels)):
@@ -80,6 +88,7 @@ def _is_plain_layer(use: Use) -> bool:
 
 
 def find_weights(graph: Graph) -> Iterator[UsedConstant]:
+    """Yields each float32 Const with more than one value, except the scales of 8-bit kernels."""
     walker = Walker(graph)
     for scope in graph.scopes.values():
         for constant in scope.constants():
@@ -89,14 +98,14 @@ def find_weights(graph: Graph) -> Iterator[UsedConstant]:
 
 
 def are_scales(scope: Scope, name: str) -> bool:
-    """Whether the node gives the scales that graphhalf stored beside an 8-bit kernel."""
+    """Returns whether the node gives the scales that graphhalf stored beside an 8-bit kernel."""
     kernel, suffix, _ = name.rpartition(SCALES_SUFFIX)
     levels = scope.nodes.get(kernel + NORMALIZED_SUFFIX) if suffix else None
     return levels is not None and levels.op == "Dequantize"
 
 
 def check_frozen(graph: Graph) -> None:
-    """A leftover such as `global_step` is no harm, as long as the weights are Consts."""
+    """Raises InputError if the weights are variables. A leftover such as `global_step` is fine."""
     main = graph.main
     variables = [name for name, node in main.nodes.items() if node.op in ops.VARIABLES]
     if not variables:

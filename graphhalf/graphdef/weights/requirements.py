@@ -35,7 +35,10 @@ _WITH_A_SCALAR = ops.op_set("Add AddV2 Maximum Minimum Mul Sub")
 
 
 def requirements_of(walker: Walker, uses: Sequence[Use]) -> Iterator[PrecisionRequirement]:
-    """A looked-up value is followed too, as it is through arithmetic with one number."""
+    """Yields the precision that each sensitive use of a Const requires.
+
+    The values are followed through lookups, and through arithmetic with a scalar.
+    """
     waiting, seen = list(uses), set()
     for node, position, _, scope in waiting:  # grows as it goes
         if (op := node.op) in _COMPARISONS:
@@ -44,7 +47,7 @@ def requirements_of(walker: Walker, uses: Sequence[Use]) -> Iterator[PrecisionRe
             yield ROUNDED
         elif use := _RELATIVE.get((op, position)):
             source = scope.origin(node, position)
-            if source is None or source.op not in ("Rsqrt", "Sqrt"):  # which has had its say
+            if source is None or source.op not in ("Rsqrt", "Sqrt"):  # those were handled already
                 yield PrecisionRequirement(use, _offset(scope, node, position))
         elif (
             (op in ops.LOOKUPS and position == 0)
@@ -61,7 +64,7 @@ def _makes_integers(cast: NodeDef) -> bool:
 
 
 def _offset(scope: Scope, node: NodeDef, position: int) -> float:
-    """The epsilon that is added just before."""
+    """Returns the epsilon that is added to an operand just before the op uses it."""
     if "epsilon" in node.attr:
         return float(node.attr["epsilon"].f)
     source = scope.origin(node, position)

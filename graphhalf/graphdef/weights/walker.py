@@ -17,7 +17,7 @@ _STEPS_PER_NODE, _SPARE_STEPS = 20, 2_000_000
 
 
 class Route(IntEnum):
-    """The most that happened to the values on their way."""
+    """The greatest change that a Const's values go through on their way to a use."""
 
     DIRECT = 0
     """Identity nodes only."""
@@ -29,6 +29,8 @@ class Route(IntEnum):
 
 
 class Use(NamedTuple):
+    """An input of a node that a Const's values reach, and the route by which they do."""
+
     node: NodeDef
     position: int
     route: Route
@@ -36,6 +38,7 @@ class Use(NamedTuple):
 
     @property
     def is_kernel(self) -> bool:
+        """True if the node takes the values as its kernel."""
         return ops.takes_kernel(self.node, self.position)
 
 
@@ -56,6 +59,8 @@ class _Step(NamedTuple):
 
 
 class Walker:
+    """Follows Consts to their uses, through copies, reshapes, control flow and function calls."""
+
     def __init__(self, graph: Graph) -> None:
         self._scopes = scopes = graph.scopes
         self._constant_names: dict[str, set[str]] = {}
@@ -68,7 +73,7 @@ class Walker:
         self._steps_left = _STEPS_PER_NODE * node_count + _SPARE_STEPS
 
     def uses(self, scope: Scope, name: str) -> list[Use]:
-        """Every op that the node's values reach, those that only carry them included."""
+        """Returns every use of the node's values, including the ops that only pass them on."""
         uses: list[Use] = []
         waiting = [_Step(scope, name, None, Route.DIRECT, None)]
         seen = set()
@@ -139,7 +144,7 @@ class Walker:
 
 
 def callees(graph: Graph, node: NodeDef) -> list[tuple[Scope, int]]:
-    """The functions that a node calls, each with the input that is its first argument."""
+    """Returns the functions that a node calls, each with the position of its first argument."""
     if node.op in ("PartitionedCall", "StatefulPartitionedCall"):
         functions, first = [attr(node, "f", "func")], 0
     elif node.op in ("While", "StatelessWhile"):
@@ -155,7 +160,7 @@ def callees(graph: Graph, node: NodeDef) -> list[tuple[Scope, int]]:
 
 
 def constant_nodes(scope: Scope, through_ops: frozenset[str] | set[str]) -> list[str]:
-    """The Consts, and all that `through_ops` compute from Consts alone, in dependency order."""
+    """Returns the Consts and all that `through_ops` compute from them, in dependency order."""
     found = [name for name, node in scope.nodes.items() if node.op == "Const"]
     inputs_left: dict[str, int] = {}
     for name in found:  # grows as it goes

@@ -1,7 +1,8 @@
-"""Naming the form of each layer: all that decides whether OpenCV computes it rightly.
+"""Naming the variant of each layer: its op, and all that decides whether OpenCV gets it right.
 
-Each function in this folder also says how OpenCV then holds the result. A name that `table.py`
-lacks is unknown, so each odd case only has to change the name.
+Each function in this folder returns such a name, and records on the layer how OpenCV holds the
+result. A name that `opencv/table.py` lacks counts as unsupported, so an unusual case only has to
+change the name.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from graphhalf.graphdef.opencv.variants.operands import CONVOLUTIONS, along, int
 
 
 def variant_of(layer: Layer) -> str:
+    """Returns the name of a layer's variant, and records how OpenCV holds its output."""
     data = [source for source in layer.inputs if not source.stored]
     if data:
         layer.is_transposed = data[0].is_transposed and layer.rank == 4
@@ -23,7 +25,7 @@ def variant_of(layer: Layer) -> str:
     if layer.op not in _WITHOUT_SHAPES and any(x.shape is None for x in (layer, *layer.inputs)):
         return f"{layer.op} on a tensor of unknown shape"
     if layer.op not in ops.BATCH_NORMS and any(is_short(x) for x in layer.inputs if x.stored):
-        return f"{layer.op} with a Const that does not spell out its values"
+        return f"{layer.op} with a Const that does not store all its values"
     try:
         return _VARIANTS[layer.op](layer, *layer.inputs)
     except (TypeError, ValueError, IndexError):

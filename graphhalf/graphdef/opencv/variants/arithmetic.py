@@ -1,4 +1,4 @@
-"""The forms of adding, multiplying and comparing, value by value."""
+"""The variants of elementwise addition, multiplication and comparison."""
 
 from graphhalf.graphdef.ir.scopes import attr
 from graphhalf.graphdef.opencv.net import Layer
@@ -15,6 +15,7 @@ from graphhalf.graphdef.shapes.sizes import is_batch
 
 
 def arithmetic(layer: Layer, *operands: Layer) -> str:
+    """Names the variant of an addition, a subtraction, a multiplication or a division."""
     verb = {"Mul": "multiplying by", "RealDiv": "dividing by", "Sub": "subtracting"}.get(
         layer.op, "adding"
     )
@@ -38,14 +39,14 @@ def arithmetic(layer: Layer, *operands: Layer) -> str:
         maxima = [reader for reader in layer.readers if reader.op == "Maximum"]
         is_plain = layer.op not in ("Mul", "RealDiv") or not maxima or _is_leak(layer, maxima[0])
         return f"{verb} {ONE_VALUE}" + ("" if is_plain else " before a Maximum")
-    place = "" if x.rank == 2 else on_planes(layer, x)
-    if layer.op not in ("Mul", "RealDiv"):
-        is_fused = x.op in CONVOLUTIONS and len(x.readers) == 1
-        place += " after a convolution" if is_fused else ""
-        place += _on_several(layer)
-    return f"{verb} {constant}{place}" + (
-        merged_readers(layer, "Add") if layer.op in ("Mul", "RealDiv") else ""
-    )
+    variant = f"{verb} {constant}"
+    if x.rank != 2:
+        variant += on_planes(layer, x)
+    if layer.op in ("Mul", "RealDiv"):
+        return variant + merged_readers(layer, "Add")
+    if x.op in CONVOLUTIONS and len(x.readers) == 1:
+        variant += " after a convolution"
+    return variant + _on_several(layer)
 
 
 def _of_tensors(layer: Layer, verb: str, data: list[Layer]) -> str:
@@ -66,12 +67,12 @@ def _of_tensors(layer: Layer, verb: str, data: list[Layer]) -> str:
 
 
 def _on_several(layer: Layer) -> str:
-    """For a form that is right on a batch of one only: whether there is more even then."""
+    """Returns a suffix if the first axis can exceed 1 even when the batch size is 1."""
     return "" if is_batch(shape_of(layer)[0]) else ", on several at once"
 
 
 def _differs(x: Layer, whole: Layer) -> bool:
-    """Two open sizes that meet in one op are taken to be equal."""
+    """Returns whether `x` is broadcast. Two variable sizes in one op are taken to be equal."""
     return any(a == 1 != b for a, b in zip(shape_of(x), shape_of(whole), strict=True))
 
 
@@ -85,12 +86,13 @@ def _is_leak(mul: Layer, maximum: Layer) -> bool:
 
 
 def maximum(layer: Layer, *operands: Layer) -> str:
+    """Names the variant of a Maximum, which OpenCV reads only as a leaky ReLU."""
     muls = [x for x in operands if x.op == "Mul" and constant_kind(x) == ONE_VALUE]
     return "Maximum as a leaky ReLU" if any(_is_leak(mul, layer) for mul in muls) else "Maximum"
 
 
 def extreme(layer: Layer, *operands: Layer) -> str:
-    """Names the form of OpenCV's own Eltwise layer, which stands for a Maximum or a Minimum."""
+    """Names the variant of OpenCV's own Eltwise layer, which stands for a Maximum or a Minimum."""
     operation = attr(layer.node, "operation", "s", b"").decode()
     if any(x.stored for x in operands):
         return f"taking the {operation} with a constant"

@@ -1,4 +1,4 @@
-"""The forms of layers that only move values about."""
+"""The variants of layers that only rearrange values."""
 
 from graphhalf.graphdef.ir.scopes import attr, int_list
 from graphhalf.graphdef.opencv.net import Layer, Layout
@@ -15,6 +15,7 @@ from graphhalf.graphdef.shapes.sizes import TO_THE_END
 
 
 def reshape(layer: Layer, x: Layer, target: Layer) -> str:
+    """Names the variant of a Reshape."""
     sizes, assumed = integers(target), x.assumed
     layer.is_transposed = False
     if x.is_transposed != (assumed is Layout.NHWC) and not _is_same_either_way(x):
@@ -39,6 +40,7 @@ def _is_same_either_way(x: Layer) -> bool:
 
 
 def flatten(layer: Layer, x: Layer) -> str:
+    """Names the variant of a Flatten or a Squeeze."""
     layer.assumed, layer.is_transposed = Layout.PLANAR, False
     is_lost = x.is_transposed != (x.assumed is Layout.NHWC)
     if is_lost and not (layer.op == "Flatten" and x.rank == 4 and _is_same_either_way(x)):
@@ -49,6 +51,7 @@ def flatten(layer: Layer, x: Layer) -> str:
 
 
 def transpose(layer: Layer, x: Layer, order: Layer) -> str:
+    """Names the variant of a Transpose."""
     axes = integers(order)
     variant = f"Transpose {tuple(axes)} of {x.kind}"
     if len(axes) != 4:
@@ -61,6 +64,7 @@ def transpose(layer: Layer, x: Layer, order: Layer) -> str:
 
 
 def concat(layer: Layer, *operands: Layer) -> str:
+    """Names the variant of a ConcatV2."""
     *parts, axis = operands
     if {part.op for part in parts} == {"PriorBox"}:
         return "ConcatV2 of prior boxes"
@@ -70,12 +74,13 @@ def concat(layer: Layer, *operands: Layer) -> str:
 
 
 def sliced(layer: Layer, x: Layer, begins: Layer, sizes: Layer) -> str:
+    """Names the variant of a Slice."""
     is_whole_batch = integers(begins)[0] == 0 and integers(sizes)[0] == -1
     return along(layer, x, int(is_whole_batch or shape_of(x)[0] == shape_of(layer)[0]))
 
 
 def strided_slice(layer: Layer, x: Layer, begins: Layer, ends: Layer, steps: Layer) -> str:
-    """Names the form of a StridedSlice. Releases agree only on one that spells out every bound."""
+    """Names the variant of a StridedSlice. OpenCV's releases agree only if every bound is given."""
     starts, stops = integers(begins), integers(ends)
     has_masks = any(value.i for key, value in layer.node.attr.items() if key.endswith("_mask"))
     is_plain = not has_masks and "end_mask" in layer.node.attr and integers(steps) == [1] * x.rank
@@ -85,12 +90,12 @@ def strided_slice(layer: Layer, x: Layer, begins: Layer, ends: Layer, steps: Lay
 
 
 def pad(layer: Layer, x: Layer, amounts: Layer) -> str:
+    """Names the variant of a Pad or a MirrorPad."""
     pads = integers(amounts)
     variant = f"{layer.op} of {x.kind}" + (" along the batch" if any(pads[:2]) else "")
     if layer.op == "MirrorPad":
-        return f"{variant}, {attr(layer.node, 'mode', 's').decode()}" + (
-            ", with channels" if any(pads[6:]) else ""
-        )
+        variant += f", {attr(layer.node, 'mode', 's').decode()}"
+        return f"{variant}, with channels" if any(pads[6:]) else variant
     layers = [reader for reader in layer.readers if reader.op in CONVOLUTIONS]
     if not layers or x.rank != 4 or pads[2:6:2] != pads[3:6:2]:
         return variant
@@ -99,7 +104,7 @@ def pad(layer: Layer, x: Layer, amounts: Layer) -> str:
 
 
 def space_to_batch(layer: Layer, x: Layer, block: Layer, amounts: Layer) -> str:
-    """With the convolution and the BatchToSpaceND after it, this is one dilated layer."""
+    """Names the variant of a dilated convolution, given the SpaceToBatchND that starts it."""
     (convolution,) = layer.readers
     (end,) = convolution.readers
     (end,) = end.readers if end.op == "BiasAdd" else [end]
@@ -111,12 +116,12 @@ def space_to_batch(layer: Layer, x: Layer, block: Layer, amounts: Layer) -> str:
         end.inputs[1]
     )
     is_plain &= set(int_list(convolution.node, "strides")) == {1}
-    return f"a dilated {convolution.op}{on_planes(layer, x)}" + (
-        "" if is_even and is_plain else " with uneven padding"
-    )
+    variant = f"a dilated {convolution.op}{on_planes(layer, x)}"
+    return variant if is_even and is_plain else f"{variant} with uneven padding"
 
 
 def batch_to_space(layer: Layer, x: Layer, *_: Layer) -> str:
+    """Names the variant of a BatchToSpaceND, which OpenCV reads only in a dilated convolution."""
     convolution = x.inputs[0] if x.op == "BiasAdd" else x
     layer.assumed = x.assumed
     is_end = convolution.op in CONVOLUTIONS and convolution.inputs[0].op == "SpaceToBatchND"

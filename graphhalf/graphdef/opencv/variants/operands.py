@@ -1,4 +1,4 @@
-"""What the forms ask of a layer's operands and readers."""
+"""Describing a layer's operands and readers, for the names of variants."""
 
 from graphhalf.graphdef.ir import ops
 from graphhalf.graphdef.opencv.net import Layer, Layout
@@ -10,12 +10,16 @@ ONE_VALUE, PER_CHANNEL = "one value", "a value for each channel"
 
 
 def is_short(source: Layer) -> bool:
+    """Returns whether a layer is anything but a numeric Const that stores each of its values."""
     stored = source.stored
     return stored is None or not stored.is_numeric or stored.stored_count != stored.count
 
 
 def integers(source: Layer, *, as_list: bool = False) -> list[int]:
-    """OpenCV reads an axis only from a Const's list of values."""
+    """Returns the values of an int32 Const, or raises ValueError.
+
+    `as_list` is for an axis, which OpenCV reads only from a Const's list of values.
+    """
     stored = source.stored
     if stored is None or stored.dtype != "int32" or (as_list and not stored.is_list):
         raise ValueError("not a Const that OpenCV reads")
@@ -23,17 +27,19 @@ def integers(source: Layer, *, as_list: bool = False) -> list[int]:
 
 
 def floats(source: Layer) -> Layer:
+    """Returns the layer if it is a stored weight that OpenCV reads, or raises ValueError."""
     if source.stored is None or source.stored.dtype not in ("float32", "float16", "quint8"):
         raise ValueError("not a Const that OpenCV reads")
     return source
 
 
 def shape_of(layer: Layer) -> tuple[object, ...]:
+    """Returns a layer's shape, or an empty one if that is unknown."""
     return layer.shape or ()
 
 
 def on_planes(layer: Layer, x: Layer) -> str:
-    """Nothing to add, if the channels that the op means are those that OpenCV has first."""
+    """Returns a suffix, unless `x` is an image whose channels are where OpenCV expects them."""
     is_right = x.rank == 4 and not x.stored and x.is_transposed != ops.is_channels_first(layer.node)
     return "" if is_right else f" on {x.kind}"
 
@@ -43,13 +49,17 @@ def _axes_are_translated(layer: Layer, x: Layer) -> bool:
 
 
 def merged_readers(layer: Layer, *reader_ops: str) -> str:
-    """OpenCV merges such a reader into the layer, whatever else reads that or is added there."""
+    """Returns a suffix if OpenCV would wrongly merge a reader into the layer as its bias.
+
+    OpenCV merges any of `reader_ops`, whatever it adds and whatever else reads the layer.
+    """
     merged = [reader for reader in layer.readers if reader.op in reader_ops]
     is_bias = merged and len(layer.readers) == 1 and constant_kind(merged[0]) == PER_CHANNEL
     return "" if is_bias or not merged else " before an addition that is not its bias"
 
 
 def constant_kind(layer: Layer) -> str:
+    """Returns words for the constant operand of an elementwise op, such as "one value"."""
     constants = [shape_of(floats(x)) for x in layer.inputs if x.stored]
     data = [x for x in layer.inputs if not x.stored]
     if len(constants) != 1 or len(data) != 1 or data[0].shape != layer.shape:
@@ -64,6 +74,7 @@ def constant_kind(layer: Layer) -> str:
 
 
 def along(layer: Layer, x: Layer, axis: int) -> str:
+    """Names the variant of an op that works along one axis of `x`."""
     layer.is_transposed = x.is_transposed
     if not _axes_are_translated(layer, x):
         return f"{layer.op} of {x.kind}{LOST}"
