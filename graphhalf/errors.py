@@ -1,4 +1,4 @@
-"""Errors that the user can mend. Each message names the file, the cause and the remedy."""
+"""Errors that the user can correct. Each message names the file, the cause and the remedy."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -39,14 +39,14 @@ class RunError(GraphhalfError):
 
 
 def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence to append to a message, or nothing if no choice is near."""
+    """Returns a sentence that suggests similar choices, or an empty string if there are none."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     near = get_close_matches(word.lower(), by_lower_case, n=3, cutoff=cutoff)
     return f" Did you mean {' or '.join(by_lower_case[name] for name in near)}?" if near else ""
 
 
 def gist(error: BaseException, length: int = 400) -> str:
-    """The first sentences of another library's error, on one line and without its dumps."""
+    """Returns the start of another library's error, on one line and without its dumps."""
     text = _DUMPS.sub("", str(getattr(error, "message", None) or error))
     text = " ".join(text.split()).rstrip(".:, ") or type(error).__name__
     if len(text) <= length:
@@ -59,7 +59,10 @@ def gist(error: BaseException, length: int = 400) -> str:
 
 @contextmanager
 def reraised_as(kind: Callable[[str], GraphhalfError], message: str = "{}") -> Iterator[None]:
-    """TensorFlow, Keras and the runtimes report a bad model through many unrelated classes."""
+    """Raises any other library's error as `kind`, with its gist in place of `{}` in `message`.
+
+    TensorFlow, Keras and the runtimes report a bad model through many unrelated classes.
+    """
     try:
         yield
     except (GraphhalfError, MemoryError):

@@ -19,6 +19,8 @@ from graphhalf.support.text import listed, shape_text
 
 
 class Assigner:
+    """Checks saved values against live variables, assigns them, and records which were used."""
+
     def __init__(self, reader: Reader) -> None:
         self._tf = require("tensorflow")
         self.reader, self.catalog = reader, reader.catalog
@@ -27,12 +29,13 @@ class Assigner:
         self.unused = {key: None for key, v in self.catalog.variables.items() if v.role == "weight"}
 
     def mark_taken(self, *keys: str) -> None:
+        """Records that variables have received the values of these keys."""
         for key in keys:
             self.restored[key] = None
             self.unused.pop(key, None)
 
     def mismatch(self, key: str, dtype: Any, shape: Any) -> str | None:
-        """Why the saved value cannot go into a variable of that type and shape."""
+        """Returns why a saved value cannot go into a variable of that type and shape, or None."""
         saved, wanted = self.catalog.variables[key], self._type_name(dtype)
         shape = self._tf.TensorShape(shape)
         if not shape.is_compatible_with(saved.shape):
@@ -52,7 +55,8 @@ class Assigner:
         if missing:
             problems.insert(0, f"it has no value for {listed(missing, most=20)}")
             unused = list(map(short_name, self.unused))
-            problems[0] += f" (it has {listed(unused)})" if unused else ""
+            if unused:
+                problems[0] += f" (it has {listed(unused)})"
             remedy += ", or pass allow_missing=True to restore the rest"
         if problems:
             rest = f"; and {len(problems) - 20:,} more" if len(problems) > 20 else ""
@@ -62,6 +66,7 @@ class Assigner:
             )
 
     def value(self, key: str, dtype: Any) -> Array:
+        """Returns a saved value as `dtype`. Raises InputError if it is out of that type's range."""
         wanted = self._type_name(dtype)
         if wanted == self.catalog.variables[key].dtype:
             return self.reader.stored(key)
@@ -71,12 +76,13 @@ class Assigner:
         return cast(values, wanted)
 
     def assign(self, key: str, variable: Any) -> None:
-        """For eager variables. It is safe inside a `tf.function` or a single replica."""
+        """Assigns a saved value to an eager variable, also inside a `tf.function` or a replica."""
         with self._tf.init_scope():
             value = self.value(key, variable.dtype)
             storage = storage_of_keras_variable(variable, value)
-            for replica in () if storage is None else replicas_of(storage):
-                replica.assign(share_of(storage, value))
+            if storage is not None:
+                for replica in replicas_of(storage):
+                    replica.assign(share_of(storage, value))
 
     def _guard(self, key: str, values: Floats, codec: Codec) -> None:
         hazard = codec.hazard_of(values)
@@ -102,13 +108,19 @@ class Assigner:
 
 
 def replicas_of(variable: Any) -> Sequence[Any]:
-    """Within one replica, assigning to a distributed variable would change only its own copy."""
+    """Returns each replica of a distributed variable, or else the variable itself.
+
+    Within one replica, assigning to a distributed variable would change only its own copy.
+    """
     is_distributed = isinstance(variable, require("tensorflow").distribute.DistributedValues)
     return variable.values if is_distributed else (variable,)
 
 
 def share_of(variable: Any, value: Array, replicas: int | None = None) -> Array:
-    """What each replica holds. A variable that is summed when it is read was saved as the sum."""
+    """Returns the value for each replica.
+
+    A variable that is summed on reading was saved as the sum.
+    """
     tf, count = require("tensorflow"), replicas or len(replicas_of(variable))
     if (
         count > 1

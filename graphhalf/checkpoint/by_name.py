@@ -26,7 +26,10 @@ class _Place(NamedTuple):
 def restore_session(
     assigner: Assigner, session: Any, allow_missing: bool
 ) -> Callable[[], list[str]]:
-    """Feeds each variable's initializer, which adds nothing to the graph."""
+    """Restores a session's variables, and returns a function that names those without a value.
+
+    Each value is fed to its variable's initializer, which adds nothing to the graph.
+    """
     keys = _unique_keys(assigner)
     parts: dict[str, list[tuple[Any, _Place]]] = {}
     for variable in _global_variables(session.graph):
@@ -54,7 +57,10 @@ def restore_session(
 
 
 def restore_named(assigner: Assigner, root: Any, allow_missing: bool) -> Callable[[], list[str]]:
-    """Restores eager objects from a checkpoint that has no object graph to match them with."""
+    """Restores eager objects from a checkpoint that has no object graph, by the variables' names.
+
+    Returns a function that names the variables without a saved value.
+    """
     keys, variables = _unique_keys(assigner), live_variables(root)
     if not any(live.is_required for live in variables):
         raise InputError(
@@ -81,7 +87,7 @@ def restore_named(assigner: Assigner, root: Any, allow_missing: bool) -> Callabl
 
 
 def creator_of_restored(assigner: Assigner) -> Callable[..., Any]:
-    """A creator for `tf.variable_creator_scope`."""
+    """Returns a creator for `tf.variable_creator_scope` that restores each new variable."""
     tf, keys = require("tensorflow"), _unique_keys(assigner)
 
     def claim(name: str, dtype: Any, shape: Any) -> str:
@@ -142,7 +148,7 @@ def _unique_keys(assigner: Assigner) -> dict[str, str]:
 
 
 def _global_variables(graph: Any) -> list[Any]:
-    """The collection may list a distributed variable's replicas beside the variable itself."""
+    """Returns the graph's variables, without the replicas of those that are distributed."""
     variables = graph.get_collection(require("tensorflow").compat.v1.GraphKeys.GLOBAL_VARIABLES)
     replicas = {id(replica) for v in variables for replica in replicas_of(v) if replica is not v}
     return [variable for variable in variables if id(variable) not in replicas]
@@ -160,7 +166,7 @@ def _place_of(variable: Any) -> _Place:
 
 
 def _restore_tables(assigner: Assigner, session: Any, allow_missing: bool) -> None:
-    """Lookup tables and iterators are never converted, so TensorFlow's own Saver serves."""
+    """Restores lookup tables and iterators with TensorFlow's Saver. They are never converted."""
     tf = require("tensorflow")
     saveables = session.graph.get_collection(tf.compat.v1.GraphKeys.SAVEABLE_OBJECTS)
     saved = [s for s in saveables if all(x.name in assigner.catalog.variables for x in s.specs)]

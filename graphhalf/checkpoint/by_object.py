@@ -12,7 +12,7 @@ from graphhalf.support.private_tensorflow import restore_intercepting_variables
 
 
 def restore_objects(assigner: Assigner, root: Any, allow_missing: bool) -> Callable[[], list[str]]:
-    """Returns a function that names the variables that are without a saved value."""
+    """Restores the objects, and returns a function that names the variables without a value."""
     tf = require("tensorflow")
     matched: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
     existing: list[tuple[str, Any]] | None = []  # None once they are restored
@@ -31,7 +31,7 @@ def restore_objects(assigner: Assigner, root: Any, allow_missing: bool) -> Calla
         return True
 
     def settle() -> None:
-        """TensorFlow warns in the end of values that were never used. Only weights deserve it."""
+        """Silences TensorFlow's warning about unused values, unless a weight is among them."""
         if existing is None and (allow_missing or not assigner.unused):
             status.expect_partial()
 

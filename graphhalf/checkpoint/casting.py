@@ -10,7 +10,7 @@ FLOAT_TYPES = (*HALVES, FLOAT32.name)
 
 
 def cast(values: Floats, dtype: str) -> Array:
-    """Overflow gives infinity, so ask the range guard first."""
+    """Returns the values as `dtype`. Overflow gives infinity, so check the range first."""
     if dtype not in HALVES:
         return values.astype(dtype, copy=False)
     numpy_type: type[np.generic] = require("tensorflow").as_dtype(dtype).as_numpy_dtype

@@ -37,6 +37,8 @@ class Variable:
 
 @dataclass(frozen=True)
 class Catalog:
+    """The variables of a checkpoint, by key, with the index that they were read from."""
+
     index: Index
     variables: Mapping[str, Variable]
     scales: Mapping[str, Entry]
@@ -44,15 +46,16 @@ class Catalog:
 
     @property
     def prefix(self) -> Path:
+        """The path that the names of the checkpoint's files start with."""
         return self.index.prefix
 
     def names_of(self, name: str) -> tuple[str, ...]:
-        """Every name by which a user may know a variable, its key first."""
+        """Returns every name by which a user may know a variable, its key first."""
         label = self.variables[name].label
         return tuple(dict.fromkeys((name, short_name(name), label or name)))
 
     def keys_by_name(self) -> dict[str, list[str]]:
-        """The reverse of `names_of`. A key or a path is never hidden by another's label."""
+        """Returns the keys that each name stands for. A key wins over another variable's label."""
         keys: dict[str, list[str]] = {}
         for name, variable in self.variables.items():
             if variable.label:
@@ -62,7 +65,7 @@ class Catalog:
         return keys
 
     def find(self, name: str) -> str:
-        """The key of the one variable that goes by `name`."""
+        """Returns the key of the one variable called `name`, or raises InputError."""
         by_name = self.keys_by_name()
         keys = by_name.get(name) or by_name.get(name.removesuffix(":0"), [])
         if len(keys) > 1:
@@ -71,12 +74,13 @@ class Catalog:
         if not keys:
             near = did_you_mean(name, set(map(short_name, by_name)))
             raise InputError(
-                f"{self.prefix} has no variable {name}.{near or ' List them to see their names.'}"
+                f"{self.prefix} has no variable {name}.{near or ' See `graphhalf inspect`.'}"
             )
         return keys[0]
 
 
 def read_catalog(path: StrPath) -> Catalog:
+    """Finds the checkpoint at `path`, reads its index, and gives each variable its role."""
     index = read_index(find_prefix(as_path(path, "path")))
     with explain_damage(index.prefix):
         saved = {} if index.object_graph is None else saved_values(index.object_graph)
@@ -101,7 +105,7 @@ def read_catalog(path: StrPath) -> Catalog:
             bytes=entry.bytes,
             role=role_of(entry),
             slices=len(entry.slices) or 1,
-            label=saved[name].label or None if name in saved else None,
+            label=(saved[name].label or None) if name in saved else None,
         )
         for name, entry in index.entries.items()
     }

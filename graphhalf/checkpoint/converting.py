@@ -39,7 +39,7 @@ def convert_checkpoint(
     progress: Progress = no_progress,
     overwrite: bool = False,
 ) -> CheckpointResult:
-    """Writes a checkpoint's weights as `dtype` to the folder `output`, and copies all the rest.
+    """Writes a checkpoint to the folder `output`, with its weights converted to `dtype`.
 
     `input` is a folder, a prefix or any of a checkpoint's files, and is never changed.
     `source_dtype` limits the conversion to weights of that type. Variables that match a glob in
@@ -53,7 +53,7 @@ def convert_checkpoint(
     rules = Rules(dtype, source_dtype, globs, drop_optimizer, per_tensor)
     _check_rules(rules)
     if output is None and not dry_run:
-        raise UsageError("Name a folder for the result with --output, or make a --dry-run.")
+        raise UsageError("Name a folder for the result with --output, or add --dry-run.")
     catalog = read_catalog(input)
     _check_source(catalog, rules)
     prefix = None if output is None else _output_prefix(catalog, as_path(output, "output"))
@@ -94,7 +94,7 @@ def _check_rules(rules: Rules) -> None:
     if rules.source_dtype == rules.dtype:
         raise UsageError(f"The source and target types are both {rules.dtype}. Change one.")
     if rules.per_tensor and rules.dtype != "int8":
-        raise UsageError("--per-tensor chooses the scales of int8, so it needs --dtype int8.")
+        raise UsageError("--per-tensor applies only to int8. Add --dtype int8, or leave it out.")
 
 
 def _check_source(catalog: Catalog, rules: Rules) -> None:
@@ -107,7 +107,7 @@ def _check_source(catalog: Catalog, rules: Rules) -> None:
     if rules.source_dtype not in (None, *dtypes):
         raise InputError(
             f"{catalog.prefix} has no {rules.source_dtype} weights, only {' and '.join(dtypes)}. "
-            "Leave out --source_dtype, and each weight's own type is used."
+            "Leave out --source_dtype to convert the weights of every type."
         )
 
 
@@ -119,7 +119,7 @@ def _output_prefix(catalog: Catalog, folder: Path) -> Path:
             f"{folder} holds the source, which the result would replace. Choose another folder."
         )
     if os.path.lexists(folder) and not os.path.isdir(folder):  # noqa: PTH112 - it never raises
-        raise OutputError(f"{folder} is not a folder. A checkpoint is several files, so name one.")
+        raise OutputError(f"{folder} is not a folder. Name a folder for the checkpoint's files.")
     return folder / name_with_step(catalog.prefix)
 
 
@@ -142,12 +142,15 @@ def _warnings(
     if rules.drop_optimizer and all(variable.role != "optimizer" for variable in converted):
         yield "--drop-optimizer found no optimizer state."
     if rules.drop_optimizer and catalog.index.object_graph is None:
-        shadows = find_shadows(catalog.index.entries)
-        for is_kept, fate in ((True, "are kept"), (False, "are dropped unless --keep names them")):
+        possible_slots = find_shadows(catalog.index.entries)
+        for is_kept, outcome in (
+            (True, "are kept"),
+            (False, "are dropped unless --keep names them"),
+        ):
             if some := [
-                v.name for v in converted if v.name in shadows and bool(v.storage) == is_kept
+                v.name for v in converted if v.name in possible_slots and bool(v.storage) == is_kept
             ]:
-                yield f"These only look like optimizer state, and {fate}: {listed(some, 10)}."
+                yield f"These only look like optimizer state, and {outcome}: {listed(some, 10)}."
     sliced = [short_name(name) for name in selected if catalog.variables[name].slices > 1]
     if sliced and rules.dtype == "float16":
         yield (

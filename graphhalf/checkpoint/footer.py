@@ -1,4 +1,4 @@
-"""The end of a checkpoint's index, by which it is recognized without loading what reads it."""
+"""The footer of a checkpoint's index, by which a file is recognized with few imports."""
 
 import os
 from typing import BinaryIO
@@ -8,6 +8,7 @@ FOOTER_BYTES = 48
 
 
 def is_table(stream: BinaryIO) -> bool:
+    """Returns whether the stream ends with the magic number of a checkpoint's index."""
     if stream.seek(0, os.SEEK_END) < FOOTER_BYTES:
         return False
     stream.seek(-len(MAGIC), os.SEEK_END)

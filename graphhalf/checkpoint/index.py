@@ -39,6 +39,8 @@ Extents = tuple[tuple[int, int] | None, ...]
 
 @dataclass(frozen=True)
 class Entry:
+    """One tensor in a checkpoint's index, with the bytes that it takes in the data files."""
+
     name: str
     dtype: str
     shape: tuple[int, ...]
@@ -48,29 +50,35 @@ class Entry:
 
     @property
     def size(self) -> int:
+        """The number of values in the whole tensor."""
         return math.prod(self.shape)
 
     @property
     def stored_size(self) -> int:
-        """Less than `size` where each worker saves its own slices."""
+        """The number of stored values. It is below `size` if workers save their own slices."""
         sizes = [math.prod(_lengths(extents, self.shape)) for extents in self.slices]
         return sum(sizes) if sizes else self.size
 
     @property
     def is_partial(self) -> bool:
+        """True if only some of the tensor's slices are in this checkpoint."""
         return self.stored_size < self.size
 
     def pieces(self) -> list[tuple[str, tuple[slice, ...]]]:
-        """Each stored piece, as TensorFlow's ops spell it and as NumPy does."""
-        return [(self._spell(extents), _region(extents)) for extents in self.slices] or [("", ())]
+        """Returns each stored piece as a slice spec for TensorFlow's ops, and as a NumPy index."""
+        return [(self._slice_spec(extents), _region(extents)) for extents in self.slices] or [
+            ("", ())
+        ]
 
-    def _spell(self, extents: Extents) -> str:
+    def _slice_spec(self, extents: Extents) -> str:
         spans = ("-" if extent is None else f"{extent[0]},{extent[1]}" for extent in extents)
         return f"{' '.join(map(str, self.shape))} {':'.join(spans)}"
 
 
 @dataclass(frozen=True)
 class Index:
+    """A checkpoint's files, its tensors by key, and its serialized object graph if it has one."""
+
     prefix: Path
     files: tuple[Path, ...]
     entries: Mapping[str, Entry]
@@ -78,7 +86,10 @@ class Index:
 
 
 def read_index(prefix: Path) -> Index:
-    """Raises InputError unless the index is sound and the data files are long enough for it."""
+    """Reads a checkpoint's index.
+
+    Raises InputError if it is damaged or a data file is too short.
+    """
     if index_file(prefix).is_file():
         return _read_bundle(prefix)
     if bundle_files(prefix):
@@ -88,6 +99,7 @@ def read_index(prefix: Path) -> Index:
 
 @contextmanager
 def explain_damage(path: Path) -> Iterator[None]:
+    """Turns errors from reading or parsing `path` into an InputError with a remedy."""
     try:
         yield
     except FileNotFoundError as error:
@@ -170,7 +182,9 @@ def _bundle_entry(name: str, record: Any, locations: Sequence[_Location]) -> Ent
     stored_bytes = sum(location.size for location in locations)
     entry = _entry(name, record.dtype, record.shape, record.slices, stored_bytes)
     width = VALUE_BYTES.get(entry.dtype)
-    if stored_bytes != entry.stored_size * width if width else stored_bytes < entry.stored_size:
+    # A string has no fixed width, but takes at least one byte.
+    fits = stored_bytes == entry.stored_size * width if width else stored_bytes >= entry.stored_size
+    if not fits:
         raise ValueError(f"the size of {name} does not fit its shape")
     if name == OBJECT_GRAPH_KEY and (entry.dtype != "string" or entry.shape):
         raise ValueError("its object graph is not a string")
@@ -238,7 +252,10 @@ def _check_lengths(
 
 
 def _read_object_graph(path: Path, location: _Location) -> bytes:
-    """A string is stored as its length, a checksum of the length, and its bytes."""
+    """Returns the serialized object graph, after verifying its checksum.
+
+    A string is stored as its length, a checksum of the length, and its bytes.
+    """
     with explain_damage(path), path.open("rb") as stream:
         if location.size > limits.OBJECT_GRAPH_BYTES:
             raise ValueError(f"its object graph has more than {limits.OBJECT_GRAPH_BYTES:,} bytes")
@@ -273,7 +290,10 @@ def _read_old_format(prefix: Path) -> Index:
 
 
 def _old_entry(parts: Sequence[Any], file_bytes: int) -> Entry:
-    """Each shard describes the slices that it holds. None says how long strings are."""
+    """Joins what each shard of the old format says about a tensor.
+
+    The size of strings is unknown.
+    """
     first = parts[0]
     size = math.prod(_shape(first.name, first.shape))
     if size > file_bytes:

@@ -1,7 +1,7 @@
-"""The int8 form of a kernel: levels under the kernel's own key, and float32 scales beside it.
+"""How a kernel is stored as int8: levels under its own key, and float32 scales beside it.
 
-A value is its level times its scale, with the scales shaped to broadcast against the kernel.
-Stored checkpoints depend on this, so any change needs a new version in the key of the scales.
+A value is its level times its scale, with the scales shaped to broadcast against the kernel. Stored
+checkpoints depend on this, so any change needs a new version in the key of the scales.
 """
 
 import re
@@ -26,17 +26,18 @@ _NOT_A_KERNEL = re.compile(
 
 
 def scales_key(name: str) -> str:
+    """Returns the key under which a kernel's scales are stored."""
     return f"{name}{_SCALES}{FORMAT_VERSION}"
 
 
 def parse_scales_key(key: str) -> tuple[str, int] | None:
-    """The kernel that the scales belong to and their format version, if `key` is such a key."""
+    """Returns the kernel's key and the format version, if `key` is that of some scales."""
     match = _SCALES_KEY.fullmatch(key)
     return (match[1], int(match[2])) if match else None
 
 
 def kernel_layout(shape: tuple[int, ...], names: Sequence[str]) -> KernelLayout | None:
-    """Where a kernel's output channels are, or None for a weight that is no kernel.
+    """Returns where a kernel's output channels are, or None for a weight that is not a kernel.
 
     A checkpoint does not say which op reads a weight, so its names have to tell. A wrong guess at
     the axis costs some precision, but cannot make the decoding wrong.
@@ -57,10 +58,11 @@ def kernel_layout(shape: tuple[int, ...], names: Sequence[str]) -> KernelLayout 
 
 
 def scales_for(peaks: Floats) -> Floats:
-    """`peaks` are the magnitudes that the highest level stands for."""
+    """Returns the scales that map the magnitudes `peaks` to the highest level."""
     return np.asarray(peaks / np.float32(HIGHEST_LEVEL), np.float32)
 
 
 def grid_of(shape: tuple[int, ...], scales: Floats) -> Grid:
+    """Returns the quantization grid of a kernel with that shape and those scales."""
     layout = KernelLayout(shape, tuple(axis for axis, n in enumerate(scales.shape) if n > 1))
     return Grid(layout, np.float32(1), -HIGHEST_LEVEL, HIGHEST_LEVEL, scales.reshape(-1))

@@ -14,12 +14,16 @@ from graphhalf.precision.layout import KernelLayout
 
 
 class Scales(NamedTuple):
+    """A kernel's int8 scales, with words for how they were chosen and any warning."""
+
     values: Floats
     detail: str
     warning: str | None = None
 
 
 class ScaleChooser:
+    """Finds a checkpoint's kernels, and chooses the int8 scales of each."""
+
     def __init__(self, reader: Reader, per_tensor: bool) -> None:
         self._reader, self._per_tensor = reader, per_tensor
         catalog = self._catalog = reader.catalog
@@ -30,12 +34,13 @@ class ScaleChooser:
             if variable.role == "weight"
             and (layout := int8.kernel_layout(variable.shape, catalog.names_of(name)[1:] or [name]))
         }
-        """Of the weights that are kernels."""
+        """The layout of each weight that is a kernel."""
         self._kernels_in_scope = Counter(
             _scope(alias) for name in self.layouts for alias in catalog.names_of(name)
         )
 
     def choose(self, name: str, kernel: Floats) -> Scales:
+        """Returns a kernel's scales, from the range learnt in training or else from its values."""
         layout = self.layouts[name]
         range_keys = self._range_keys(name)
         if range_keys and (peaks := self._trained_peaks(range_keys, layout)) is not None:
@@ -45,7 +50,7 @@ class ScaleChooser:
             return scales
         return scales._replace(
             warning=f"{range_keys[0]} and its quant_max give no usable range for {name}, "
-            "so the kernel's own was used."
+            "so the range of its values was used."
         )
 
     def _scales(self, peaks: Floats, layout: KernelLayout, origin: str) -> Scales:
@@ -55,7 +60,7 @@ class ScaleChooser:
         return Scales(int8.scales_for(shaped), f"a scale for each channel, from {origin}")
 
     def _range_keys(self, name: str) -> list[str]:
-        """The keys of `quant_min` and `quant_max`, if quantization-aware training left them."""
+        """Returns the keys of a kernel's `quant_min` and `quant_max`, if training left them."""
         for alias in self._catalog.names_of(name):
             quantizers = [f"{alias}_quantizer", f"{alias}/kernel_quantizer"]
             if self._kernels_in_scope[_scope(alias)] == 1:

@@ -11,7 +11,7 @@ __all__ = ["Variable", "list_variables", "load_variable"]
 
 
 def list_variables(path: StrPath) -> tuple[Variable, ...]:
-    """Every tensor of a checkpoint, in order of name. This does not need TensorFlow.
+    """Returns every tensor of a checkpoint, in order of name. This does not need TensorFlow.
 
     `path` is a folder, a prefix or any of the checkpoint's files.
     """
@@ -19,7 +19,7 @@ def list_variables(path: StrPath) -> tuple[Variable, ...]:
 
 
 def load_variable(path: StrPath, name: str) -> Array:
-    """One tensor in the type that it is stored in, with its slices joined.
+    """Returns one tensor in the type that it is stored in, with its slices joined.
 
     `name` is a key, with or without its `/.ATTRIBUTES/VARIABLE_VALUE`, or a label.
     """

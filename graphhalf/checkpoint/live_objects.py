@@ -8,6 +8,8 @@ from graphhalf.support.optional import require
 
 
 class LiveVariable(NamedTuple):
+    """A variable of the model in memory, with its path from the root object."""
+
     path: str
     variable: Any
     is_required: bool
@@ -15,16 +17,17 @@ class LiveVariable(NamedTuple):
 
     @property
     def name(self) -> str:
-        """What a name-based checkpoint would call it."""
+        """The name that a name-based checkpoint would give it."""
         return str(getattr(self.variable, "path", self.variable.name)).removesuffix(":0")
 
 
 def is_variable(candidate: Any) -> bool:
-    """Keras 3 variables and sharded ones are not instances of `tf.Variable`."""
+    """Returns whether an object is a variable. Keras 3's and sharded ones are no `tf.Variable`."""
     return all(hasattr(type(candidate), name) for name in ("assign", "dtype", "shape"))
 
 
 def live_variables(root: Any) -> list[LiveVariable]:
+    """Returns every variable that can be reached from `root`."""
     children_of = require("tensorflow").train.TrackableView.children
     objects, paths, numbers = [root], [""], {id(root): 0}
     children: list[dict[str, int]] = []
@@ -47,7 +50,7 @@ def live_variables(root: Any) -> list[LiveVariable]:
 
 
 def _untracked_weights(objects: list[Any], tracked: dict[int, int]) -> list[LiveVariable]:
-    """TensorFlow does not see a Keras 3 weight that its layer keeps in no attribute."""
+    """Returns the Keras 3 weights that TensorFlow misses because no attribute holds them."""
     layer_type = getattr(sys.modules.get("keras"), "Layer", ())
     layers = (layer for layer in objects if isinstance(layer, layer_type))
     weights = {id(weight): weight for layer in layers for weight in layer.weights}

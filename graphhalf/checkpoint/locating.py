@@ -1,4 +1,4 @@
-"""From whatever path a user gives to a checkpoint's prefix, and from a prefix to its files."""
+"""Finding a checkpoint's prefix from any path that a user gives, and its files from the prefix."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _CUSTOMARY_NAME = re.compile(r"\.ckpt(-\d+)?$")
 
 
 def find_prefix(path: Path) -> Path:
-    """The prefix that TensorFlow would restore from. A folder stands for its latest checkpoint."""
+    """Returns the prefix that TensorFlow would restore from. For a folder, that of its latest."""
     try:
         if os.path.lexists(index_file(path)):
             return path
@@ -36,7 +36,10 @@ def find_prefix(path: Path) -> Path:
 
 
 def is_checkpoint(path: Path) -> bool:
-    """True even for a damaged one. A SavedModel and a `.meta` file count as models instead."""
+    """Returns whether `path` names a checkpoint, even a damaged one.
+
+    A SavedModel and a `.meta` file count as models instead.
+    """
     try:
         if path.is_dir():
             return not is_saved_model(path) and (
@@ -50,15 +53,17 @@ def is_checkpoint(path: Path) -> bool:
 
 
 def index_file(prefix: Path) -> Path:
+    """Returns the path of a checkpoint's index."""
     return Path(f"{prefix}.index")
 
 
 def data_file(prefix: Path, shard: int, shards: int) -> Path:
+    """Returns the path of one of a checkpoint's data files."""
     return Path(f"{prefix}.data-{shard:05}-of-{shards:05}")
 
 
 def bundle_files(prefix: Path) -> list[Path]:
-    """The index and every data file that bears the prefix, stale ones too."""
+    """Returns the index and every data file that has the prefix, including stale ones."""
     return sorted(
         path
         for path in prefix.parent.iterdir()
@@ -67,18 +72,19 @@ def bundle_files(prefix: Path) -> list[Path]:
 
 
 def checkpoint_files(path: Path) -> list[Path]:
-    """All that belong to the checkpoint at `path`, with its graph and the `checkpoint` file."""
+    """Returns the paths that may belong to a checkpoint, with its graph and `checkpoint` file."""
     prefix = find_prefix(path)
     states = [folder / STATE_FILE for folder in (path, path.parent, prefix.parent)]
     return [*bundle_files(prefix), *old_format_files(prefix), meta_file(prefix), *states]
 
 
 def meta_file(prefix: Path) -> Path:
+    """Returns the path of a checkpoint's `.meta` graph."""
     return prefix.with_name(f"{name_with_step(prefix)}.meta")
 
 
 def old_format_files(prefix: Path) -> list[Path]:
-    """The files that an old-format checkpoint should have."""
+    """Returns the files that an old-format checkpoint should have."""
     if sharded := _OLD_SHARD_SUFFIX.search(prefix.name):
         stem, shards = prefix.parent / name_with_step(prefix), int(sharded[2])
         return [Path(f"{stem}-{shard:05}-of-{shards:05}") for shard in range(shards)]
@@ -86,12 +92,15 @@ def old_format_files(prefix: Path) -> list[Path]:
 
 
 def name_with_step(prefix: Path) -> str:
-    """The checkpoint's name with its step, but without a pattern for shards."""
+    """Returns the checkpoint's name with its step, but without a pattern for shards."""
     return _OLD_SHARD_SUFFIX.sub("", prefix.name)
 
 
 def read_state(folder: Path) -> Any:
-    """The folder's `checkpoint` file, which names the latest checkpoint. Empty if it has none."""
+    """Reads the folder's `checkpoint` file, which names the latest.
+
+    Without one the state is empty.
+    """
     from google.protobuf import text_format  # slow, and every job asks `is_checkpoint`
 
     from graphhalf.checkpoint.schema import MESSAGES
@@ -106,7 +115,7 @@ def read_state(folder: Path) -> Any:
     except (ValueError, text_format.ParseError) as error:
         raise InputError(
             f"{path} does not name the latest checkpoint ({gist(error, 120)}). "
-            "Mend or remove it, or name the checkpoint itself."
+            "Correct or remove it, or name the checkpoint itself."
         ) from error
 
 
@@ -121,8 +130,8 @@ def _latest_in(folder: Path) -> Path:
     found = prefixes_in(folder)
     if not found and (folder / ".index").is_file():
         raise InputError(
-            f"{folder} holds a checkpoint without a name. Put the same word before .index and "
-            "each .data file, and name the new .index file."
+            f"{folder} holds a checkpoint without a name. Rename .index and each .data file to "
+            "start with the same word, such as model.index, and try again."
         )
     choices = listed([name_with_step(prefix) for prefix in found])
     if latest := read_state(folder).model_checkpoint_path:
@@ -130,9 +139,10 @@ def _latest_in(folder: Path) -> Path:
         here = folder / re.split(r"[/\\]", latest)[-1]
         if prefix := _find_beside(here) or _find_beside(folder / latest):
             return prefix
+        remedy = f"Name one that is: {choices}." if found else "Copy its files here."
         raise InputError(
             f"{folder / STATE_FILE} names {latest} as the latest checkpoint, which is not there. "
-            + (f"Name one that is: {choices}." if found else "Copy its files here.")
+            f"{remedy}"
         )
     if len(found) > 1:
         raise InputError(
@@ -145,7 +155,8 @@ def _latest_in(folder: Path) -> Path:
 
 
 def _named_by(path: Path) -> Path:
-    if prefix := _prefix_of(path) if path.is_file() else _find_beside(path):
+    prefix = _prefix_of(path) if path.is_file() else _find_beside(path)
+    if prefix:
         return prefix
     if path.suffix == ".meta" and path.is_file():
         if prefix := _find_beside(path.with_suffix("")):
@@ -163,7 +174,7 @@ def _named_by(path: Path) -> Path:
 
 
 def _find_beside(prefix: Path) -> Path | None:
-    """The checkpoint of that name, if any of its files exists."""
+    """Returns the checkpoint of that name, if any of its files exists."""
     names = (prefix.name, name_with_step(prefix))
     found = prefixes_in(prefix.parent, starting=names[1])
     return next((other for other in found if name_with_step(other) in names), None)
@@ -194,4 +205,5 @@ def _is_old_format(file: Path) -> bool:
 
 
 def is_saved_model(folder: Path) -> bool:
+    """Returns whether the folder holds a `saved_model.pb` or a `saved_model.pbtxt`."""
     return any((folder / f"saved_model.{suffix}").is_file() for suffix in ("pb", "pbtxt"))

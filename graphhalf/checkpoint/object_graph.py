@@ -23,6 +23,8 @@ _METRIC_LISTS = ("metrics", "_metrics")
 
 @dataclass(frozen=True)
 class SavedValue:
+    """What the object graph says about one key of the checkpoint."""
+
     is_variable: bool
     is_optimizer_state: bool
     is_metric: bool
@@ -31,7 +33,7 @@ class SavedValue:
 
 
 def saved_values(object_graph: bytes) -> dict[str, SavedValue]:
-    """What the graph says about each key of the checkpoint."""
+    """Parses an object graph, and returns what it says about each key of the checkpoint."""
     nodes = MESSAGES["TrackableObjectGraph"].FromString(object_graph).nodes
     if len(nodes) > limits.ENTRIES:
         raise ValueError(f"its object graph has more than {limits.ENTRIES:,} objects")
@@ -59,9 +61,9 @@ def saved_values(object_graph: bytes) -> dict[str, SavedValue]:
 
 
 def optimizer_state(children: Children, slots: Mapping[int, Sequence[int]]) -> set[int]:
-    """The objects that belong to an optimizer and not to the model that it trains.
+    """Returns the objects that belong to an optimizer and not to the model that it trains.
 
-    Keys cannot tell: Keras 3 may file every weight under its optimizer's list of them.
+    The keys do not show this: Keras 3 may save every weight under its optimizer's list of them.
     """
     optimizers = set(slots) | {
         number
@@ -79,7 +81,7 @@ def optimizer_state(children: Children, slots: Mapping[int, Sequence[int]]) -> s
 
 
 def metric_state(children: Children) -> set[int]:
-    """The running totals of Keras metrics, which stay float32 in a model of any type."""
+    """Returns the objects of Keras metrics, whose totals stay float32 in a model of any type."""
     lists = {named[name] for named in children for name in _METRIC_LISTS if name in named}
     means = {number for number, named in enumerate(children) if named.keys() == {"total", "count"}}
     others = _reachable(children, [0], avoiding=lists | means)
@@ -87,7 +89,7 @@ def metric_state(children: Children) -> set[int]:
 
 
 def without_keys(object_graph: bytes, keys: Collection[str]) -> bytes:
-    """The graph of a checkpoint that lacks `keys`, so that no restore goes looking for them."""
+    """Returns the object graph without the values of `keys`, so that no restore looks for them."""
     graph = MESSAGES["TrackableObjectGraph"].FromString(object_graph)
     gone = set()
     for number, node in enumerate(graph.nodes):

@@ -41,15 +41,16 @@ def _mark_of_index(prefix: Path) -> str:
 
 
 def marks_in(folder: Path) -> list[str]:
+    """Returns the comments that graphhalf has left in the folder's `checkpoint` file."""
     state = folder / STATE_FILE
     lines = decode_text(state.read_bytes()).splitlines() if state.is_file() else []
     return [line for line in lines if line.startswith(_MARK)]
 
 
 def check_replaceable(prefix: Path, source: Catalog) -> None:
-    """Refuses to replace a checkpoint, or to take its place as the latest one of its folder.
+    """Raises UsageError if the result would replace or supersede another checkpoint.
 
-    Only an earlier result from the same source folder gives way without being asked.
+    An earlier result from the same source folder may be replaced without `--overwrite`.
     """
     remedy = "Choose another folder, or add --overwrite."
     if prefix.parent.is_dir() and bundle_files(prefix) and not _is_ours(prefix, source):
@@ -89,7 +90,7 @@ def _is_ours(prefix: Path, source: Catalog) -> bool:
         return True
     mark = _mark_of_index(prefix)
     if marks := [each for each in marks_in(prefix.parent) if each.startswith(mark)]:
-        return marks == [mark]  # earlier releases did not record the source
+        return marks == [mark]  # a mark need not record the source
     try:
         return _is_unmarked_result(read_catalog(prefix), source)
     except InputError:
@@ -97,7 +98,7 @@ def _is_ours(prefix: Path, source: Catalog) -> bool:
 
 
 def _is_unmarked_result(found: Catalog, source: Catalog) -> bool:
-    """The first release left no mark. Its results hold the source's variables, but narrower."""
+    """Returns whether a checkpoint without a mark holds the source's variables, but narrower."""
     prefix, state = found.prefix, read_state(found.prefix.parent)
     if meta_file(prefix).exists() or is_saved_model(prefix.parent.resolve().parent):
         return False

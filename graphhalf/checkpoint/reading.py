@@ -26,6 +26,8 @@ _BATCH_BYTES, _BATCH_TENSORS = 8 * 2**20, 512
 
 
 class Reader:
+    """Reads the tensors of one checkpoint through TensorFlow."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._tf = require("tensorflow", "Reading a checkpoint's values")
         self.catalog = catalog
@@ -45,19 +47,19 @@ class Reader:
             self._ready = {}
 
     def pieces(self, name: str) -> list[Any]:
-        """A tensor for each piece that is stored, untouched, of whatever type."""
+        """Returns a tensor for each stored piece of a variable, in its stored type."""
         if name in self._ready:
             return [self._ready.pop(name)]
         entry = self.catalog.index.entries[name]
-        return self._restore([(entry, spelling) for spelling, _ in entry.pieces()])
+        return self._restore([(entry, spec) for spec, _ in entry.pieces()])
 
     def stored(self, name: str) -> Array:
-        """The whole tensor in its stored type. It may be read-only."""
+        """Returns the whole tensor in its stored type. It may be read-only."""
         entry = self.catalog.index.entries[name]
         if entry.dtype in ("variant", "resource"):
             raise InputError(
                 f"{self.catalog.prefix}: {name} is a {entry.dtype}, such as the state of an "
-                "iterator, which has no form as an array. Choose another variable."
+                "iterator, which cannot be read as an array. Choose another variable."
             )
         if entry.is_partial:
             raise InputError(
@@ -69,18 +71,18 @@ class Reader:
         return self._as_array(self.pieces(name)[0])
 
     def floats(self, name: str) -> Floats:
-        """A weight's values as float32, which holds each of the narrower types exactly."""
+        """Returns a weight's values as float32, which holds each of the narrower types exactly."""
         if scales := self.catalog.scales.get(name):
             levels = self.stored(name)
             return int8.grid_of(levels.shape, self.stored(scales.name)).decode(levels)
         return self.stored(name).astype(np.float32, copy=False)
 
     def _joined(self, entry: Entry) -> Array:
-        """TensorFlow cannot join float16 slices."""
+        """Joins a variable's slices in NumPy, since TensorFlow cannot join float16 slices."""
         dtype = self._tf.as_dtype(entry.dtype).as_numpy_dtype
         whole, covered = np.empty(entry.shape, dtype), np.zeros(entry.shape, bool)
-        for spelling, region in entry.pieces():
-            whole[region] = self._as_array(self._restore([(entry, spelling)])[0])
+        for spec, region in entry.pieces():
+            whole[region] = self._as_array(self._restore([(entry, spec)])[0])
             covered[region] = True
         if not covered.all():
             raise self._damaged(entry, "its slices overlap")
@@ -94,7 +96,7 @@ class Reader:
                     tf.raw_ops.RestoreV2(
                         prefix=self.tensorflow_prefix,
                         tensor_names=[entry.name for entry, _ in pieces],
-                        shape_and_slices=[spelling for _, spelling in pieces],
+                        shape_and_slices=[spec for _, spec in pieces],
                         dtypes=[tf.as_dtype(entry.dtype) for entry, _ in pieces],
                     )
                 )
@@ -116,7 +118,7 @@ class Reader:
         )
 
     def _prefix_without_patterns(self) -> str:
-        """TensorFlow takes a path like `run[1]` for a glob, so such files get plain aliases."""
+        """Returns a prefix that TensorFlow cannot take for a glob, linking the files if need be."""
         prefix = self.catalog.prefix.absolute()
         name = name_with_step(prefix)
         if not _GLOB_OR_SURROGATE.search(str(prefix.parent / name)):

@@ -17,7 +17,7 @@ from graphhalf.support.text import listed
 
 
 class RestoreStatus:
-    """How far a restore has come. It stays up to date as further variables are created."""
+    """The state of a restore. It stays up to date as further variables are created."""
 
     def __init__(self, assigner: Assigner, find_missing: Callable[[], Sequence[str]]) -> None:
         self._assigner, self._find_missing = assigner, find_missing

@@ -26,6 +26,8 @@ Reason = Literal[
 
 @dataclass(frozen=True)
 class ConvertedVariable:
+    """What the conversion did with one variable, and why."""
+
     name: str
     label: str | None
     shape: tuple[int, ...]
@@ -43,6 +45,8 @@ class ConvertedVariable:
 
 @dataclass(frozen=True)
 class CheckpointResult:
+    """The result of converting a checkpoint."""
+
     input: Path
     output: Path | None
     """Both are prefixes, which TensorFlow restores from. A dry run may have no output."""
@@ -50,8 +54,8 @@ class CheckpointResult:
     dry_run: bool
     bytes_before: int
     bytes_after: int
-    """Of the tensors, without the index."""
+    """Both counts are of the tensors, without the index."""
     variables: tuple[ConvertedVariable, ...]
     warnings: tuple[str, ...]
     version: str = __version__
-    """Of graphhalf."""
+    """The version of graphhalf."""

@@ -31,11 +31,12 @@ _USUAL_WEIGHT = re.compile(
 
 
 def short_name(name: str) -> str:
-    """A variable's key without the ending that all of an object-based checkpoint's share."""
+    """Returns a key without the suffix that all variables of an object-based checkpoint have."""
     return name.removesuffix(_VARIABLE_SUFFIX)
 
 
 def role_in_object_graph(entry: Entry, saved: SavedValue) -> Role:
+    """Returns the role of a tensor in an object-based checkpoint."""
     if saved.is_optimizer_state:
         return "optimizer"
     if not saved.is_variable or saved.is_metric:
@@ -44,6 +45,7 @@ def role_in_object_graph(entry: Entry, saved: SavedValue) -> Role:
 
 
 def role_by_name(entry: Entry, entries: Mapping[str, Entry], slots: Container[str]) -> Role:
+    """Returns the role of a tensor in a name-based checkpoint, given the keys of the slots."""
     leaf = entry.name.rpartition("/")[2]
     if _COUNTER.fullmatch(leaf) and not entry.shape:
         return "other"
@@ -56,16 +58,19 @@ def role_by_name(entry: Entry, entries: Mapping[str, Entry], slots: Container[st
 
 
 def find_shadows(entries: Mapping[str, Entry]) -> set[str]:
-    """Those that could be the slots of an optimizer whose name is not known."""
+    """Returns the keys that could be the slots of an optimizer whose name is not known."""
     return {
         name
         for name, entry in entries.items()
-        if not _is_named_as_state(name) and _shadows_a_variable(entry, entries)
+        if not _is_named_as_state(name) and _looks_like_a_slot(entry, entries)
     }
 
 
 def find_slots(entries: Mapping[str, Entry]) -> set[str]:
-    """An optimizer shadows most weights under one name, or names its slots after its class."""
+    """Returns the keys that are likely to be the slots of an optimizer whose name is not known.
+
+    An optimizer gives most weights a slot of the same name, or names its slots after its class.
+    """
     leaves = {name: re.sub(r".*/|_\d+$", "", name) for name in find_shadows(entries)}
     others = (
         x for name, x in entries.items() if name not in leaves and not _is_named_as_state(name)
@@ -102,8 +107,8 @@ def _role_of_variable(entry: Entry) -> Role:
     return "weight" if entry.dtype in _FLOATS else "other"
 
 
-def _shadows_a_variable(entry: Entry, entries: Mapping[str, Entry]) -> bool:
-    """Whatever an optimizer is called, its slots are `[scope/]<variable>/<name>`, of one shape."""
+def _looks_like_a_slot(entry: Entry, entries: Mapping[str, Entry]) -> bool:
+    """Returns whether a tensor is named `[scope/]<variable>/<name>` and is of the same shape."""
     owner, _, leaf = entry.name.rpartition("/")
     if _USUAL_WEIGHT.fullmatch(leaf) or _AVERAGE.fullmatch(leaf):
         return False

@@ -23,6 +23,8 @@ from graphhalf.support.protos import encode_varint
 
 @dataclass(frozen=True)
 class Rules:
+    """The options that decide how each variable is stored."""
+
     dtype: CheckpointDtype
     source_dtype: CheckpointDtype | None
     keep: Sequence[str]
@@ -39,7 +41,7 @@ class _Outcome(NamedTuple):
 
 
 class Converter:
-    """Holds one variable in memory at a time. Without a writer it makes a dry run."""
+    """Converts and writes one variable at a time. Without a writer it makes a dry run."""
 
     def __init__(self, reader: Reader, writer: Writer | None, rules: Rules) -> None:
         self._reader, self._writer, self._rules = reader, writer, rules
@@ -53,6 +55,7 @@ class Converter:
         self.warnings: list[str] = []
 
     def convert(self, variable: Variable) -> ConvertedVariable:
+        """Converts, copies or drops one variable, and returns what was done."""
         name, catalog = variable.name, self._catalog
         entries = [catalog.index.entries[name], *filter(None, [catalog.scales.get(name)])]
         outcome = self._by_rule(variable) or self._by_value(variable)
@@ -61,8 +64,10 @@ class Converter:
             if outcome.scales is not None:
                 scales = Entry(int8.scales_key(name), "float32", outcome.scales.shape, 0)
                 written.append(self._write(scales, outcome.scales))
+        elif name in self._dropped:
+            written = []
         else:
-            written = [] if name in self._dropped else [self._copy(entry) for entry in entries]
+            written = [self._copy(entry) for entry in entries]
         return ConvertedVariable(
             name=name,
             label=variable.label,
@@ -77,7 +82,7 @@ class Converter:
         )
 
     def _by_rule(self, variable: Variable) -> _Outcome | None:
-        """Why a variable is not converted, if that can be told without its values."""
+        """Returns why a variable is not converted, if that can be told without its values."""
         rules, name = self._rules, variable.name
         if name in self._dropped:
             return _Outcome("dropped", "optimizer state, left out")

@@ -20,13 +20,13 @@ _PLAIN, _SNAPPY = 0, 1
 
 
 def masked_crc32c(data: bytes) -> int:
-    """Rotated and offset, so that data may hold checksums of its own."""
+    """Returns TensorFlow's CRC-32C, which is rotated and offset so that data may hold checksums."""
     crc: int = google_crc32c.value(data)
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def read_table(stream: BinaryIO, largest_block: int) -> Iterator[tuple[bytes, bytes]]:
-    """Keys and values in order. A block is read only once it is needed."""
+    """Yields the table's keys and values in order. A block is read only once it is needed."""
     previous, name_bytes = None, 0
     for count, (key, value) in enumerate(_entries(stream, largest_block)):
         name_bytes += len(key)
@@ -68,7 +68,7 @@ def _entries(stream: BinaryIO, largest_block: int) -> Iterator[tuple[bytes, byte
 
 
 def _read_handle(buffer: bytes, position: int) -> tuple[int, int, int]:
-    """A block's offset and size, and the position after them."""
+    """Returns a block's offset and size, and the position after them."""
     offset, position = read_varint(buffer, position)
     size, position = read_varint(buffer, position)
     return offset, size, position
@@ -89,7 +89,7 @@ def _unpacked(stored: bytes, checksum: bytes, largest_block: int) -> bytes:
 
 
 def _read_block(block: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each key is stored as the length that it shares with the one before, and the rest."""
+    """Yields a block's entries. A key is stored as its difference from the key before it."""
     restart_points = int.from_bytes(block[-4:], "little")  # they only serve to search a block
     end = len(block) - 4 * (restart_points + 1)
     if end <= 0:

@@ -35,19 +35,21 @@ class Writer:
         self._pending_bytes = 0
 
     def add_pieces(self, entry: Entry, pieces: Sequence[Any]) -> None:
-        for (spelling, _), piece in zip(entry.pieces(), pieces, strict=True):
-            self._pending.append((entry.name, spelling, piece))
+        """Adds a tensor, given as one piece for each of the entry's slices."""
+        for (spec, _), piece in zip(entry.pieces(), pieces, strict=True):
+            self._pending.append((entry.name, spec, piece))
         self._pending_bytes += entry.bytes
         if self._pending_bytes >= _SHARD_BYTES:
             self._flush()
 
     def add_array(self, entry: Entry, values: Array) -> None:
-        """Cuts `values` into the entry's slices."""
+        """Adds a tensor from an array, which is cut into the entry's slices."""
         with eagerly(), self._tf.device("CPU:0"):
             pieces = [self._tf.constant(values[region]) for _, region in entry.pieces()]
         self.add_pieces(entry, pieces)
 
     def finish(self) -> None:
+        """Writes the remaining tensors, and merges all data files under one index."""
         self._flush()
         with eagerly(), self._tf.device("CPU:0"):
             self._tf.raw_ops.MergeV2Checkpoints(
@@ -60,12 +62,12 @@ class Writer:
         if not self._pending:
             return
         self._shards.append(os.fsencode(f"{self._prefix}.part{len(self._shards)}"))
-        names, spellings, tensors = zip(*self._pending, strict=True)
+        names, specs, tensors = zip(*self._pending, strict=True)
         with eagerly(), self._tf.device("CPU:0"):
             self._tf.raw_ops.SaveV2(
                 prefix=self._shards[-1],
                 tensor_names=names,
-                shape_and_slices=spellings,
+                shape_and_slices=specs,
                 tensors=tensors,
             )
         self._pending, self._pending_bytes = [], 0
@@ -93,7 +95,7 @@ def write_checkpoint(prefix: Path, source: Path) -> Iterator[Writer]:
 
 
 def _state_with_latest(prefix: Path) -> str:
-    """TensorFlow writes no `checkpoint` file by itself. Relative paths let the folder move."""
+    """Returns a `checkpoint` file's text that names `prefix` as latest, by a relative path."""
     earlier = read_state(prefix.parent).all_model_checkpoint_paths
     name = os.fsencode(prefix.name).decode(errors="replace")
     state = MESSAGES["CheckpointState"](
@@ -104,7 +106,10 @@ def _state_with_latest(prefix: Path) -> str:
 
 
 def _replace(prefix: Path, drafts: Path) -> None:
-    """The old index leaves first and the new one comes last, so no reader can mix the two."""
+    """Moves a drafted checkpoint into place.
+
+    The old index leaves first and the new one comes last, so no reader can mix the two.
+    """
     folder, index = prefix.parent, index_file(prefix).name
     old = sorted(bundle_files(prefix), key=lambda path: path.name != index)
     new = sorted(bundle_files(drafts / prefix.name), key=lambda path: path.name == index)

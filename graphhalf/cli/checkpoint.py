@@ -23,25 +23,36 @@ _NOUNS = {"weight": "weight", "optimizer": "optimizer tensor", "other": "other t
 
 
 def build_parser() -> Parser:
+    """Returns the parser for `graphhalf checkpoint`."""
     parser = Parser(
         prog="graphhalf checkpoint",
         usage="%(prog)s --input CKPT --output DIR [--dtype TYPE] [options]",
-        description="Convert a checkpoint's weights to another type, and copy everything else.",
+        description="Convert a checkpoint's weights to another type, and copy its other tensors.",
         examples=_EXAMPLES,
     )
     add = parser.add_argument_group("files").add_argument
-    add("--input", metavar="CKPT", help="a folder, a prefix or any of a checkpoint's files")
+    add("--input", metavar="CKPT", help="the checkpoint: its folder, prefix or any of its files")
     add("--output", metavar="DIR", help="the folder to write to")
-    add("--overwrite", action="store_true", help="write to a folder that holds another checkpoint")
+    add(
+        "--overwrite", action="store_true", help="write even if the folder holds another checkpoint"
+    )
 
     add = parser.add_argument_group("what to convert").add_argument
     types: dict[str, Any] = {"metavar": "TYPE", "choices": DTYPES}
     add("--dtype", **types, help="float16 (the default), bfloat16, float32 or int8")
-    add("--keep", metavar="GLOB", help="neither convert nor drop these variables", **MANY)
-    add("--drop-optimizer", action="store_true", help="leave out optimizer state, for inference")
-    add("--per-tensor", action="store_true", help="one int8 scale a kernel, not one a channel")
+    add("--keep", metavar="GLOB", help="copy the matching variables unchanged", **MANY)
+    add(
+        "--drop-optimizer",
+        action="store_true",
+        help="leave out optimizer state, which inference does not need",
+    )
+    add(
+        "--per-tensor",
+        action="store_true",
+        help="with int8, use one scale per kernel instead of one per channel",
+    )
 
-    add = parser.add_argument_group("as in OpenNMT-tf's converter").add_argument
+    add = parser.add_argument_group("options of OpenNMT-tf's converter").add_argument
     add("--model_dir", metavar="DIR", help="convert the latest checkpoint of this folder")
     add("--checkpoint_path", metavar="CKPT", help="the same as --input")
     add("--output_dir", metavar="DIR", help="the same as --output")
@@ -55,6 +66,7 @@ def build_parser() -> Parser:
 
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
+    """Converts the checkpoint, prints the result, and returns the exit code."""
     source = _one_of(arguments, "input", "model_dir", "checkpoint_path")
     if source is None:
         raise UsageError("Name a checkpoint with --input. See `graphhalf checkpoint --help`.")
@@ -94,18 +106,18 @@ def _one_of(arguments: argparse.Namespace, *synonyms: str) -> Any:
 def _print_summary(result: CheckpointResult, terminal: Terminal) -> None:
     groups: defaultdict[tuple[str, str], list[ConvertedVariable]] = defaultdict(list)
     for variable in sorted(result.variables, key=lambda v: list(_NOUNS).index(v.role)):
-        groups[_NOUNS[variable.role], _fate(variable)].append(variable)
+        groups[_NOUNS[variable.role], _outcome(variable)].append(variable)
     terminal.line(f"{result.input} -> {result.output or result.dtype}", bold=True)
     terminal.table(
         [
             [
                 counted(len(variables), noun),
-                fate,
+                outcome,
                 byte_size(sum(variable.bytes_before for variable in variables)),
                 "->",
                 byte_size(sum(variable.bytes_after for variable in variables)),
             ]
-            for (noun, fate), variables in groups.items()
+            for (noun, outcome), variables in groups.items()
         ],
         right=(2, 4),
     )
@@ -116,7 +128,7 @@ def _print_summary(result: CheckpointResult, terminal: Terminal) -> None:
     )
 
 
-def _fate(variable: ConvertedVariable) -> str:
+def _outcome(variable: ConvertedVariable) -> str:
     if variable.reason == "selected":
         return f"{variable.source_dtype} to {variable.storage}"
     if variable.role != "weight":

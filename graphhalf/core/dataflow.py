@@ -1,4 +1,4 @@
-"""A model's ops in no particular format, as far as the range guard needs to tell them apart."""
+"""A model's ops in a structure that is the same for every format, for the range guard."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class Operation:
     chunks: Chunks | None = None
     """The values of a stored constant."""
     offset: float = 0.0
-    """What it adds before it computes: a batch norm's epsilon, or the one of log1p."""
+    """The constant that it adds to its operand: a batch norm's epsilon, or 1 for log1p."""
     is_grouped: bool = False
     """True for a convolution whose output channels read different input channels."""
     is_constant: bool = False
@@ -57,13 +57,13 @@ class Operation:
     readers: list["Operation"] = field(default_factory=list)
 
     def read(self, operands: Iterable["Operation"]) -> None:
-        """Appends to its operands."""
+        """Appends operands, and registers this operation as a reader of each."""
         for operand in operands:
             self.operands.append(operand)
             operand.readers.append(self)
 
     def constant_operands(self) -> Iterator[Array]:
-        """The values of the operands that can be computed without running the model."""
+        """Yields the values of the operands that can be computed without running the model."""
         for operand in self.operands:
             values = operand.evaluate() if operand.is_constant else None
             if values is not None and values.size and values.dtype.kind in "fiu":
@@ -80,14 +80,14 @@ class Dataflow:
 
     @cached_property
     def operations(self) -> Mapping[Hashable, Operation]:
-        """By a key that the model's format chooses."""
+        """The linked operations, by a key that the model's format chooses."""
         operations = self._link()
         _mark_constants(operations.values())
         return operations
 
 
 def kinds_by_op(op_names: Mapping[Kind, str]) -> dict[str, Kind]:
-    """Turns a table with the names of the ops of each kind around."""
+    """Returns the kind of each op, from a table that lists the ops of each kind."""
     return {op: kind for kind, names in op_names.items() for op in names.split()}
 
 

@@ -12,23 +12,24 @@ _OWNER = b"# For "
 
 
 def with_checksum(body: bytes) -> bytes:
-    """Puts the line in front that marks a text graph as graphhalf's own."""
+    """Returns a text graph with the header that marks it as graphhalf's own."""
     return _header_for(body) + b"\n" + body
 
 
 def addressed_to(output: Path, text: bytes) -> bytes:
-    """`net.pbtxt` is taken to be that of `net.pb`. For a model of any other name, it says so."""
+    """Returns a text graph with a line that names its model, unless the model's suffix is `.pb`."""
     if output.suffix == ".pb":
         return text
     return with_checksum(_owner_line(output) + text.partition(b"\n")[2])
 
 
 def is_ours(path: Path) -> bool:
+    """Returns whether graphhalf wrote this text graph, and nobody has edited it since."""
     return _body_if_ours(path) is not None
 
 
 def belongs_to(output: Path, path: Path) -> bool:
-    """Whether graphhalf wrote it for that model, or for one that is gone."""
+    """Returns whether graphhalf wrote the text graph for `output`, or for a model that is gone."""
     if (body := _body_if_ours(path)) is None:
         return False
     if body.startswith(_OWNER):
@@ -39,12 +40,13 @@ def belongs_to(output: Path, path: Path) -> bool:
 
 
 def is_free_for(output: Path, path: Path) -> bool:
+    """Returns whether the text graph of `output` may be written to `path`."""
     return not os.path.lexists(path) or belongs_to(output, path)
 
 
 def path_beside(output: Path, is_taken: Callable[[Path], object] = lambda path: False) -> Path:
-    """`model.pbtxt`, unless that is the user's or another model's."""
-    infixes = ["", *[output.suffix] * (output.suffix != ".pb"), ".graphhalf"]
+    """Returns a free path for a model's text graph: `model.pbtxt`, unless another file has it."""
+    infixes = ["", ".graphhalf"] if output.suffix == ".pb" else ["", output.suffix, ".graphhalf"]
     names = chain(infixes, (f".graphhalf-{number}" for number in count(2)))
     paths = (output.with_suffix(f"{infix}.pbtxt") for infix in names)
     return next(path for path in paths if is_free_for(output, path) and not is_taken(path))

@@ -63,7 +63,7 @@ def convert(main: Scope, signature: Signature, repair: bool) -> ir.Model:
 
     remedy = "Cut that part off with --inputs and --outputs, or write a .pb."
     if any(None in (tensor.shape or ()) for tensor in signature.inputs):
-        remedy += " If an open size is the cause, fix it with --input-shape."
+        remedy += " If a variable size is the cause, fix it with --input-shape."
     if defaults:
         remedy += f" If an optional input is, fix it with --set-input: {listed([*defaults])}."
     with (

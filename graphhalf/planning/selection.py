@@ -16,27 +16,34 @@ from graphhalf.support.progress import Progress, no_progress, tracked
 from graphhalf.support.text import split_words
 
 LARGE_VALUES = 256
-"""What `--ops all` takes besides kernels. Smaller Consts are settings and biases."""
+"""The fewest values that `--ops all` selects, besides kernels.
+
+Smaller Consts are biases or axes.
+"""
 FEWEST_8_BIT_VALUES = 1024
-"""Smaller kernels cause much of the 8-bit error, and hold few of the bytes."""
+"""The fewest values to store in 8 bits. Smaller kernels add much error, and save few bytes."""
 _SPARE_SHARE, _MOST_SPARED_VALUES = 0.03, 16384
 _TOO_SMALL = "too small for 8 bits"
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The weights that `--ops` selects and `--keep` protects."""
+
     ops: frozenset[str] = frozenset()
-    """Empty for the kernels of every weighted op."""
+    """The selected ops. If it is empty, the kernels of all weighted ops are selected."""
     everything: bool = False
     keep: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
     def takes(self, weight: Weight) -> bool:
+        """Returns whether `--ops` selects the weight."""
         if self.everything:
             return weight.role == "kernel" or weight.count >= LARGE_VALUES
         return not self.ops.isdisjoint(weight.ops) if self.ops else weight.role == "kernel"
 
     def keeps(self, weight: Weight) -> bool:
+        """Returns whether `--keep` matches the weight's name or one of its aliases."""
         return any(matches(name, self.keep) for name in (weight.name, *weight.aliases))
 
 
@@ -56,7 +63,7 @@ def parse_selection(
             ops.add(name)
             warnings.append(f"--ops {name}: the model has no such op. See `graphhalf inspect`.")
     if everything and ops:
-        raise UsageError("--ops all takes every large weight, so name no op beside it.")
+        raise UsageError("--ops all takes every large weight. Give either all or a list of ops.")
     return Selection(frozenset(ops), everything, keep, warnings)
 
 
@@ -67,7 +74,10 @@ def make_plan(
     fixed_overhead: int = 0,
     progress: Progress = no_progress,
 ) -> Plan:
-    """`fixed_overhead` is what the first 16-bit weight adds to the file, once."""
+    """Chooses the storage of each weight, by the selection and the range guard.
+
+    `fixed_overhead` is the bytes that the first 16-bit weight adds to the file, once.
+    """
     plan = tuple(_choose(each, selection, codec) for each in tracked(weights, "Checking", progress))
     if codec.has_levels:
         plan = _spare_the_smallest(plan)
@@ -78,6 +88,7 @@ def make_plan(
 
 
 def plan_widening(weights: Sequence[Weight], selection: Selection) -> Plan:
+    """Returns a plan that stores every weight as float32, except those that `--keep` matches."""
     kept = [w for w in weights if selection.keeps(w) and w.stored_as not in w.barred]
     return (
         *(
@@ -92,7 +103,7 @@ def plan_widening(weights: Sequence[Weight], selection: Selection) -> Plan:
 def try_storage(
     weight: Weight, codec: Codec, guard: Callable[[Weight, Codec], Hazard | None] = hazard_of
 ) -> Choice:
-    """The weight in that storage, or in float32 with the reason why not."""
+    """Returns the choice of `codec` for a weight, or of float32 with the reason against `codec`."""
     if codec in weight.barred:
         return Choice(weight, FLOAT32, "unsupported", weight.barred[codec])
     if codec is not FLOAT32 and weight.bytes_as(codec) >= weight.stored_bytes:
@@ -103,7 +114,7 @@ def try_storage(
 
 
 def suits_8_bits(weight: Weight) -> bool:
-    """Vectors such as variances, and tables such as anchors, need more than 256 levels."""
+    """Returns whether a weight may go to 8 bits. Vectors and tables, such as anchors, may not."""
     if weight.role == "kernel":
         return len(weight.shape) > 1
     return weight.role != "other" and not is_vector(weight.shape)
@@ -134,8 +145,11 @@ def _choose(weight: Weight, selection: Selection, codec: Codec) -> Choice:
 
 
 def _spare_the_smallest(plan: Plan) -> Plan:
-    """Each kernel adds about as much error as the next, whatever its size. So in a large model,
-    a few more bytes for the smallest kernels take away much of it."""
+    """Moves the smallest 8-bit kernels to float16, for a few percent more bytes.
+
+    Each kernel adds about as much error as any other, whatever its size, so in a large model this
+    removes much of the error.
+    """
     kernels = [choice for choice in plan if choice.codec.has_levels]
     spare = _SPARE_SHARE * sum(choice.weight.bytes_as(choice.codec) for choice in kernels)
     spared = {}

@@ -24,7 +24,7 @@ class _Axis:
     is_log: bool = True
 
     def __call__(self, value: float) -> float:
-        """Values beyond the ends are drawn at the ends."""
+        """Returns a value's position. A value outside the axis is drawn at its edge."""
         scale: Callable[[float], float] = math.log if self.is_log else float
         value = min(max(value, self.low), self.high)
         share = (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
@@ -32,7 +32,7 @@ class _Axis:
 
 
 def range_chart(weights: Sequence[WeightResult]) -> Markup:
-    """A dot for each weight: its largest magnitude against its size."""
+    """Draws a dot for each weight: its largest magnitude against its size."""
     top = max(3, math.ceil(math.log10(max(weight.bytes_before for weight in weights) + 1)))
     x, y = _Axis(1e-10, 1e8, _LEFT, _RIGHT), _Axis(1, 10**top, _BOTTOM, _TOP)
     zones = [
@@ -61,6 +61,7 @@ def range_chart(weights: Sequence[WeightResult]) -> Markup:
 
 
 def budget_chart(budget: Budget, max_error: float, bytes_before: int) -> Markup:
+    """Draws the size against the error, for the search under an error budget."""
     points = sorted({*budget.curve, budget.chosen}, key=lambda point: point.error)
     lowest = math.floor(math.log10(max_error / 30))
     highest = math.ceil(math.log10(max(max_error * 2, points[-1].error)))
@@ -77,19 +78,24 @@ def budget_chart(budget: Budget, max_error: float, bytes_before: int) -> Markup:
 
 
 def size_chart(budget: Budget, bytes_before: int) -> Markup:
-    """Against agreement, or against the error if no output holds class scores."""
+    """Draws the agreement against the size, or the error if no output holds class scores."""
     points, allowed = budget.curve, budget.max_bytes or 0
     has_classes = all(point.agreement is not None for point in points)
-    heights = [(p.agreement or 0) if has_classes else min(p.error, 10) for p in points]
-    low = min(math.floor(min(heights) * 25) / 25, 0.96) if has_classes else 0
-    y = _Axis(low, 1 if has_classes else max(heights) or 1, _BOTTOM, _TOP, is_log=False)
+    if has_classes:
+        heights = [point.agreement or 0 for point in points]
+        low, high = min(math.floor(min(heights) * 25) / 25, 0.96), 1.0
+    else:
+        heights = [min(point.error, 10) for point in points]
+        low, high = 0, max(heights) or 1
+    y = _Axis(low, high, _BOTTOM, _TOP, is_log=False)
+    size_name = "zipped size" if budget.zipped else "size"
     widest = 1.1 * max(points[-1].bytes, min(allowed, bytes_before))
     x = _Axis(0, widest, _LEFT, _RIGHT, is_log=False)
     sizes, levels = np.linspace(0, widest, 6, endpoint=False), np.linspace(y.low, y.high, 5)
     parts = _frame(
         [(x(size), byte_size(int(size))) for size in sizes],
         [(y(level), percent(level)) for level in levels],
-        f"{'zipped ' * budget.zipped}size, against {'agreement' if has_classes else 'error'}",
+        f"{size_name}, against {'agreement' if has_classes else 'error'}",
     )
     parts += _limit(x(allowed), f"budget {byte_size(allowed)}")
     places = {p: (x(p.bytes), y(height)) for p, height in zip(points, heights, strict=True)}
@@ -97,15 +103,15 @@ def size_chart(budget: Budget, bytes_before: int) -> Markup:
 
 
 def bits_chart(weights: Sequence[WeightResult]) -> Markup:
-    """Each is as wide as its values are many, so that its area is its size."""
-    ends = np.cumsum([0, *(weight.bytes_before for weight in weights)])
-    x = _Axis(0, max(int(ends[-1]), 1), _LEFT, _RIGHT, is_log=False)
+    """Draws a bar for each weight, as high as its bits and as wide as its share of the values."""
+    edges = np.cumsum([0, *(weight.bytes_before for weight in weights)])
+    x = _Axis(0, max(int(edges[-1]), 1), _LEFT, _RIGHT, is_log=False)
     y = _Axis(0, 16, _BOTTOM, _TOP, is_log=False)
     rows = [(y(bits), f"{bits} bits") for bits in (2, 4, 8, 16)]
     parts = _frame(
         [], rows, "weights in the model's order, each as wide as its share of the values"
     )
-    for weight, start, end in zip(weights, ends, ends[1:], strict=False):
+    for weight, start, end in zip(weights, edges, edges[1:], strict=False):
         place = {"x": x(start), "y": y(weight.bits), "height": _BOTTOM - y(weight.bits)}
         title = tag("title", f"{weight.name}: {weight.bits} bits")
         if (width := x(end) - x(start)) > 0.2:

@@ -11,9 +11,9 @@ class Markup(str):
 
 
 def tag(name: str, *children: str | Iterable[str], **attributes: object) -> Markup:
-    """`class_` stands for `class`, and `text_anchor` for `text-anchor`."""
+    """Returns an HTML element. `class_` stands for `class`, and `text_anchor` for `text-anchor`."""
     settings = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{escape(_spelled(value))}"'
+        f' {key.rstrip("_").replace("_", "-")}="{escape(_as_text(value))}"'
         for key, value in attributes.items()
     )
     parts = (p for child in children for p in ([child] if isinstance(child, str) else child))
@@ -21,5 +21,5 @@ def tag(name: str, *children: str | Iterable[str], **attributes: object) -> Mark
     return Markup(f"<{name}{settings}>{content}</{name}>")
 
 
-def _spelled(value: object) -> str:
+def _as_text(value: object) -> str:
     return f"{value:.1f}" if isinstance(value, float) else str(value)

@@ -120,8 +120,9 @@ class _Remover:
             results = sorted(self._functions[name].ret.values())
             cause = self._needed_cause(name, blocked, results, nodes)
             self._causes_of_functions[name] = cause
-            for each in () if cause else blocked:
-                self._skip(name, nodes[each], set())
+            if not cause:
+                for each in blocked:
+                    self._skip(name, nodes[each], set())
         return self._causes_of_functions[name]
 
     def _running(self, fetches: Iterable[str]) -> set[str]:
@@ -253,7 +254,8 @@ class _Remover:
     def _called_by(self, node: Any) -> Iterator[str]:
         names, values = [node.op], list(node.attr.values())
         for value in values:  # grows as it goes: a function's attributes can name functions too
-            for function in [value.func] if value.HasField("func") else value.list.func:
+            functions = [value.func] if value.HasField("func") else value.list.func
+            for function in functions:
                 names.append(function.name)
                 values += function.attr.values()
         return (name for name in sorted(names) if name and name in self._functions)

@@ -24,14 +24,17 @@ class Format(str, Enum):
 
     @property
     def is_frozen_graph(self) -> bool:
+        """True for a frozen GraphDef, in binary or as text."""
         return self in (Format.BINARY_GRAPH, Format.TEXT_GRAPH)
 
     @property
     def needs_freezing(self) -> bool:
+        """True if TensorFlow has to freeze it first."""
         return not self.is_frozen_graph and self != Format.ONNX
 
     @property
     def is_checkpoint(self) -> bool:
+        """True for a checkpoint or its `.meta` graph."""
         return self in (Format.CHECKPOINT, Format.META_GRAPH)
 
     @property
@@ -63,7 +66,7 @@ _TEXT_FORMATS = {
 
 
 def identify(path: Path) -> Format:
-    """The format of a file or a folder. Raises InputError for anything that is no model."""
+    """Returns the format of a file or a folder. Raises InputError if it is not a model."""
     with explain_read_errors(path):
         if is_saved_model(path):
             return Format.SAVED_MODEL
@@ -97,9 +100,10 @@ def identify(path: Path) -> Format:
 def _no_model_at(path: Path) -> InputError:
     if path.is_dir():
         graphs = sorted(file.name for file in path.iterdir() if file.suffix == ".pb")
+        example = f", such as {path / graphs[0]}" if graphs else ""
         return InputError(
-            f"{path} is a folder with no SavedModel or checkpoint in it. Name the model's file"
-            + (f", such as {path / graphs[0]}." if graphs else ".")
+            f"{path} is a folder with no SavedModel or checkpoint in it. "
+            f"Name the model's file{example}."
         )
     neighbours = [file.name for file in path.parent.iterdir()] if path.parent.is_dir() else []
     return InputError(
@@ -108,7 +112,10 @@ def _no_model_at(path: Path) -> InputError:
 
 
 def _starts_with_meta_info(head: bytes) -> bool:
-    """A graph's first record is a node, which opens with its name. MetaInfoDef opens with ops."""
+    """Returns whether a file's first bytes are those of a MetaGraphDef.
+
+    A graph's first record is a node, which opens with its name. MetaInfoDef opens with ops.
+    """
     try:
         _, body = read_varint(head, 1)
         _, ops = read_varint(head, body + 1)

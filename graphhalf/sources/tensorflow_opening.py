@@ -28,16 +28,17 @@ def open_tensorflow(
     preparation: Preparation,
     progress: Progress = no_progress,
 ) -> TensorFlowSource:
-    """`model` is a path, or a Keras model or a GraphDef in memory, which is left as it is."""
+    """Reads or freezes a TensorFlow model, checks it, and builds in the values of `--set-input`.
+
+    `model` is a path, or a Keras model or a GraphDef in memory, which is not changed.
+    """
     named, config, unfrozen, path = preparation.named, preparation.text_graph, None, None
     if format.needs_freezing:
         progress("Freezing", 0, 1)
         graph, unfrozen = _freeze(model, format, label, preparation)
     elif isinstance(model, Path):
-        graph, path = (
-            read_binary(model) if format == Format.BINARY_GRAPH else read_text(model),
-            model,
-        )
+        path = model
+        graph = read_binary(path) if format == Format.BINARY_GRAPH else read_text(path)
         check_complete(graph, is_for_text_graph=bool(config))
     else:
         graph = from_bytes(label, model.SerializeToString())

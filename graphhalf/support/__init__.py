@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of models."""
+"""General helpers that know nothing of models."""

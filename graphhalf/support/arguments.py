@@ -16,6 +16,7 @@ _ALSO: dict[type, Any] = {float: (Real, np.bool_), int: Integral, bool: (int, np
 
 
 def check_type(name: str, value: object, annotation: Any) -> None:
+    """Raises UsageError if the argument `name` does not fit its type annotation."""
     if not _fits(value, annotation):
         wanted = getattr(annotation, "__name__", "") if not get_args(annotation) else annotation
         wanted = str(wanted).replace("collections.abc.", "").replace("os.PathLike[str]", "Path")
@@ -28,7 +29,10 @@ def check_type(name: str, value: object, annotation: Any) -> None:
 
 @reraised_as(UsageError, "samples cannot be read as arrays: {}.")
 def as_samples(given: Any) -> Any:
-    """A sequence of paths, arrays and feeds, if that is what it holds. A stream is read once."""
+    """Returns the `samples` argument as a sequence of paths, arrays and feeds, if it holds those.
+
+    An iterator is read once, and its items are kept in a temporary file.
+    """
     is_text = getattr(getattr(given, "dtype", None), "kind", None) in ("O", "U")  # paths, then
     if isinstance(given, Mapping) or (hasattr(given, "__array__") and not is_text):
         return (as_numpy(given),)
@@ -45,6 +49,7 @@ def _is_path(value: object) -> bool:
 
 
 def as_numpy(value: Any) -> Any:
+    """Converts a tensor, or a mapping of tensors, to NumPy. Anything else is returned as it is."""
     if isinstance(value, Mapping):
         return {name: np.asarray(each) for name, each in value.items()}
     return np.asarray(value) if hasattr(value, "__array__") and not _is_path(value) else value

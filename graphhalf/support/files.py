@@ -14,7 +14,7 @@ StrPath = str | os.PathLike[str]
 
 
 def as_path(value: object, name: str) -> Path:
-    """For an argument of the Python API."""
+    """Returns the Python API's argument `name` as a Path, or raises UsageError."""
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or not text or "\0" in text:
         raise UsageError(f"{name} is a path, as a str or a Path, and not {value!r:.60}.")
@@ -22,7 +22,7 @@ def as_path(value: object, name: str) -> Path:
 
 
 def same_file(first: Path, second: Path) -> bool:
-    """Sees through links, and works for paths that do not exist yet."""
+    """Returns whether two paths lead to one file, through links and even if it does not exist."""
     try:
         return first.samefile(second)
     except OSError:
@@ -30,7 +30,7 @@ def same_file(first: Path, second: Path) -> bool:
 
 
 def decode_text(data: bytes, errors: str = "backslashreplace") -> str:
-    """Takes a byte-order mark, UTF-16 and any line ending.
+    """Decodes UTF-8 or UTF-16 text, with or without a byte-order mark and with any line ending.
 
     A byte that is not UTF-8 becomes the escape that stands for it in protobuf's text format.
     """
@@ -39,6 +39,7 @@ def decode_text(data: bytes, errors: str = "backslashreplace") -> str:
 
 @contextmanager
 def explain_read_errors(path: Path) -> Iterator[None]:
+    """Turns an OSError from reading `path` into an InputError with a remedy."""
     try:
         yield
     except OSError as error:
@@ -50,6 +51,7 @@ def explain_read_errors(path: Path) -> Iterator[None]:
 
 @contextmanager
 def explain_write_errors(path: Path) -> Iterator[None]:
+    """Turns an OSError from writing `path` into an OutputError with a remedy."""
     try:
         yield
     except OSError as error:
@@ -60,7 +62,7 @@ def explain_write_errors(path: Path) -> Iterator[None]:
 
 
 def check_writable(path: Path) -> None:
-    """Fails before the work, not after it."""
+    """Raises OutputError if `path` cannot be a regular file, so that a job fails early."""
     with explain_write_errors(path):
         if path.exists() and not path.is_file():
             kind = "a folder" if path.is_dir() else "not a regular file"
@@ -71,12 +73,14 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
+    """Makes a temporary folder, and removes it afterwards."""
     with explain_scratch_errors(), tempfile.TemporaryDirectory(prefix="graphhalf-") as name:
         yield Path(name)
 
 
 @contextmanager
 def explain_scratch_errors() -> Iterator[None]:
+    """Turns an OSError from writing a temporary file into an OutputError with a remedy."""
     try:
         yield
     except OSError as error:
@@ -87,7 +91,7 @@ def explain_scratch_errors() -> Iterator[None]:
 
 
 def files_under(folder: Path) -> Iterator[Path]:
-    """In order, through linked folders too, and without those that are hidden."""
+    """Yields the files under a folder in order, following links and skipping hidden names."""
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         is_new = (real := os.path.realpath(parent)) not in seen

@@ -1,4 +1,4 @@
-"""Sequences that keep their items out of memory, so that any number of samples takes the same."""
+"""Sequences that keep their items out of memory, so that many samples need no more than a few."""
 
 import pickle
 import tempfile
@@ -15,7 +15,7 @@ _BYTES_IN_MEMORY = 2**24
 
 
 class Lazy(Sequence[_Item]):
-    """Each item is made when it is asked for."""
+    """A sequence that makes each item when it is asked for."""
 
     def __init__(self, makers: Iterable[Callable[[], _Item]]) -> None:
         self._makers = list(makers)
@@ -39,7 +39,7 @@ class Spool:
         weakref.finalize(self, self._file.close)
 
     def keep(self, value: _Item) -> Callable[[], _Item]:
-        """Returns a function that reads it back."""
+        """Stores a value, and returns a function that reads it back."""
         with explain_scratch_errors():
             start = self._file.seek(0, 2)
             pickle.dump(value, self._file)
@@ -54,10 +54,13 @@ class Spool:
 
 
 def spooled(items: Iterable[_Item]) -> Lazy[_Item]:
+    """Reads the items once into a Spool, and returns a sequence that reads them back."""
     return Lazy(map(Spool().keep, items))
 
 
 def mapped(function: Callable[..., _Result], *sequences: Sequence[object]) -> Lazy[_Result]:
+    """Returns a sequence that works like `map`, calling `function` whenever an item is read."""
+
     def make(index: int) -> _Result:
         return function(*(each[index] for each in sequences))
 

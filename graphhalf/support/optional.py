@@ -26,16 +26,18 @@ _EXTRA_OF_PACKAGE = {
 
 
 def is_installed(package: str) -> bool:
+    """Returns whether a package is installed, without importing it."""
     return package in sys.modules or find_spec(package) is not None
 
 
 def install_command(*packages: str) -> str:
+    """Returns the pip command that installs the extras which hold these packages."""
     extras = ",".join(dict.fromkeys(_EXTRA_OF_PACKAGE[package] for package in packages))
     return f'pip install ".[{extras}]"'
 
 
 def check_installed(*packages: str, purpose: str) -> None:
-    """Names every missing package at once, without the cost of importing any."""
+    """Raises MissingExtraError that names every missing package, without importing any."""
     if missing := [package for package in packages if not is_installed(package)]:
         raise MissingExtraError(
             f"{purpose} needs {', '.join(missing)}, which this Python does not have. "
@@ -44,7 +46,10 @@ def check_installed(*packages: str, purpose: str) -> None:
 
 
 def require(module: str, purpose: str = "This job") -> Any:
-    """Imports `module` quietly. `purpose` starts the sentence that says it is missing."""
+    """Imports an optional module quietly.
+
+    `purpose` starts the error's sentence if it is missing.
+    """
     if loaded := sys.modules.get(module):
         return loaded
     package = module.partition(".")[0]
@@ -62,7 +67,7 @@ def require(module: str, purpose: str = "This job") -> Any:
 
 @contextmanager
 def discard_writes_to(descriptor: int) -> Iterator[None]:
-    """Silences native code, which logs past `sys.stderr` and before any log level is read."""
+    """Discards what is written to a file descriptor, to silence the logs of native code."""
     saved = os.dup(descriptor)
     try:
         with open(os.devnull, "wb") as sink:  # noqa: PTH123

@@ -39,7 +39,7 @@ def op_definition(op: str) -> Any:
 
 
 def eagerly() -> Any:
-    """A context in which ops run at once. The public `init_scope` stays in a TensorFlow 1 graph."""
+    """Returns a context in which ops run at once. The public `init_scope` stays in a TF 1 graph."""
     return require("tensorflow.python.eager.context").eager_mode()
 
 
@@ -72,7 +72,7 @@ def restore_intercepting_variables(
 
     @contextmanager
     def walking_with_these_positions() -> Iterator[None]:
-        """TensorFlow makes positions by the class's name, so that name is lent for a moment."""
+        """Makes TensorFlow create our Position objects, by replacing its class for a while."""
 
         def new_position(checkpoint: Any, proto_id: int) -> Any:
             is_ours = checkpoint.save_path_string is prefix  # not some other thread's restore
@@ -90,7 +90,7 @@ def restore_intercepting_variables(
 
 
 def storage_of_keras_variable(variable: Any, value: Any) -> Any:
-    """The `tf.Variable` to assign `value` to: the one inside a Keras 3 variable, or `variable`.
+    """Returns the `tf.Variable` inside a Keras 3 variable, or any other variable as it is.
 
     While Keras builds a model by tracing it, its public `assign` is discarded and there is no
     storage yet. Then `value` becomes the initializer, and the result is None.
@@ -103,5 +103,8 @@ def storage_of_keras_variable(variable: Any, value: Any) -> Any:
 
 
 def new_saved_model() -> Any:
-    """An empty SavedModel message. The public loaders give no chance to mend a graph first."""
+    """Returns an empty SavedModel message.
+
+    The public loaders cannot edit a graph before loading.
+    """
     return require("tensorflow.core.protobuf.saved_model_pb2").SavedModel()

@@ -12,7 +12,7 @@ _Item = TypeVar("_Item")
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
-    """The default: reports to nobody."""
+    """Ignores all progress. This is the default."""
 
 
 def check_progress(progress: object) -> None:
@@ -22,6 +22,7 @@ def check_progress(progress: object) -> None:
 
 
 def tracked(items: Sequence[_Item], stage: str, progress: Progress) -> Iterator[_Item]:
+    """Yields the items, and reports the progress before each one."""
     for done, item in enumerate(items):
         progress(stage, done, len(items))
         yield item

@@ -19,7 +19,7 @@ _LONGEST_VARINT = 10
 
 
 def build_messages(package: str, table: str) -> dict[str, Any]:
-    """The table's message classes by name, in a pool of their own."""
+    """Returns the table's message classes by name, in a descriptor pool of their own."""
     file = descriptor_pb2.FileDescriptorProto(name=package, package=package, syntax="proto3")
     enum = None
     for line in filter(str.strip, table.splitlines()):
@@ -63,7 +63,10 @@ def _add_field(message: Any, number: int, name: str, kind: str, oneof: str = "")
 
 
 def read_varint(buffer: bytes, position: int) -> tuple[int, int]:
-    """The value and the position after it. Raises ValueError if it is cut short or too long."""
+    """Returns a varint and the position after it.
+
+    Raises ValueError if it is cut short or too long.
+    """
     value = shift = 0
     for byte in buffer[position : position + _LONGEST_VARINT]:
         value |= (byte & 0x7F) << shift
@@ -74,6 +77,7 @@ def read_varint(buffer: bytes, position: int) -> tuple[int, int]:
 
 
 def encode_varint(value: int) -> bytes:
+    """Returns a number that is not negative as a protobuf varint."""
     encoded = bytearray()
     while value >= 0x80:
         encoded.append(value & 0x7F | 0x80)

@@ -12,7 +12,7 @@ _UNITS = {
 
 
 def size_in_bytes(size: int | str, whole: int) -> int:
-    """A percentage is one of `whole`."""
+    """Returns a size such as `5MB` or `12.5%` in bytes. A percentage refers to `whole`."""
     from fractions import Fraction  # slow to import, and seldom needed
 
     match = re.fullmatch(

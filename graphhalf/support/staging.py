@@ -12,6 +12,8 @@ from graphhalf.support.files import explain_write_errors
 
 
 class Move(NamedTuple):
+    """One rename of a file, for `move_all_or_none`."""
+
     source: Path
     target: Path
     subject: Path
@@ -37,10 +39,14 @@ class Staging:
                 os.fsync(stream.fileno())
 
     def draft_of(self, target: Path) -> Path:
+        """Returns the hidden file in which `target` is being drafted."""
         return self._drafts[target]
 
     def commit(self, last: Path | None = None, removed: Collection[Path] = ()) -> None:
-        """`last` is replaced in one step, so it is never absent. Until then all can be undone."""
+        """Renames all drafts to their targets and deletes `removed`, or else changes nothing.
+
+        `last` is replaced in one step, so it is never absent. Until then all can be undone.
+        """
         targets = sorted(self._drafts, key=lambda target: target == last)
         retired = {path: _hidden_beside(_real(path)) for path in (*removed, *targets[:-1])}
         moves = [Move(_real(path), to, path) for path, to in retired.items() if path.exists()]
@@ -52,6 +58,7 @@ class Staging:
         self._drafts.clear()
 
     def discard(self) -> None:
+        """Deletes the drafts that have not been committed."""
         for draft in self._drafts.values():
             if draft.exists():
                 draft.unlink()
@@ -59,7 +66,10 @@ class Staging:
 
 
 def move_all_or_none(moves: Sequence[Move], litter: Iterable[Path]) -> None:
-    """The last move commits. `litter` is deleted after that, or once all is back in its place."""
+    """Makes the moves in order, and undoes them all unless the last one succeeds.
+
+    `litter` is deleted in either case.
+    """
     try:
         for source, target, subject in moves:
             with explain_write_errors(subject):
@@ -78,7 +88,7 @@ def move_all_or_none(moves: Sequence[Move], litter: Iterable[Path]) -> None:
 
 @contextmanager
 def alone_in(folder: Path) -> Iterator[None]:
-    """Waits for any other run that commits to this folder. Windows cannot lock one."""
+    """Locks a folder against other runs that commit to it. On Windows it does nothing."""
     with ExitStack() as stack:
         if sys.platform != "win32":
             import fcntl

@@ -12,7 +12,7 @@ DATA_TYPES = """
 
 @cache
 def dtype_name(data_type: int) -> str:
-    """The name that NumPy and TensorFlow's Python API use, such as `float32`."""
+    """Returns the name of a DataType number in TensorFlow's Python API, such as `float32`."""
     if not 0 <= data_type < len(DATA_TYPES):
         return f"type {data_type}"
     name = DATA_TYPES[data_type].lower()

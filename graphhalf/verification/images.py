@@ -22,6 +22,8 @@ IMAGE_SUFFIXES = (
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """The steps that turn an image's pixels into a model's input."""
+
     scale: float | None = None
     mean: Sequence[float] = ()
     swap_rb: bool = False
@@ -32,7 +34,10 @@ class Preprocessing:
 
 
 def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocessing) -> Array:
-    """An open height or width is the image's own."""
+    """Reads an image as a value for `tensor`.
+
+    A variable height or width is taken from the image.
+    """
     shape = tensor.shape or ()
     if len(shape) not in (3, 4) or _sizes(shape, channels_last)[2] not in (1, 3, None):
         raise UsageError(
@@ -54,7 +59,7 @@ def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocess
     if others := steps.depths - {image.dtype.name}:
         raise InputError(
             f"{file} has {image.dtype.name} pixels, but the images before it have {min(others)}, "
-            "and no one --scale suits both. Convert them to one depth, or check them separately."
+            "and one --scale cannot suit both. Convert them to one depth, or check them separately."
         )
     steps.depths.add(image.dtype.name)
 
@@ -75,7 +80,7 @@ def read_image(file: Path, tensor: Input, channels_last: bool, steps: Preprocess
 def as_python(
     tensor: Input, channels_last: bool, hints: RuntimeHints, steps: Preprocessing
 ) -> tuple[str, ...]:
-    """What `read_image` does, as lines of Python that make the blob for OpenCV."""
+    """Returns lines of Python that make the blob for OpenCV as `read_image` does."""
     is_transposed = hints.takes_channels_first(tensor.name)
     height, width, channels = _sizes(shape := tensor.shape or (), channels_last)
     mode = "cv2.IMREAD_GRAYSCALE" if channels == 1 else "cv2.IMREAD_COLOR"
@@ -83,14 +88,16 @@ def as_python(
         image = f"cv2.imread(path, {mode} | cv2.IMREAD_ANYDEPTH).astype(np.float32)"
     else:
         image = f"cv2.imread(path, {mode})" if channels == 1 else "cv2.imread(path)"
-    arguments = [
-        image,
-        fraction(1.0 if steps.scale is None else steps.scale),
-        f"({width or 'width'}, {height or 'height'})" if width or height else "(0, 0)",
-        *[repr(_for_each_channel(steps.mean))] * bool(steps.mean),
-        *["swapRB=True"] * (steps.swap_rb and channels != 1),
-        *["crop=True"] * steps.crop,
-    ]
+    size = "(0, 0)"
+    if width or height:
+        size = f"({width or 'width'}, {height or 'height'})"
+    arguments = [image, fraction(1.0 if steps.scale is None else steps.scale), size]
+    if steps.mean:
+        arguments.append(repr(_for_each_channel(steps.mean)))
+    if steps.swap_rb and channels != 1:
+        arguments.append("swapRB=True")
+    if steps.crop:
+        arguments.append("crop=True")
     lines = [f"blob = cv2.dnn.blobFromImage({', '.join(arguments)})"]
     if std := list(map(float, steps.std[: channels or 3])):
         lines.append(f"blob /= np.float32({std}).reshape(-1, 1, 1)")
@@ -107,9 +114,10 @@ def as_python(
 
 
 def _sizes(shape: tuple[int | None, ...], channels_last: bool) -> tuple[int | None, ...]:
-    """Height, width and channels."""
+    """Returns the height, the width and the number of channels."""
     return shape[-3:] if channels_last else (*shape[-2:], shape[-3])
 
 
 def _for_each_channel(values: Sequence[float]) -> tuple[float, ...]:
-    return tuple(map(float, values)) * (3 if len(values) == 1 else 1)
+    numbers = tuple(map(float, values))
+    return numbers * 3 if len(numbers) == 1 else numbers

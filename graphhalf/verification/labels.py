@@ -31,6 +31,8 @@ _REMEDY = "Give a file name and a class number on each row."
 
 
 class Labelled(NamedTuple):
+    """The samples with their classes, and warnings about rows or samples that had no match."""
+
     samples: list[Sample]
     warnings: list[str]
 
@@ -54,7 +56,7 @@ def labelled(samples: Sequence[Sample], labels: Path | Array) -> Labelled:
     with reraised_as(InputError, encoding):
         text = unicodedata.normalize("NFKC", decode_text(data, errors="strict"))
     by_ending = _files_by_ending(samples)
-    with reraised_as(InputError, f"{labels} is no table of text ({{}}). Save it as CSV."):
+    with reraised_as(InputError, f"{labels} is not a text table ({{}}). Save it as CSV."):
         rows = _parse(text, labels, by_ending)
     return _by_name(samples, rows, labels, by_ending)
 
@@ -144,7 +146,7 @@ def _parse(text: str, path: Path, by_ending: Container[tuple[str, ...]]) -> list
 
 
 def _aligned(header: list[str], columns: Sequence[list[str]]) -> list[str]:
-    """Mends a header that is shorter than its rows, as R writes it above row numbers."""
+    """Aligns a header that is shorter than its rows, as R writes one above row numbers."""
     is_numbered = columns[0] == [str(number + 1) for number in range(len(columns[0]))]
     if len(header) < 2:  # a title
         return []
@@ -159,7 +161,7 @@ def _column_headed_as_class(
     if not numbered:
         example = next(cell for cell in columns[named[0]] if not _is_class(cell))
         raise InputError(
-            f"{path}: the column {heads[named[0]]} holds '{example}', which is no class number. "
+            f"{path}: the column {heads[named[0]]} holds '{example}', which is not a class number. "
             "Number the classes as the model does, from 0."
         )
     if any(columns[n] != columns[numbered[0]] for n in numbered):
@@ -205,10 +207,12 @@ def _columns_by_content(
     if len(numbers) == 2 and not texts:  # files that are named by numbers
         is_class_first = [len(set(column)) < len(column) for column in numbers] == [True, False]
         is_class_first |= bool(header and _CLASS_HEAD.match(header[0]))
-        texts, numbers = ([column] for column in numbers[:: -1 if is_class_first else 1])
+        if is_class_first:
+            numbers.reverse()
+        texts, numbers = numbers[:1], numbers[1:]
     if not (numbers and texts):
         raise InputError(f"{path} has no rows of labels with a class as a number. {_REMEDY}")
-    remedy = "Head the column of classes with the word label, or remove the others."
+    remedy = "Give the column of classes the header 'label', or remove the other columns."
     if len(numbers) > 1:
         raise InputError(f"{path} has {len(numbers)} columns of numbers. {remedy}")
     # The classes may be the words in another column, and the numbers a fold or a size.
@@ -233,11 +237,11 @@ def _is_class(cell: str) -> bool:
 
 
 def _files_by_ending(samples: Sequence[Sample]) -> dict[tuple[str, ...], list[Path]]:
-    """Indexes the samples' files by each end of their paths, with and without the suffix."""
+    """Indexes the samples' files by each tail of their paths, with and without the suffix."""
     by_ending = defaultdict[tuple[str, ...], list[Path]](list)
     for file in dict.fromkeys(sample.file for sample in samples if sample.file):
-        for spelling in {file, file.with_suffix("")}:
-            for ending in _endings(str(spelling.absolute())):
+        for variant in {file, file.with_suffix("")}:
+            for ending in _endings(str(variant.absolute())):
                 by_ending[ending].append(file)
     return dict(by_ending)
 
@@ -248,8 +252,8 @@ def _by_name(
     path: Path,
     by_ending: Mapping[tuple[str, ...], list[Path]],
 ) -> Labelled:
-    """A row names the file whose path has the longest end in common with it."""
-    found, strays = dict[Path, tuple[int, _Row]](), []
+    """Gives each row's class to the file whose path has the longest tail in common with it."""
+    found, unmatched = dict[Path, tuple[int, _Row]](), []
     depths = {row: _depth(row.name, by_ending) for row in rows}
     if max(depths.values(), default=0) > 1:  # the folders are real, so another one means no match
         depths |= {row: 0 for row in rows if depths[row] == 1 < len(_endings(row.name))}
@@ -262,7 +266,7 @@ def _by_name(
             )
         closest, other = found.setdefault(files[0], (depth, row)) if len(files) == 1 else (0, row)
         if not depth or closest != depth:
-            strays.append(row)
+            unmatched.append(row)
         elif row.label is None:
             raise InputError(
                 f"{path}, row {row.line}: {row.name} has no class as a whole number from 0 up. "
@@ -280,10 +284,10 @@ def _by_name(
             "For a batch in one file, give a .npy of labels."
         )
     warnings, lacking = [], [sample.name for sample in samples if sample.file not in found]
-    strays = sorted(row for row in strays if row.label is not None)  # the rest are remarks
-    if lacking and (nameless := [row for row in strays if not row.name]):
+    unmatched = sorted(row for row in unmatched if row.label is not None)  # the rest are remarks
+    if lacking and (nameless := [row for row in unmatched if not row.name]):
         raise InputError(f"{path}, row {nameless[0].line}: a class has no file name. {_REMEDY}")
-    if named := [f"{row.name} (row {row.line})" for row in strays if row.name]:
+    if named := [f"{row.name} (row {row.line})" for row in unmatched if row.name]:
         warnings.append(f"{path} names files that are not among the samples: {listed(named)}.")
     if lacking:
         warnings.append(f"{path} has no row for {listed(lacking)}, so top-1 leaves them out.")
@@ -298,6 +302,9 @@ def _depth(name: str, by_ending: Container[tuple[str, ...]]) -> int:
 
 
 def _endings(name: str) -> list[tuple[str, ...]]:
-    """Longest first. macOS stores accents apart from their letters, and spreadsheets do not."""
+    """Returns the tails of a path, the longest first.
+
+    They are normalized, as macOS splits accents.
+    """
     parts = PurePosixPath(unicodedata.normalize("NFKC", name).replace("\\", "/")).parts
     return [parts[start:] for start in range(len(parts))]

@@ -15,17 +15,20 @@ _ARRAY_SUFFIXES = (".npy", ".npz")
 
 
 class SampleFiles(NamedTuple):
+    """The sample files in order, warnings about skipped ones, and the files of each source."""
+
     files: list[Path]
     warnings: list[str]
     by_source: dict[Path, list[Path]]
 
 
 def is_image(file: Path) -> bool:
+    """Returns whether a sample file is read as an image, which all but `.npy` and `.npz` are."""
     return file.suffix.lower() not in _ARRAY_SUFFIXES
 
 
 def find_samples(sources: Iterable[object], labels: object = None) -> SampleFiles:
-    """Passes over the sources that are arrays, and over a file of `labels` in a folder."""
+    """Lists the files of the sources that are paths, leaving out a folder's file of `labels`."""
     suffixes, found = (*_ARRAY_SUFFIXES, *IMAGE_SUFFIXES), SampleFiles([], [], {})
     of_labels = os.path.realpath(labels) if isinstance(labels, str | os.PathLike) else None
     for path in (Path(each) for each in sources if isinstance(each, str | os.PathLike)):
@@ -43,5 +46,7 @@ def find_samples(sources: Iterable[object], labels: object = None) -> SampleFile
         found.by_source[path] = sorted(files)
         found.files.extend(found.by_source[path])
         if skipped := [str(file.relative_to(path)) for file in held if file not in files]:
-            found.warnings.append(f"In {path}, these are skipped as no samples: {listed(skipped)}.")
+            found.warnings.append(
+                f"In {path}, these are not samples and are skipped: {listed(skipped)}."
+            )
     return found

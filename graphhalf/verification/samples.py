@@ -1,4 +1,4 @@
-"""The inputs that both models are run on. None is held in memory for longer than it is used."""
+"""Reading the samples that both models are run on. Each is in memory only while it is used."""
 
 import hashlib
 import zipfile
@@ -26,10 +26,12 @@ from graphhalf.verification.sample_files import is_image
 
 
 class Sample(NamedTuple):
+    """One input for a model, with a function that reads its values when they are needed."""
+
     name: str
     read: Callable[[], Feed]
     file: Path | None = None
-    """Set if the file holds this sample alone."""
+    """The sample's file, if that holds no other sample."""
     labels: tuple[int, ...] = ()
     """The classes of its first rows."""
 
@@ -37,7 +39,10 @@ class Sample(NamedTuple):
 def read_samples(
     sources: Iterable[Path | Array | Feed], original: Reference, steps: Preprocessing
 ) -> Iterator[Sample]:
-    """An array stands for a `.npy` file, and a feed for an `.npz`."""
+    """Yields the samples in each source.
+
+    An array counts as a `.npy` file, and a feed as an `.npz`.
+    """
     inputs, spool, is_batch = original.signature.inputs, Spool(), None
     for number, source in enumerate(sources):
         file = source if isinstance(source, Path) else None
@@ -62,7 +67,7 @@ def read_samples(
 def distinct(
     samples: Sequence[Sample], fewest: int, progress: Progress
 ) -> tuple[list[Sample], list[str]]:
-    """Each sample once, and warnings for what makes them weak evidence."""
+    """Returns the samples without duplicates, and warnings if they are few or constant."""
     by_content, names, flat = dict[object, Sample](), set(), set()
     for sample in tracked(samples, "Reading samples", progress):
         feed = sample.read()
@@ -101,7 +106,7 @@ def _feed_of(source: str, inputs: Sequence[Input], value: Array) -> Feed:
 
 
 def is_flag(tensor: Input) -> bool:
-    """A lone boolean is a training switch."""
+    """Returns whether an input is a single boolean, which is taken for a training flag."""
     return tensor.dtype == "bool" and not tensor.shape
 
 
@@ -116,7 +121,7 @@ def _main_input(source: str, inputs: Sequence[Input]) -> Input:
 
 
 def load_arrays(file: Path) -> dict[str, Array]:
-    """By name. That of a `.npy` file is empty."""
+    """Returns the arrays of a NumPy file by name. That of a `.npy` file has the empty name."""
     try:
         with explain_read_errors(file):
             loaded = np.load(file, mmap_mode="r", allow_pickle=False)
@@ -137,7 +142,7 @@ def load_arrays(file: Path) -> dict[str, Array]:
 def _named_feeds(
     source: str, given: Feed, original: Reference
 ) -> tuple[Feed | None, Sequence[Feed]]:
-    """The file as one sample, if it can be one, and its rows, if it can be a batch."""
+    """Returns the arrays as one sample if they can be one, and as rows if they can be a batch."""
     inputs = original.signature.inputs
     by_name = {tensor.name: tensor for tensor in inputs}
     arrays = {name if name in by_name else name.removesuffix(":0"): x for name, x in given.items()}
@@ -176,7 +181,10 @@ def _named_feeds(
 
 
 def _are_independent(original: Reference, first: Feed, second: Feed) -> bool:
-    """A first axis can also be time. In a batch, a row gives the same alone as beside another."""
+    """Returns whether two rows are separate samples, and not time steps of one.
+
+    In a batch, a row gives the same output alone as it does beside another.
+    """
     pair = {
         name: np.concatenate([first[name], value]) if value.ndim > 1 else value
         for name, value in second.items()
@@ -192,7 +200,7 @@ def _are_independent(original: Reference, first: Feed, second: Feed) -> bool:
 
 
 def _is_batch(value: Array, tensor: Input) -> bool:
-    """A lone axis is more often a waveform than a batch."""
+    """Returns whether an array can be a batch. One with a single axis is more likely a waveform."""
     if tensor.shape is None:
         return value.ndim in (2, 4) and bool(value.size)
     return value.ndim >= max(2, len(tensor.shape)) and bool(value.size)

@@ -77,7 +77,7 @@ def test_warnings_outlast_quiet(cli):
         ("--input IN --output OUT --dtype int8 --target_dtype int8", "--dtype and --target_dtype"),
         ("--model_dir IN --output OUT", "not a folder"),
         ("--input IN --output OUT --dtype uint8", "invalid choice"),
-        ("--input IN --output OUT --per-tensor", "needs --dtype int8"),
+        ("--input IN --output OUT --per-tensor", "Add --dtype int8"),
         ("--input IN --output OUT --source_dtype float16", "both float16"),
         ("--input IN --output OUT --source_dtype bfloat16", "no bfloat16 weights, only float32"),
     ],

@@ -223,5 +223,5 @@ def test_tables_and_iterators_are_copied(tmp_path):
     assert restored.table.lookup(tf.constant("a")) == np.float32(0.1)
     assert next(restored.iterator) == 1
     (iterator,) = (v.name for v in result.variables if v.storage == "variant")
-    with pytest.raises(InputError, match="no form as an array"):
+    with pytest.raises(InputError, match="cannot be read as an array"):
         load_variable(result.output, iterator)

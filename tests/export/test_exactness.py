@@ -77,7 +77,7 @@ def test_an_op_without_an_exact_form_is_refused_by_name_and_can_be_cut_off(reaso
 def test_an_open_size_that_is_refused_converts_once_it_is_fixed(tmp_path):
     graph_def = build(lambda: tf.nn.avg_pool(placeholder(1, None, None, 4), 2, 5, "SAME"))
     model, small = save(graph_def, tmp_path / "model.pb"), tmp_path / "small.onnx"
-    with pytest.raises(InputError, match=r"open size.*--input-shape"):
+    with pytest.raises(InputError, match=r"image of variable size.*--input-shape"):
         shrink(model, small)
     shrink(model, small, ShrinkOptions(input_shapes={"x": IMAGE.shape}))
     assert error(run_tensorflow(model, IMAGE), run_onnx(small, x=IMAGE)[0]) < 1e-6

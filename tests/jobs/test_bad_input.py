@@ -112,7 +112,7 @@ def test_a_file_over_2_gb_is_refused_unread(cli, tmp_path, output):
         ("--prune", "needs --outputs"),
         ("--dtype bfloat16 --standalone", "cannot load bfloat16"),
         ("--dtype float32 --ops all", "narrows nothing"),
-        ("--ops all Conv2D", "no op beside it"),
+        ("--ops all Conv2D", "either all or a list of ops"),
         ("--signature serve", "is for a SavedModel"),
         ("--config missing.pbtxt", "cannot read it"),
         ("--report no/such/folder/report.html", "does not exist"),

@@ -11,12 +11,12 @@ from graphhalf.precision.guard import Hazard, is_whole
 
 
 def hazard_of(weight: Weight, codec: Codec) -> Hazard | None:
-    """Why the weight must not be stored in that codec, or None if it can be."""
+    """Returns why the weight must not be stored in that codec, or None if it can be."""
     return certain_hazard(weight, codec) or likely_hazard(weight, codec)
 
 
 def certain_hazard(weight: Weight, codec: Codec) -> Hazard | None:
-    """A hazard that no input avoids, such as an overflow. Not even a plan overrules it."""
+    """Returns a hazard that holds for every input, such as an overflow. No plan overrules it."""
     if hazard := codec.find_hazard(weight.chunks, weight.extremes):
         return hazard
     if isinstance(codec, HalfCodec):
@@ -27,14 +27,15 @@ def certain_hazard(weight: Weight, codec: Codec) -> Hazard | None:
                 return Hazard("underflow", f"it {use}, and its small values underflow {codec.name}")
     elif codec.has_levels and not weight.rounding().fixed_grid:
         uses = [requirement.use for requirement in weight.requirements()]
-        uses += ["holds whole numbers"] * is_whole(weight.chunks)
+        if is_whole(weight.chunks):
+            uses.append("holds whole numbers")
         if uses and not _is_exact(weight, codec):
             return Hazard("inexact", f"it {uses[0]}, so a few levels are not enough")
     return None
 
 
 def likely_hazard(weight: Weight, codec: Codec) -> Hazard | None:
-    """A hazard that follows from the ops around the weight, and depends on the model's inputs."""
+    """Returns a hazard that follows from the ops around the weight, and depends on the inputs."""
     if codec is FLOAT32 or weight.is_compact or (codec.has_levels and weight.rounding().fixed_grid):
         return None
     hazard = (

@@ -1,7 +1,7 @@
-"""Weights whose rounding a later logarithm or periodic function amplifies.
+"""Finding weights whose rounding error a later logarithm or periodic function amplifies.
 
-A filter bank cancels most of its input, so its rounding shows in the logarithm of the faint rest.
-A sine turns the absolute error of a large angle into an error of its result.
+A filter bank cancels most of its input, so its rounding error shows in the logarithm of the small
+remainder. A sine turns the absolute error of a large angle into an error of its result.
 """
 
 import math
@@ -24,7 +24,7 @@ _MOST_OPS_FOLLOWED, _LONGEST_ACTIVATION = 100, 6
 
 
 class _Stage(Enum):
-    """Where a walk back from the amplifier stands."""
+    """What lies between an operation and the amplifier that it reaches."""
 
     DIRECT = auto()
     """Only linear ops lie in between."""
@@ -49,7 +49,7 @@ _PATHS = WeakKeyDictionary[Dataflow, Mapping[Operation, list[_Path]]]()
 
 
 def amplified_rounding(weight: Weight, codec: Codec) -> Hazard | None:
-    """The hazard if the weight's result reaches such a function, with no learned layer between."""
+    """Returns a hazard if the weight's result reaches such a function before any learned layer."""
     dataflow = weight.dataflow()
     if dataflow.kinds.isdisjoint(_AMPLIFIERS):
         return None
@@ -79,7 +79,7 @@ def _makes_small_angles(weight: Weight, codec: HalfCodec, path: _Path) -> bool:
 
 
 def _paths_to_amplifiers(dataflow: Dataflow) -> dict[Operation, list[_Path]]:
-    """For each stored constant that reaches an amplifier, the ways in which it does."""
+    """Returns the paths by which each stored constant reaches an amplifier."""
     amplifiers = filter(_amplifies, dataflow.operations.values())
     waiting = [(each.operands[0], _Path(each)) for each in amplifiers]
     paths: dict[Operation, list[_Path]] = {}
@@ -96,13 +96,12 @@ def _paths_to_amplifiers(dataflow: Dataflow) -> dict[Operation, list[_Path]]:
 
 
 def _steps_back(operation: Operation, path: _Path) -> Iterator[tuple[Operation, _Path]]:
-    """The operands through which the walk goes on."""
+    """Yields the operands that the walk back from an amplifier visits next, with their paths."""
     is_product = operation.kind in _PRODUCTS
     if is_product:  # a third operand is a bias
         yield from ((bias, path) for bias in operation.operands[2:])
-    data = [
-        each for each in operation.operands[: 2 if is_product else None] if not each.is_constant
-    ]
+    factors = operation.operands[:2] if is_product else operation.operands
+    data = [each for each in factors if not each.is_constant]
     if operation.kind == Kind.LAYER and len(data) == 1:
         yield from _steps_through_layer(operation, data[0], path)
     elif operation.kind == Kind.RECTIFIER or (is_product and len(data) > 1):
@@ -116,7 +115,8 @@ def _steps_back(operation: Operation, path: _Path) -> Iterator[tuple[Operation, 
             yield operand, path._replace(gain=gain, is_bounded=bounded)
     elif operation.kind in _LINEAR:
         only_first = operation.kind in (Kind.LOOKUP, Kind.BATCH_NORM)
-        yield from ((each, path) for each in operation.operands[: 1 if only_first else None])
+        sources = operation.operands[:1] if only_first else operation.operands
+        yield from ((each, path) for each in sources)
 
 
 def _steps_through_layer(
@@ -136,7 +136,7 @@ def _is_positive(constant: Operation) -> bool:
 
 
 def _largest_factor(product: Operation, besides: Operation | None = None) -> float:
-    """The most that the constant operand of a product or a quotient multiplies by."""
+    """Returns the largest factor by which a product or a quotient with a constant scales."""
     others = [each for each in product.operands if each is not besides and each.is_constant]
     values = others[-1].evaluate() if others and product.kind != Kind.LAYER else None
     if values is None or not values.size or values.dtype.kind != "f":

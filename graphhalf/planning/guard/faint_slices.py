@@ -1,6 +1,6 @@
-"""Rows and channels that are too faint for a codec, although they matter to the result.
+"""Finding rows and channels that are too small for a codec, although they matter to the result.
 
-Trained kernels often have dead channels, which do no harm as zeros. A faint slice matters only if
+Trained kernels often have dead channels, which do no harm as zeros. A small slice matters only if
 something makes up for its size: a large input feature before it, or a large factor after it.
 """
 
@@ -26,7 +26,7 @@ _FAINT_FOR_LEVELS = 1 / 32  # of a typical row; then its values are about one st
 
 
 def lost_slices(weight: Weight, codec: Codec) -> Hazard | None:
-    """The hazard if an input row or an output channel that matters would be rounded away."""
+    """Returns a hazard if an input row or an output channel that matters would round to zero."""
     half = codec if isinstance(codec, HalfCodec) else FLOAT16  # levels are coarser still
     # No slice loses much if its largest value outweighs the worst rounding of all its values.
     slice_size = weight.count / min((size for size in weight.shape if size > 1), default=1)
@@ -39,7 +39,7 @@ def lost_slices(weight: Weight, codec: Codec) -> Hazard | None:
 
 def _underflow(weight: Weight, codec: HalfCodec) -> Hazard | None:
     def measure(axes: Sequence[int]) -> tuple[Array, Array]:
-        """The norm of each slice, and its loss if that is more than plain rounding."""
+        """Returns the norm of each slice, and its loss if that is more than plain rounding."""
         norms = slice_norms(weight.chunks(), weight.shape, axes)
         errors = (codec.rounded(chunk) - chunk for chunk in weight.chunks())
         losses = slice_norms(errors, weight.shape, axes)
@@ -55,19 +55,19 @@ def _underflow(weight: Weight, codec: HalfCodec) -> Hazard | None:
             if any(factors is None for _, factors in before) and _is_live(norms, losses > 0):
                 detail = f"some of its rows underflow {codec.name}, and their inputs may be large"
                 return Hazard("underflow", detail)
-            if source := _restoring(before, norms, losses):
+            if source := _op_that_scales_up(before, norms, losses):
                 detail = f"some of its rows underflow {codec.name}, and {source} scales them up"
                 return Hazard("underflow", detail)
     if after := list(_factors_after(weight)):
         norms, losses = measure(layout.channel_axes or layout.input_axes)
-        if source := _restoring(after, norms, losses):
+        if source := _op_that_scales_up(after, norms, losses):
             detail = f"some of its channels underflow {codec.name}, and {source} scales them up"
             return Hazard("underflow", detail)
     return None
 
 
 def _rows_below_a_step(weight: Weight) -> Hazard | None:
-    """All rows of a channel share one step, so levels lose a row much sooner than float16 does."""
+    """Returns a hazard if quantization loses small rows, since a channel's rows share one step."""
     sources = (source for user in _users(weight) for source in _factors(user, _data_operands))
     reads_an_input = any(factors is None for _, factors in sources)
     if not reads_an_input and weight.extremes.peak < _OUTSIZED_VALUE:
@@ -91,7 +91,7 @@ def _row_axes(weight: Weight, user: Operation) -> Sequence[int]:
 
 
 def _users(weight: Weight) -> Iterator[Operation]:
-    """The layers and the products that apply the weight to data."""
+    """Yields the layers and the products that apply the weight to data."""
     waiting = [weight.operation()]
     for operation in waiting:  # grows as it goes
         for reader in operation.readers:
@@ -107,11 +107,11 @@ def _data_operands(operation: Operation) -> list[Operation]:
 
 
 def _factors_after(weight: Weight) -> Iterator[tuple[str, Array | None]]:
-    """Those that scale the weight itself, and those that scale what it computes."""
+    """Yields the factors that scale the weight itself, and those that scale what it computes."""
     users = list(_users(weight))
 
     def readers(operation: Operation) -> list[Operation]:
-        """A batch norm counts only for its data, and not for its own vectors."""
+        """Returns the next ops. A batch norm counts only if it reads this as its data."""
         others = (reader for reader in operation.readers if reader not in users)
         return [x for x in others if x.kind != Kind.BATCH_NORM or x.operands[0] is operation]
 
@@ -146,7 +146,7 @@ def _factors(
 
 
 def _kernel_peak(layer: Operation) -> float:
-    """At least one, which is more than a usual kernel's largest value."""
+    """Returns the largest magnitude in a layer's kernel, or 1 if that is larger."""
     kernels = [operand for operand in layer.operands[:2] if operand.is_constant]
     while kernels and kernels[0].kind == Kind.LINEAR and kernels[0].operands:
         kernels = kernels[0].operands
@@ -154,7 +154,7 @@ def _kernel_peak(layer: Operation) -> float:
 
 
 def _own_factors(operation: Operation, scaled: Operation) -> Array:
-    """The constant that a product, a quotient or a batch norm multiplies by, flat."""
+    """Returns the magnitudes by which a product, a quotient or a batch norm multiplies, flat."""
     operands = operation.operands
     values = [x.evaluate() if x.is_constant and x is not scaled else None for x in operands]
     with np.errstate(all="ignore"):
@@ -180,16 +180,18 @@ def _combined(first: Array, second: Array) -> Array:
 
 
 def _spread(factors: Array) -> float:
-    """How much larger than a usual one the largest factor is."""
+    """Returns the ratio of the largest factor to the median of those that are not zero."""
     usual = np.quantile(factors[factors > 0], 0.5, method="lower") if factors.any() else 1
     return float(factors.max() / usual)
 
 
-def _restoring(
+def _op_that_scales_up(
     sources: Sequence[tuple[str, Array | None]], norms: Array, losses: Array
 ) -> str | None:
-    """The first op whose factors make the loss of one slice a visible part of a typical slice."""
-    for name, factors in sources if losses.any() else ():
+    """Returns the first op whose factors make one slice's loss large against a typical slice."""
+    if not losses.any():
+        return None
+    for name, factors in sources:
         if factors is None:
             continue
         if factors.size == norms.size > 2:

@@ -1,7 +1,7 @@
-"""Tables whose values lie close together, far from zero, as the coordinates within a city do.
+"""Finding tables whose values lie close together and far from zero, like a city's coordinates.
 
-What such a table says is in the differences between its rows, so rounding has to be small against
-the spread of a column, and not only against the size of its values.
+The information in such a table is in the differences between its rows, so the rounding error has to
+be small against the spread of a column, and not only against the size of its values.
 """
 
 import math
@@ -20,7 +20,7 @@ _FLOAT16_ROUNDING = 3e-4  # the usual error, as a share of a value
 
 
 def lost_spread(weight: Weight, codec: Codec) -> Hazard | None:
-    """The hazard if rounding would blur the rows of a table or a subtracted constant."""
+    """Returns a hazard if rounding would blur the rows of a table or of a subtracted constant."""
     if weight.role == "kernel" and not weight.is_table:
         return None
     width = math.prod(weight.shape[1:]) if weight.is_table else _width(weight.shape)
@@ -47,7 +47,7 @@ def lost_spread(weight: Weight, codec: Codec) -> Hazard | None:
 
 
 def _width(shape: tuple[int, ...]) -> int:
-    """The length of a row. A vector is one column."""
+    """Returns the length of a row. A vector counts as one column."""
     sizes = [size for size in shape if size > 1]
     return sizes[-1] if len(sizes) > 1 else 1
 
