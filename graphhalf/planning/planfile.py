@@ -28,7 +28,7 @@ from graphhalf.results import Reason
 from graphhalf.support import limits
 from graphhalf.support.files import decode_text, explain_read_errors
 
-FORMAT, VERSION = "graphhalf plan", 3
+FORMAT, VERSION = "graphhalf plan", 4
 _KEY_OF_SETTING = {"skip_repairs": "unspelled", "prefers_keras_3": "as_in_version_1"}
 _SMALLEST_STEP, _LARGEST_STEP = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
