@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+from graphhalf.core.data_files import ExternalData
 from graphhalf.core.plan import Plan
 from graphhalf.core.releases import OpenCVCompatibility
 from graphhalf.core.running import Feed, ModelFile, Probe, Run, RuntimeHints
@@ -32,6 +33,8 @@ class BuiltModel:
     """Of the file that was read."""
     slim_saving: int = 0
     """About the bytes that `--slim` would take away."""
+    external_data: ExternalData | None = None
+    """Set if it is too large for one file. It is then written this way, and not with `write`."""
 
 
 class Model(Protocol):

@@ -4,11 +4,10 @@ import io
 import json
 import zlib
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
-from itertools import product
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from graphhalf.core import text_graphs
+from graphhalf.core import data_files, text_graphs
 from graphhalf.core.model import BuiltModel
 from graphhalf.core.running import ModelFile
 from graphhalf.errors import OutputError, UsageError
@@ -17,9 +16,14 @@ from graphhalf.support.files import check_writable, same_file, scratch_folder
 from graphhalf.support.progress import Progress, no_progress
 from graphhalf.support.staging import Staging, alone_in
 
+_NO_OUTPUT = Path("small.onnx")
+
 
 class Destination:
-    """Where the model, its text graph, the plan and the report go. None may replace an input."""
+    """Where the model, its text graph or data file, the plan and the report go.
+
+    None may replace an input.
+    """
 
     def __init__(self, request: Request) -> None:
         self.output, self._config = request.output, request.preparation.text_graph
@@ -30,19 +34,14 @@ class Destination:
             "--report": request.report,
         }
         self._written = {flag: path for flag, path in named.items() if path}
-        taken = dict(request.files_read)
-
-        def user_of(path: Path) -> str | None:
-            return next((flag for other, flag in taken.items() if same_file(path, other)), None)
-
+        self._taken = dict(request.files_read)
         for flag, path in self._written.items():
-            if other := user_of(path):
-                raise _clash(flag, path, other)
-            check_writable(path)
-            taken[path] = flag
+            self._claim(flag, path)
+            self._taken[path] = flag
         self._beside = None
         if self.output and request.target.takes_text_graph:
-            self._beside = text_graphs.path_beside(self.output, user_of)
+            self._beside = text_graphs.path_beside(self.output, self._user_of)
+        self._data_file: Path | None = None
         self._cleanup, self._staging = ExitStack(), Staging()
         self._staged: BuiltModel | None = None
 
@@ -53,11 +52,19 @@ class Destination:
         self._staging.discard()
         self._cleanup.close()
 
-    def protect(self, data_files: Iterable[Path]) -> None:
+    def protect(self, input_data: Iterable[Path]) -> None:
         """Refuses to write over these files, which only the opened model names."""
-        for file, (flag, path) in product(data_files, self._written.items()):
-            if same_file(file, path):
-                raise _clash(flag, path, "the data of --input")
+        for file in input_data:
+            self._taken[file] = "the data of --input"
+            for flag, path in self._written.items():
+                if same_file(file, path):
+                    raise _clash(flag, path, self._taken[file])
+
+    def data_file(self, built: BuiltModel, progress: Progress) -> Path | None:
+        """The data file that the model needs, if any. Naming it takes drafting it."""
+        if built.external_data and self._staged is not built:
+            self.stage(built, progress)
+        return self._data_file if built.external_data else None
 
     def text_graph(self, built: BuiltModel) -> Path | None:
         """The text graph that OpenCV is to load with the model: a new one, or the user's."""
@@ -77,13 +84,20 @@ class Destination:
         whose = "another model's" if text_graphs.is_ours(usual) else "not graphhalf's to replace"
         return [f"{usual} is {whose}, so the text graph is {self._beside}."]
 
+    def model_bytes(self, built: BuiltModel) -> int:
+        """The size of the model, with its data file if it has one."""
+        data = built.external_data
+        return data.size_for(self.output or _NO_OUTPUT) if data else built.size
+
     def bytes_of(self, built: BuiltModel, zipped: bool) -> int:
-        """Of the model and of any text graph that is written with it, each zipped by itself."""
+        """The size of the model and of any file that is written with it, each zipped by itself."""
         text = built.text_graph and text_graphs.addressed_to(
             self.output or Path(), built.text_graph
         )
         if not zipped:
-            return built.size + len(text or b"")
+            return self.model_bytes(built) + len(text or b"")
+        if built.external_data:
+            return built.external_data.zipped_size_for(self.output or _NO_OUTPUT)
         built.write(stream := io.BytesIO(), no_progress)
         return sum(len(zlib.compress(data)) for data in (stream.getbuffer(), text) if data)
 
@@ -98,8 +112,11 @@ class Destination:
             with self._staging.open(text) as stream:
                 stream.write(text_graphs.addressed_to(model, built.text_graph))
             config = self._staging.draft_of(text)
-        with self._staging.open(model) as stream:
-            built.write(stream, progress)
+        if built.external_data:
+            self._stage_pair(built.external_data, model, progress)
+        else:
+            with self._staging.open(model) as stream:
+                built.write(stream, progress)
         return ModelFile(self._staging.draft_of(model), config, built.hints)
 
     def commit(
@@ -113,15 +130,59 @@ class Destination:
         for path, text in texts.items():
             with self._staging.open(path) as stream:
                 stream.write(text.encode(errors="backslashreplace"))
-        if not (built and self.output and self._beside):
+        if not (built and self.output):
             self._staging.commit(self.output)
             return
         with alone_in(self.output.parent):
-            if built.text_graph and not text_graphs.is_free_for(self.output, self._beside):
-                raise OutputError(f"Another run has just written {self._beside}. Run this again.")
-            # A text graph of an earlier run would describe another model.
-            is_stale = not built.text_graph and text_graphs.belongs_to(self.output, self._beside)
-            self._staging.commit(self.output, removed=[self._beside] * is_stale)
+            if self._beside:
+                self._commit_with_text_graph(built, self.output, self._beside)
+            else:
+                self._commit_with_data_file(self.data_file(built, progress), self.output)
+
+    def _user_of(self, path: Path) -> str | None:
+        return next((flag for other, flag in self._taken.items() if same_file(path, other)), None)
+
+    def _claim(self, flag: str, path: Path) -> None:
+        if other := self._user_of(path):
+            raise _clash(flag, path, other)
+        check_writable(path)
+
+    def _stage_pair(self, data: data_files.ExternalData, model: Path, progress: Progress) -> None:
+        _refuse_link(model)
+        with self._staging.open(model) as stream:  # the data has no name until it is written
+            self._data_file = data_files.path_beside(model, data.write(stream, progress))
+        _refuse_link(self._data_file)
+        self._claim("The data file", self._data_file)
+        self._staging.retarget(model, self._data_file)
+        with self._staging.open(model) as stream:
+            stream.write(data.model_naming(self._data_file.name))
+
+    def _commit_with_text_graph(self, built: BuiltModel, output: Path, text_graph: Path) -> None:
+        if built.text_graph and not text_graphs.is_free_for(output, text_graph):
+            raise OutputError(f"Another run has just written {text_graph}. Run this again.")
+        # A text graph of an earlier run would describe another model.
+        is_stale = not built.text_graph and text_graphs.belongs_to(output, text_graph)
+        self._staging.commit(output, removed=[text_graph] * is_stale)
+
+    def _commit_with_data_file(self, data_file: Path | None, output: Path) -> None:
+        """The earlier model keeps its data until the new model has taken its place."""
+        earlier = data_files.of_earlier_run(output)
+        if data_file and data_file.exists():
+            self._staging.commit_early(data_file)
+        self._staging.commit(output)
+        for file in earlier:
+            if file != data_file and not self._user_of(file):
+                with suppress(OSError):
+                    file.unlink()
+
+
+def _refuse_link(path: Path) -> None:
+    """A runtime looks for the data beside the path that it is given, and not behind a link."""
+    if path.is_symlink():
+        raise OutputError(
+            f"{path} is a link, and the result is over 2 GB, so it needs a data file beside it. "
+            "Remove the link, or choose another --output."
+        )
 
 
 def _clash(flag: str, path: Path, other: str) -> UsageError:

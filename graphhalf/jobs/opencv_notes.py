@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from graphhalf.core import releases
+from graphhalf.core.data_files import A_DATA_FILE
 from graphhalf.core.file_kinds import FileKind
 from graphhalf.core.releases import (
     ONE_AT_A_TIME,
@@ -66,6 +67,7 @@ def notes_on(compatibility: OpenCVCompatibility, kind: FileKind) -> Iterator[str
 _FILES = {
     "a .pb": f"reads no .pb. {releases.USE_ONNX}",
     "an ONNX file": "is too old for these ONNX files. Write a .pb for it.",
+    A_DATA_FILE: "cannot read a data file. Get under 2 GB for those, as --dtype uint8 may.",
 }
 
 

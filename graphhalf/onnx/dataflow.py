@@ -7,9 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from graphhalf.core.dataflow import Dataflow, Kind, Operation, kinds_by_op
+from graphhalf.onnx.tensors import float_chunks
 from graphhalf.onnx.values import graphs_of, stored_tensor, values_of
 from graphhalf.precision.floats import Array
-from graphhalf.precision.guard import in_chunks
 
 _KINDS = kinds_by_op(
     {
@@ -80,7 +80,7 @@ def _operation(model: ir.Model, value: ir.Value) -> Operation:
     operation = Operation(Kind.LINEAR, value.name or "", partial(_evaluate, model, value))
     if (tensor := stored_tensor(value)) is not None:
         if tensor.dtype == ir.DataType.FLOAT:
-            operation.kind, operation.chunks = Kind.STORED, lambda: in_chunks(tensor.numpy())()
+            operation.kind, operation.chunks = Kind.STORED, partial(float_chunks, tensor)
     elif (node := value.producer()) is None:
         operation.kind = Kind.INPUT if value.graph is model.graph else Kind.LINEAR
     elif node.op_identifier() not in model.functions:

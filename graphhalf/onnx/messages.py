@@ -7,17 +7,46 @@ message as text. On the way out, the originals are put back.
 
 import base64
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import onnx
 import onnx_ir as ir
-from google.protobuf.message import Message
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError, Message
+
+from graphhalf.support.wire import Routes
+
+RAW_DATA, FLOAT_DATA = 9, 4
+"""The fields of a TensorProto whose bytes can be streamed."""
+ROUTES: Routes = {
+    "model": {7: "graph", 25: "function"},
+    "graph": {1: "node", 5: "initializer"},
+    "function": {7: "node", 11: "attribute"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},
+}
+OMITTED_OUTPUT = "graphhalf.omitted"
+"""A name for an output that a node leaves out, which `restore_originals` takes away again."""
 
 _MARK = "graphhalf.placeholder:"
 _LONG_NAME_OF_DEFAULT_DOMAIN = "ai.onnx"
 _SPARSE_ATTRIBUTES = (onnx.AttributeProto.SPARSE_TENSOR, onnx.AttributeProto.SPARSE_TENSORS)
 
 _Body = onnx.GraphProto | onnx.FunctionProto
+
+
+def parse(data: bytes) -> onnx.ModelProto:
+    """Returns the message in these bytes, or raises ValueError."""
+    try:
+        proto = onnx.ModelProto.FromString(data)
+    except DecodeError as error:
+        raise ValueError("it does not parse, and may be cut short") from error
+    try:
+        _strict_model_class().FromString(data)
+    except DecodeError as error:
+        raise ValueError("a name or a text is not UTF-8") from error
+    return proto
 
 
 def from_message(proto: onnx.ModelProto) -> ir.Model:
@@ -29,6 +58,8 @@ def from_message(proto: onnx.ModelProto) -> ir.Model:
                 opaque = onnx.TypeProto.Opaque(name=_packed(value.type))
                 value.type.CopyFrom(onnx.TypeProto(opaque_type=opaque))
         for attribute in filter(_needs_placeholder, _attributes(body)):
+            if any(field.number in ROUTES["attribute"] for field, _ in attribute.ListFields()):
+                raise ValueError(f"the attribute {attribute.name} has two values")
             name, text = attribute.name, _packed(attribute)
             attribute.CopyFrom(onnx.helper.make_attribute(name, "", doc_string=text))
         if isinstance(body, onnx.GraphProto):
@@ -36,27 +67,22 @@ def from_message(proto: onnx.ModelProto) -> ir.Model:
     return ir.serde.deserialize_model(proto)
 
 
-def to_message(model: ir.Model) -> onnx.ModelProto:
-    """Returns the message for a model, with the original of each placeholder.
-
-    The model is changed on the way, so give it a clone.
-    """
-    # onnx-ir drops omitted outputs at the end of a node, but OpenCV counts those of an LSTM.
-    roots = (model.graph, *(function.graph for function in model.functions.values()))
-    omitted = [x for root in roots for node in root.all_nodes() for x in node.outputs if not x.name]
-    for output in omitted:
-        output.name, output.type, output.shape = _MARK, None, None
-    proto = ir.serde.serialize_model(model)
+def restore_originals(proto: onnx.ModelProto) -> None:
+    """Replaces each placeholder in a message that onnx-ir has written with its original."""
     for body in _bodies(proto):
-        for node in (node for node in body.node if _MARK in node.output):
-            node.output[:] = ["" if name == _MARK else name for name in node.output]
+        for node in (node for node in body.node if OMITTED_OUTPUT in node.output):
+            node.output[:] = ["" if name == OMITTED_OUTPUT else name for name in node.output]
         for value in _described_values(body):
             _restore(value.type, value.type.opaque_type.name)
         for attribute in _attributes(body):
             _restore(attribute, attribute.doc_string)
         if isinstance(body, onnx.GraphProto):
-            _restore_initializers(body)
-    return proto
+            _restore_sparse_initializers(body)
+
+
+def has_placeholders(data: bytes) -> bool:
+    """Returns False if `restore_originals` has nothing to do in this serialized message."""
+    return _MARK.encode() in data or OMITTED_OUTPUT.encode() in data
 
 
 def is_placeholder(text: str | None) -> bool:
@@ -73,10 +99,21 @@ def sparse_parts(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
     """Yields the values and the indices of every sparse tensor."""
     for body in _bodies(proto):
         tensors = [*body.sparse_initializer] if isinstance(body, onnx.GraphProto) else []
-        for attribute in _attributes(body):
+        for attribute in (each for each in _attributes(body) if each.type in _SPARSE_ATTRIBUTES):
             tensors += [attribute.sparse_tensor, *attribute.sparse_tensors]
         for tensor in tensors:
             yield from (tensor.values, tensor.indices)
+
+
+@cache
+def _strict_model_class() -> Any:
+    """Returns ModelProto as proto3 defines it, whose parser refuses text that is not UTF-8."""
+    file = descriptor_pb2.FileDescriptorProto()
+    onnx.ModelProto.DESCRIPTOR.file.CopyToProto(file)
+    file.syntax = "proto3"
+    (pool := descriptor_pool.DescriptorPool()).Add(file)
+    name = onnx.ModelProto.DESCRIPTOR.full_name
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
 def _shorten_default_domain(proto: onnx.ModelProto) -> None:
@@ -135,15 +172,7 @@ def _sparse_placeholder(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
     )
 
 
-def _restore_initializers(graph: onnx.GraphProto) -> None:
-    """Restores the sparse initializers, and drops the types that onnx-ir adds for all of them.
-
-    Those types cost bytes, and are wrong for a sparse initializer.
-    """
-    names = {tensor.name for tensor in graph.initializer}
-    for index in reversed(range(len(graph.value_info))):
-        if graph.value_info[index].name in names:
-            del graph.value_info[index]
+def _restore_sparse_initializers(graph: onnx.GraphProto) -> None:
     places = [n for n, tensor in enumerate(graph.initializer) if is_placeholder(tensor.doc_string)]
     for tensor in (graph.initializer[index] for index in places):
         _restore(sparse := graph.sparse_initializer.add(), tensor.doc_string)

@@ -8,9 +8,11 @@ from functools import cached_property
 import onnx
 import onnx_ir as ir
 
+from graphhalf.core.data_files import A_DATA_FILE, ExternalData
 from graphhalf.core.file_kinds import ONNX_FILE
 from graphhalf.core.model import BuiltModel
-from graphhalf.core.plan import Plan
+from graphhalf.core.plan import Choice, Plan
+from graphhalf.core.releases import findings_for
 from graphhalf.core.running import Probe, RuntimeHints
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
@@ -114,16 +116,19 @@ class OnnxModel:
         saving = 0 if self.is_slim else likely_saving(model, plan)
         hints = replace(self.hints, old_names=shorten_names(model) if self.is_slim else {})
         data, notes = Serialized(model), tuple(notes_on_unpacking(plan))
-        return BuiltModel(
+        built = BuiltModel(
             plan, data.size, data.write, hints, compatibility, notes=notes, slim_saving=saving
         )
+        return _with_data_file(built, data) if data.needs_data_file else built
 
     def _carry_out(self, plan: Plan) -> ir.Model:
         nodes = Decoders(model := self.model.clone())
         copies = dict(zip(values_of(self.model), values_of(model), strict=True))
-        for choice in (choice for choice in reversed(plan) if choice.is_change):
-            assert isinstance(choice.weight, OnnxWeight)
-            value = copies[choice.weight.value]
+        changes = {copies[_value_of(choice)]: choice for choice in plan if choice.is_change}
+        # An old export lists its weights as inputs. Taking them off one by one would be quadratic.
+        inputs = model.graph.inputs
+        inputs[:] = [x for x in inputs if x not in changes or changes[x].weight.is_input_default]
+        for value, choice in reversed(changes.items()):
             if choice.weight.is_input_default:  # only a plan file can ask for this
                 value.const_value = ir.tensor(choice.decoded().reshape(choice.weight.shape))
             else:
@@ -133,6 +138,22 @@ class OnnxModel:
 
     def _defaults(self) -> set[ir.Value]:
         return {value for value in self.model.graph.inputs if value.name in self.optional_inputs}
+
+
+def _value_of(choice: Choice) -> ir.Value:
+    assert isinstance(choice.weight, OnnxWeight)
+    return choice.weight.value
+
+
+def _with_data_file(built: BuiltModel, data: Serialized) -> BuiltModel:
+    """OpenCV 4 reads no external data, whatever the model's nodes are."""
+    refusals = findings_for([("", A_DATA_FILE)], {A_DATA_FILE: "nnnyy"}).findings
+    findings = {**built.compatibility.findings, **refusals}
+    return replace(
+        built,
+        compatibility=replace(built.compatibility, findings=findings),
+        external_data=ExternalData(data.data_pieces, data.without_data),
+    )
 
 
 def _as_default(weight: OnnxWeight) -> OnnxWeight:

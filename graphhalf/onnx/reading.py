@@ -1,23 +1,32 @@
-"""Reading an ONNX file, with any external data, and refusing one that is damaged."""
+"""Reading an ONNX file, leaving its large tensors on disk, and refusing one that is damaged."""
 
 import logging
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import onnx
 import onnx_ir as ir
-from google.protobuf.message import DecodeError
 
 from graphhalf.errors import InputError, reraised_as
-from graphhalf.onnx.messages import from_message, sparse_parts
-from graphhalf.onnx.values import graphs_of, stored_tensor, values_of
-from graphhalf.onnx.writing import Serialized
-from graphhalf.support.files import explain_read_errors
+from graphhalf.onnx.external_data import DataFiles
+from graphhalf.onnx.messages import (
+    FLOAT_DATA,
+    RAW_DATA,
+    ROUTES,
+    from_message,
+    is_sparse,
+    parse,
+    sparse_parts,
+)
+from graphhalf.onnx.tensors import StreamedTensor, is_large, replace_tensors
+from graphhalf.onnx.values import graphs_of
+from graphhalf.support import limits, wire
+from graphhalf.support.chunks import opener_of, read_chunks
 
 _OLDEST_OPSET = 7
+_MOST_AXES = 32  # as in NumPy 1
 
 # Without a handler, Python prints each traceback that onnx-ir logs.
 logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
@@ -42,99 +51,123 @@ def read_onnx_file(path: Path) -> OnnxFile:
     """Reads a model as `read_onnx` does, and also tells what else belongs to the file."""
     damaged = f"{path} is a damaged ONNX model: {{}}. Download or export it again."
     with reraised_as(InputError, damaged):
-        with explain_read_errors(path):
-            try:
-                proto = onnx.ModelProto.FromString(path.read_bytes())
-            except DecodeError as error:
-                raise ValueError("it does not parse, and may be cut short") from error
+        skeleton, payloads = _read_skeleton(path)
+        proto, files = parse(skeleton), DataFiles(path)
         if not proto.graph.output or not proto.opset_import:
             raise ValueError("it has no graph or no opset, and may be cut short")
-        files = set(_take_in_sparse_data(proto, path))
+        for part in sparse_parts(proto):
+            if isinstance(tensor := ir.serde.deserialize_tensor(part), ir.ExternalTensor):
+                part.CopyFrom(ir.serde.serialize_tensor(files.tensor(tensor)))
         model = from_message(proto)
-        files.update(_take_in_external_data(model, path))
-        model.graph.sort()  # which also finds a cycle
-        _check_values(model)
+        replace_tensors(model, partial(_with_values, payloads, files))
+        _check_and_sort(model)
     if (opset := model.opset_imports.get("", _OLDEST_OPSET)) < _OLDEST_OPSET:
         raise InputError(
             f"{path} has opset {opset}, and ONNX Runtime needs {_OLDEST_OPSET} or newer. "
             "Convert it with onnx.version_converter."
         )
-    return OnnxFile(model, files, bool(proto.training_info))
+    return OnnxFile(model, files.paths, bool(proto.training_info))
 
 
-def _take_in_sparse_data(proto: onnx.ModelProto, path: Path) -> Iterator[Path]:
-    for part in sparse_parts(proto):
-        if isinstance(tensor := ir.serde.deserialize_tensor(part), ir.ExternalTensor):
-            yield (file := _data_file(tensor, path))
-            part.CopyFrom(ir.serde.serialize_tensor(_mapped(tensor, file)))
+def _read_skeleton(path: Path) -> tuple[bytes, list[wire.Payload]]:
+    """Returns the file with a token in place of each large tensor, and what those stand for."""
+    (open_file, size), payloads = opener_of(path), list[wire.Payload]()
+
+    def is_long(field: wire.Field) -> bool:
+        return is_large(field.end - field.body)
+
+    def take_out(fields: list[wire.Field]) -> tuple[wire.Field, list[wire.Piece]] | None:
+        # A packed float_data holds the same bytes as raw_data would.
+        values = [field for field in fields if field.number in (RAW_DATA, FLOAT_DATA)]
+        if len(values) != 1 or not is_long(field := values[0]):
+            return None
+        chunks = partial(read_chunks, str(path), open_file, field.body, field.end)
+        token = wire.token_for(payloads, wire.Payload(field.end - field.body, chunks, field.number))
+        return field, [wire.field_header(RAW_DATA, len(token)), token]
+
+    most = dict.fromkeys(("node", "initializer"), limits.ONNX_NODES)
+    most["field"] = limits.FIELDS_SCANNED
+    try:
+        with open_file() as stream:
+            pieces = wire.Splicer(stream, ROUTES, is_long, take_out, most).splice(size)
+            return wire.read_skeleton(stream, pieces, limits.GRAPH_FILE_BYTES), payloads
+    except wire.OverLimit as error:
+        raise InputError(
+            f"{path} has {error}, which is past graphhalf's limit. If it is not damaged, "
+            "split it, or export it without unrolling its loops."
+        ) from error
+    except ValueError as error:
+        raise ValueError("it does not parse, and may be cut short") from error
 
 
-def _take_in_external_data(model: ir.Model, path: Path) -> Iterator[Path]:
-    for graph in graphs_of(model):
-        for value in graph.initializers.values():
-            if isinstance(tensor := value.const_value, ir.ExternalTensor):
-                yield (file := _data_file(tensor, path))
-                value.const_value = _mapped(tensor, file)
-    of_nodes = [node.attributes for graph in graphs_of(model) for node in graph]
-    for attributes in (*of_nodes, *(function.attributes for function in model.functions.values())):
-        for name, attribute in list(attributes.items()):
-            if isinstance(tensor := attribute.value, ir.ExternalTensor):
-                yield (file := _data_file(tensor, path))
-                attributes[name] = ir.AttrTensor(name, _mapped(tensor, file))
-            elif attribute.type == ir.AttributeType.TENSORS and attribute.value:
-                tensors = list(attribute.value)
-                for index, tensor in enumerate(tensors):
-                    if isinstance(tensor, ir.ExternalTensor):
-                        yield (file := _data_file(tensor, path))
-                        tensors[index] = _mapped(tensor, file)
-                attributes[name] = ir.AttrTensors(name, tensors)
+def _with_values(
+    payloads: list[wire.Payload], files: DataFiles, tensor: ir.TensorProtocol
+) -> ir.TensorProtocol:
+    """Checks a tensor, and connects it to its values if those are not in the message."""
+    dtype, shape = tensor.dtype, tensor.shape.numpy()
+    if dtype == ir.DataType.UNDEFINED or min(shape, default=0) < 0:
+        raise ValueError(f"{tensor.name or 'a constant'} has no type or a negative size")
+    if len(shape) > _MOST_AXES:
+        raise ValueError(f"{tensor.name or 'a constant'} has more than {_MOST_AXES} axes")
+    if isinstance(tensor, ir.ExternalTensor):
+        return files.tensor(tensor)
+    is_message = isinstance(tensor, ir.serde.TensorProtoTensor)
+    if is_message and (payload := wire.item_for(payloads, tensor.raw.raw_data)):
+        is_float = dtype in (ir.DataType.FLOAT, ir.DataType.COMPLEX64)
+        if payload.size == tensor.nbytes and (is_float or payload.field == RAW_DATA):
+            return StreamedTensor(payload.chunks, dtype, shape, tensor)
+    elif _fits_its_shape(tensor):
+        return tensor
+    raise ValueError(f"{tensor.name or 'a constant'} does not fit its shape")
 
 
-def _data_file(tensor: ir.ExternalTensor, model: Path) -> Path:
-    file, folder = model.parent / tensor.location, os.path.realpath(model.parent)
-    subject = f"{model}: the external data of {tensor.name}, {tensor.location},"
-    if not Path(os.path.realpath(file)).is_relative_to(folder):
-        raise InputError(f"{subject} lies outside the model's folder. Copy it in, not as a link.")
-    if not file.is_file():
-        raise InputError(f"{subject} is missing. Put that file beside the model.")
-    if file.stat().st_size < (tensor.offset or 0) + tensor.nbytes:
-        raise InputError(f"{subject} is cut short. Download or copy it again.")
-    return file
+def _fits_its_shape(tensor: ir.TensorProtocol) -> bool:
+    if is_sparse(tensor):
+        return True
+    if tensor.dtype.is_string():
+        return len(tensor.raw) == tensor.size
+    if len(tensor.tobytes()) != tensor.nbytes:  # onnx-ir would fill an empty one with zeros
+        return False
+    return bool(tensor.numpy().size == tensor.size)
 
 
-def _mapped(tensor: ir.ExternalTensor, file: Path) -> ir.TensorProtocol:
-    data = np.memmap(file, np.uint8, "r", tensor.offset or 0, tensor.nbytes) if tensor.size else b""
-    if tensor.dtype == ir.DataType.FLOAT:  # the bulk of a model, which stays on disk
-        values = np.frombuffer(data, "<f4").reshape(tensor.shape.numpy())
-        # Values that start at an odd place in the file are copied: fast casts need them aligned.
-        return ir.Tensor(np.require(values, requirements="A"), name=tensor.name)
-    sizes, dtype = tensor.shape.numpy(), tensor.dtype.value
-    proto = onnx.TensorProto(name=tensor.name, data_type=dtype, dims=sizes, raw_data=bytes(data))
-    return ir.serde.TensorProtoTensor(proto)
-
-
-def _check_values(model: ir.Model) -> None:
-    for graph in graphs_of(model):
-        for value in (*graph.outputs, *(each for node in graph for each in node.inputs)):
-            if value and not (value.producer() or value.is_graph_input() or value.is_initializer()):
-                raise ValueError(f"nothing gives {value.name}")
-        if any(isinstance(name, bytes) for node in graph for name in (node.op_type, node.name)):
-            raise ValueError("a node's name or op is not UTF-8")
+def _check_and_sort(model: ir.Model) -> None:
+    graphs, opset = [*graphs_of(model)], model.opset_imports.get("", _OLDEST_OPSET)
+    is_sorted = len(graphs) == 1
+    for graph in graphs:
+        given = {None, *graph.inputs, *graph.initializers.values()}
         for node in graph:
-            _check_inputs_and_outputs(node, model.opset_imports.get("", _OLDEST_OPSET))
-    for value in values_of(model):
-        if (tensor := stored_tensor(value)) is not None:
-            if tensor.dtype == ir.DataType.UNDEFINED:
-                raise ValueError(f"{value.name} has no type")
-            try:
-                tensor.numpy()
-            except ValueError as error:
-                raise ValueError(f"{value.name} does not fit its shape") from error
-    Serialized(model)  # onnx-ir reads some things that it cannot write
+            _check_node(node, opset)
+            if not given.issuperset(node.inputs):
+                is_sorted = False
+                _check_sources(node.inputs)
+            given.update(node.outputs)
+        _check_sources(graph.outputs)
+    if not is_sorted:
+        model.graph.sort()  # which also finds a cycle
+        for function in model.functions.values():
+            function.sort()
 
 
-def _check_inputs_and_outputs(node: ir.Node, opset: int) -> None:
-    if not node.domain and onnx.defs.has(node.op_type, opset):
-        schema = onnx.defs.get_schema(node.op_type, opset)
-        if len(node.inputs) < schema.min_input or len(node.outputs) < schema.min_output:
-            raise ValueError(f"a {node.op_type} lacks an input or an output")
+def _check_sources(values: Iterable[ir.Value | None]) -> None:
+    for value in filter(None, values):
+        if not (value.producer() or value.is_graph_input() or value.is_initializer()):
+            raise ValueError(f"nothing gives {value.name}")
+
+
+def _check_node(node: ir.Node, opset: int) -> None:
+    inputs, outputs = (0, 0) if node.domain else _fewest_operands(node.op_type, opset)
+    if len(node.inputs) < inputs or len(node.outputs) < outputs:
+        raise ValueError(f"a {node.op_type} lacks an input or an output")
+    for name, attribute in node.attributes.data.items():
+        if attribute.value is None and not attribute.is_ref():
+            raise ValueError(f"the attribute {name} of a {node.op_type} has no type")
+
+
+@lru_cache(maxsize=1024)
+def _fewest_operands(op: str, opset: int) -> tuple[int, int]:
+    """Returns the fewest inputs and the fewest outputs that a standard op can have."""
+    if not onnx.defs.has(op, opset):
+        return 0, 0
+    schema = onnx.defs.get_schema(op, opset)
+    return schema.min_input, schema.min_output

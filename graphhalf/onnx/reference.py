@@ -13,7 +13,7 @@ from graphhalf.errors import UsageError
 from graphhalf.onnx.model import OnnxModel
 from graphhalf.onnx.signature import describe_input, with_inner_layers
 from graphhalf.onnx.values import value_names
-from graphhalf.onnx.writing import serialized
+from graphhalf.onnx.writing import write_scratch_copy
 from graphhalf.runtimes.onnxruntime import OnnxRuntime
 from graphhalf.support.files import scratch_folder
 
@@ -33,7 +33,7 @@ def set_up_reference(original: OnnxModel, path: Path | None, signature: Signatur
 
     def file(scratch: Path) -> ModelFile:
         if path is None:
-            (scratch / "original.onnx").write_bytes(serialized(model))
+            write_scratch_copy(model, scratch / "original.onnx")
         return ModelFile(path or scratch / "original.onnx", None, original.hints)
 
     def run(feeds: Sequence[Feed]) -> Run:

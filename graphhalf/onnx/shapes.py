@@ -1,11 +1,14 @@
 """The shapes of an ONNX model's values, for a batch of one."""
 
 from collections.abc import Iterator
+from copy import copy
+from functools import lru_cache
 
+import onnx
 import onnx_ir as ir
-from onnx_ir.passes.common import ShapeInferencePass
 
-from graphhalf.onnx.values import hidden
+from graphhalf.onnx.values import FIRST_WITH_PLAIN_INITIALIZERS
+from graphhalf.onnx.writing import to_skeleton
 
 Sizes = tuple[int | None, ...]
 
@@ -22,10 +25,42 @@ def fed_inputs(graph: ir.Graph) -> list[ir.Value]:
 
 
 def infer_shapes(model: ir.Model) -> None:
-    """Fills in the types and shapes that ONNX can work out."""
-    # onnx-ir would give up on the whole model if the type of a map were inferred.
-    with hidden(node for node in model.graph.all_nodes() if node.op_type == "ZipMap"):
-        ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    """Fills in the types and shapes that ONNX can work out in the main graph.
+
+    onnx-ir's own pass would load large Constant nodes, and take quadratic time over initializers.
+    """
+    for stored in model.graph.initializers.values():
+        if (tensor := stored.const_value) is not None:
+            stored.type = stored.type or ir.TensorType(tensor.dtype)
+            stored.shape = ir.Shape(tensor.shape.numpy()) if stored.shape is None else stored.shape
+    proto, _ = to_skeleton(model, stays=_may_hold_sizes)
+    proto.ir_version = max(proto.ir_version, FIRST_WITH_PLAIN_INITIALIZERS)
+    try:
+        graph = onnx.shape_inference.infer_shapes(proto, data_prop=True).graph
+    except Exception:  # it raises many kinds for a model that it does not understand
+        return
+    computed = {value.name: value for value in _computed(model.graph)}
+    for described in (*graph.value_info, *graph.output):
+        if (value := computed.get(described.name)) is not None:
+            type, shape = _type_and_shape(described.type.SerializeToString())
+            value.type = copy(type) or value.type
+            value.shape = value.shape if shape is None else shape
+
+
+def _may_hold_sizes(tensor: ir.TensorProtocol) -> bool:
+    """ONNX reads the values of every vector of integers that shape arithmetic could use."""
+    return len(tensor.shape) < 2 and tensor.dtype in (ir.DataType.INT32, ir.DataType.INT64)
+
+
+@lru_cache(maxsize=1024)
+def _type_and_shape(serialized: bytes) -> tuple[ir.TypeProtocol | None, ir.Shape | None]:
+    """Parses a type. It is cached, since a model has few types and onnx-ir is slow."""
+    proto = onnx.TypeProto.FromString(serialized)
+    try:
+        shape = ir.serde.deserialize_type_proto_for_shape(proto)
+        return ir.serde.deserialize_type_proto_for_type(proto), shape
+    except ir.serde.SerdeError:  # as for a map
+        return None, None
 
 
 def with_inferred_shapes(model: ir.Model) -> ir.Model:

@@ -12,7 +12,7 @@ from graphhalf.onnx.messages import is_placeholder
 from graphhalf.onnx.reading import read_onnx
 from graphhalf.onnx.shapes import fed_inputs, infer_shapes, sizes_of
 from graphhalf.onnx.values import read_by, remove_if_unread
-from graphhalf.onnx.writing import serialized
+from graphhalf.onnx.writing import write_scratch_copy
 from graphhalf.results import Input
 from graphhalf.support.text import listed
 
@@ -98,5 +98,5 @@ def with_inner_layers(file: ModelFile, scratch: Path) -> tuple[ModelFile, list[s
         reached.update(node.outputs)
         layers += [x for x in node.outputs[:1] if x.dtype == ir.DataType.FLOAT and x.shape]
     graph.outputs.extend([value for value in layers if not value.is_graph_output()])
-    (path := scratch / "layers.onnx").write_bytes(serialized(model))
+    path = write_scratch_copy(model, scratch / "layers.onnx")
     return file._replace(path=path), [value.name or "" for value in layers]

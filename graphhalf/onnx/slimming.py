@@ -1,12 +1,11 @@
-"""Removing from an ONNX model all that inference does not need, with onnx-ir and ONNX Script.
+"""Removing from an ONNX model all that inference does not need.
 
 Names are shortened only in the finished file, so that plans, reports and `--keep` go by the
 original ones.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Container
 
 import onnx_ir as ir
 from onnx_ir.passes import common
@@ -18,6 +17,7 @@ from graphhalf.onnx.batch_norms import (
     irreplaceable_kernels,
     refuse_training_batch_norms,
 )
+from graphhalf.onnx.duplicates import merge_equal_constants
 from graphhalf.onnx.opencv.fusions import (
     edges_after_identities,
     prevent_wrong_fusions,
@@ -57,13 +57,11 @@ def slim(
         common.IdentityEliminationPass()(model)
         _remove_unused(model)
 
-        kept = [x for name, x in model.graph.initializers.items() if name in keep]
-        with _listed_as_inputs([*kept, *irreplaceable_kernels(model)]):
-            fold_batch_norms(model)
-            _remove_unused(model)
-            stored = (value for value in values_of(model) if value.is_initializer())
-            with _listed_as_inputs(x for x in stored if stored_tensor(x) is None):  # sparse ones
-                common.DeduplicateHashedInitializersPass()(model)
+        kept = {x for name, x in model.graph.initializers.items() if name in keep}
+        kept.update(irreplaceable_kernels(model))
+        fold_batch_norms(model, kept)
+        _remove_unused(model)
+        merge_equal_constants(model, kept)
         common.RemoveUnusedFunctionsPass()(model)  # type: ignore[no-untyped-call]
         separate_constants(model, before)
         prevent_wrong_fusions(model, had_identity)
@@ -94,6 +92,8 @@ def shorten_names(model: ir.Model) -> dict[str, str]:
     for value in inner:
         if not (value.is_graph_input() or value.is_graph_output()):
             value.type = value.shape = value.doc_string = None
+        if (tensor := stored_tensor(value)) is not None:  # a Constant's tensor has its own name
+            tensor.name = value.name
     _rename_in_annotations(model, {old: new for new, old in old_names.items()})
     return old_names
 
@@ -124,9 +124,9 @@ def _rename_in_annotations(model: ir.Model, new_names: dict[str, str]) -> None:
 
 
 def _unlist_weights(graph: ir.Graph, optional_inputs: Container[str]) -> None:
-    for value in list(graph.inputs):
-        if value.is_initializer() and value.name not in optional_inputs:
-            graph.inputs.remove(value)
+    graph.inputs[:] = [
+        x for x in graph.inputs if not x.is_initializer() or x.name in optional_inputs
+    ]
 
 
 def _is_setting(model: ir.Model, node: ir.Node) -> bool:
@@ -138,17 +138,6 @@ def _is_setting(model: ir.Model, node: ir.Node) -> bool:
         return False
     is_for_layer = any(use.node.op_type in _LAYERS for use in uses_of(model, node.outputs[0]))
     return tensor.size < _LARGE_VALUES and not is_for_layer
-
-
-@contextmanager
-def _listed_as_inputs(initializers: Iterable[ir.Value]) -> Iterator[None]:
-    """Lists initializers as inputs for a while, so that onnx-ir's passes leave them alone."""
-    graphs = {x: x.graph for x in initializers if x.graph is not None and not x.is_graph_input()}
-    for value, graph in graphs.items():
-        graph.inputs.append(value)
-    yield
-    for value, graph in graphs.items():
-        graph.inputs.remove(value)
 
 
 def _remove_unused(model: ir.Model) -> None:

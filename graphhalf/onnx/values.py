@@ -8,13 +8,24 @@ import onnx_ir as ir
 from graphhalf.onnx.messages import is_sparse
 
 FIRST_WITH_PLAIN_INITIALIZERS = 4
+_GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
 
 def graphs_of(model: ir.Model) -> Iterator[ir.Graph]:
     """Yields the main graph, the body of each function, and all their loops and branches."""
     for root in (model.graph, *(function.graph for function in model.functions.values())):
-        yield root
-        yield from root.subgraphs()
+        yield from _with_subgraphs(root)
+
+
+def _with_subgraphs(graph: ir.Graph) -> Iterator[ir.Graph]:
+    """Several times faster than `Graph.subgraphs`, with the same order."""
+    yield graph
+    for node in graph:
+        for attribute in node.attributes.data.values():
+            if attribute.type in _GRAPH_TYPES and not attribute.is_ref():
+                is_one = attribute.type == ir.AttributeType.GRAPH
+                for inner in [attribute.value] if is_one else attribute.value:
+                    yield from _with_subgraphs(inner)
 
 
 def values_of(model: ir.Model) -> list[ir.Value]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import onnx_ir as ir
 
 from graphhalf.core.dataflow import Dataflow, Operation
@@ -12,9 +13,10 @@ from graphhalf.errors import InputError, reraised_as
 from graphhalf.onnx.dataflow import dataflow_of
 from graphhalf.onnx.storage.form import Stored
 from graphhalf.onnx.storage.forms import FORM_OF_CODEC, read_stored
+from graphhalf.onnx.tensors import byte_chunks, float_chunks
 from graphhalf.onnx.uses import Use, requirements_of, uses_of
 from graphhalf.onnx.values import values_of
-from graphhalf.precision.codecs import CODECS, Codec, Rounding
+from graphhalf.precision.codecs import CODECS, FLOAT16, FLOAT32, Codec, Rounding
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.guard import PrecisionRequirement, in_chunks
 from graphhalf.precision.layout import KernelLayout
@@ -38,11 +40,16 @@ class OnnxWeight(Weight):
     flow: Dataflow
 
     def chunks(self) -> Iterable[Floats]:
+        if self.stored_as is FLOAT32:
+            return float_chunks(self.stored.codes)
+        if self.stored_as is FLOAT16:
+            halves = (np.frombuffer(chunk, "<u2") for chunk in byte_chunks(self.stored.codes))
+            return map(FLOAT16.widen, halves)
         return in_chunks(self.values())()
 
     def values(self) -> Floats:
         with reraised_as(InputError, f"{self.name} is damaged: {{}}. Export the model again."):
-            return self.stored.decoded()
+            return self.stored.decoded().reshape(self.shape)
 
     def overhead(self, codec: Codec) -> int:
         return FORM_OF_CODEC[codec].overhead(self, codec)

@@ -89,7 +89,7 @@ def make_plan(
 
 def plan_widening(weights: Sequence[Weight], selection: Selection) -> Plan:
     """Returns a plan that stores every weight as float32, except those that `--keep` matches."""
-    kept = [w for w in weights if selection.keeps(w) and w.stored_as not in w.barred]
+    kept = dict.fromkeys(w for w in weights if selection.keeps(w) and w.stored_as not in w.barred)
     return (
         *(
             Choice(weight, FLOAT32, "widened", f"widened from {weight.stored_as.name}")

@@ -21,17 +21,19 @@ class Move(NamedTuple):
 
 
 class Staging:
-    """Files written under hidden names beside their targets, and renamed by `commit`."""
+    """Files drafted under their own names in a hidden folder, and moved out by `commit`.
+
+    So a model can be run before it is committed, and finds the files that it names beside it.
+    """
 
     def __init__(self) -> None:
         self._drafts: dict[Path, Path] = {}
+        self._folders: dict[tuple[Path, Path], Path] = {}
 
     @contextmanager
     def open(self, target: Path) -> Iterator[BinaryIO]:
         """Opens the draft of `target`, replacing any earlier draft."""
-        # OpenCV picks its importer by suffix, and drafts are run before they are committed.
-        draft = self._drafts.setdefault(target, _hidden_beside(_real(target), target.suffix))
-        with explain_write_errors(target), draft.open("wb") as stream:
+        with explain_write_errors(target), self._new_draft(target).open("wb") as stream:
             yield stream
             if target.exists():
                 # A power cut after the rename must not leave an empty file in place of a good one.
@@ -41,6 +43,20 @@ class Staging:
     def draft_of(self, target: Path) -> Path:
         """Returns the hidden file in which `target` is being drafted."""
         return self._drafts[target]
+
+    def retarget(self, old: Path, new: Path) -> None:
+        """Makes the draft of `old` that of `new`, with the permissions that `old` has."""
+        with explain_write_errors(new):
+            self._drafts[old].replace(draft := self._new_draft(new))
+            del self._drafts[old]
+            if old.exists():
+                shutil.copymode(old, draft)
+
+    def commit_early(self, target: Path) -> None:
+        """Replaces a file with a draft of the same content. That never has to be undone."""
+        with explain_write_errors(target):
+            self._drafts[target].replace(_real(target))
+        del self._drafts[target]
 
     def commit(self, last: Path | None = None, removed: Collection[Path] = ()) -> None:
         """Renames all drafts to their targets and deletes `removed`, or else changes nothing.
@@ -55,14 +71,21 @@ class Staging:
             with explain_write_errors(target):
                 shutil.copymode(target, self._drafts[target])
         move_all_or_none(moves, litter=retired.values())
-        self._drafts.clear()
+        self.discard()
 
     def discard(self) -> None:
         """Deletes the drafts that have not been committed."""
-        for draft in self._drafts.values():
-            if draft.exists():
-                draft.unlink()
+        for folder in self._folders.values():
+            shutil.rmtree(folder, ignore_errors=True)
         self._drafts.clear()
+        self._folders.clear()
+
+    def _new_draft(self, target: Path) -> Path:
+        # A link can lead to another file system, and a rename cannot.
+        real = _real(target)
+        folder = self._folders.setdefault((target.parent, real.parent), _hidden_beside(real))
+        folder.mkdir(exist_ok=True)
+        return self._drafts.setdefault(target, folder / target.name)
 
 
 def move_all_or_none(moves: Sequence[Move], litter: Iterable[Path]) -> None:
@@ -103,5 +126,5 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _hidden_beside(path: Path, suffix: str = "") -> Path:
-    return path.with_name(f".graphhalf-{os.urandom(6).hex()}{suffix}")
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".graphhalf-{os.urandom(6).hex()}")

@@ -1,23 +1,18 @@
 """A graph whose large tensors stay where they are until they are read or written."""
 
 import io
-import os
 from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import BinaryIO, NamedTuple
 
 from graphhalf.errors import OutputError
-from graphhalf.graphdef.ir import wire
+from graphhalf.graphdef.ir.routes import ROUTES, TENSOR_CONTENT
 from graphhalf.graphdef.ir.schema import FunctionDef, GraphDef
 from graphhalf.graphdef.ir.scopes import Scope
-from graphhalf.graphdef.ir.wire import Payload
-from graphhalf.support import limits
+from graphhalf.support import limits, wire
 from graphhalf.support.progress import Progress, no_progress
-
-# Random, so that no file can hold a token by accident or by design.
-_MARK = os.urandom(16)
-_TOKEN_BYTES = len(_MARK) + 4
+from graphhalf.support.wire import Payload
 
 
 class AsRead(NamedTuple):
@@ -80,40 +75,29 @@ class Graph:
 
     def token_for(self, payload: Payload) -> bytes:
         """Registers a payload, and returns the token to store as the tensor's content."""
-        self.payloads.append(payload)
-        return _MARK + (len(self.payloads) - 1).to_bytes(4, "little")
+        return wire.token_for(self.payloads, payload)
 
     def payload_for(self, content: bytes) -> Payload | None:
         """Returns the payload that a tensor's content stands for, or None if it is no token."""
-        if len(content) == _TOKEN_BYTES and content.startswith(_MARK):
-            return self.payloads[int.from_bytes(content[len(_MARK) :], "little")]
-        return None
+        return wire.item_for(self.payloads, content)
 
     def serialized(self, *, any_size: bool = False) -> "Serialized":
         """Returns the graph ready to be written. Over 2 GB it is refused, unless `any_size`."""
         skeleton = self._skeleton()
         if self.as_read and self.as_read.digest == _digest(skeleton):
-            return Serialized(self.as_read.whole.size, b"", [self.as_read.whole])
+            return Serialized(self.as_read.whole.size, [self.as_read.whole])
 
-        def holds_token(part: wire.Field) -> bool:
-            return skeleton.find(_MARK, part.body, part.end) >= 0
+        def field_for(payload: Payload) -> list[wire.Piece]:
+            return [wire.field_header(payload.field or TENSOR_CONTENT, payload.size), payload]
 
-        def put_back(fields: list[wire.Field]) -> tuple[wire.Field, list[wire.Piece]] | None:
-            for part in fields:
-                if payload := self.payload_for(skeleton[part.body : part.end]):
-                    return part, [wire.field_header(payload.field, payload.size), payload]
-            return None
-
-        pieces: list[wire.Piece] = [wire.Span(0, len(skeleton))]
-        if _MARK in skeleton:
-            pieces = wire.Splicer(io.BytesIO(skeleton), holds_token, put_back).splice(len(skeleton))
+        pieces = wire.put_back(skeleton, ROUTES, self.payloads, field_for)
         size = wire.size_of(pieces)
         if size > limits.GRAPH_FILE_BYTES and not any_size:
             raise OutputError(
                 f"{self.label}: the result would be over protobuf's limit of 2 GB, and nothing "
                 "could load it. Use --keep to leave some weights in their smaller type."
             )
-        return Serialized(size, skeleton, pieces)
+        return Serialized(size, pieces)
 
     def _skeleton(self) -> bytes:
         return self.proto.SerializeToString(deterministic=True)
@@ -129,22 +113,11 @@ class Serialized:
     """A graph's bytes. Their count is known before any tensor is read or encoded."""
 
     size: int
-    _skeleton: bytes
     _pieces: list[wire.Piece]
 
     def write(self, stream: BinaryIO, progress: Progress = no_progress) -> None:
         """Writes the bytes to a stream, reading or encoding one payload at a time."""
-        written = 0
-        for piece in self._pieces:
-            if isinstance(piece, Payload):
-                for chunk in piece.chunks():
-                    written += stream.write(chunk)
-                    progress("Writing", written, self.size)
-            elif isinstance(piece, wire.Span):
-                written += stream.write(self._skeleton[piece.start : piece.end])
-            else:
-                written += stream.write(piece)
-        assert written == self.size, "a payload is not of its declared size"
+        wire.write_pieces(self._pieces, stream, progress)
 
     def to_bytes(self) -> bytes:
         """Returns the whole serialized graph in memory."""

@@ -1,38 +1,30 @@
 """Reading a binary GraphDef, and leaving its large tensors on disk."""
 
 import io
-import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from graphhalf.errors import InputError, gist
-from graphhalf.graphdef.ir import wire
 from graphhalf.graphdef.ir.graph import Graph
-from graphhalf.support import limits
-from graphhalf.support.files import explain_read_errors
+from graphhalf.graphdef.ir.routes import FLOAT_VAL, ROUTES, TENSOR_CONTENT
+from graphhalf.support import limits, wire
+from graphhalf.support.chunks import Opener, opener_of, read_chunks
 from graphhalf.support.text import byte_size
 
 _LARGE_TENSOR_BYTES = 2048
-_CHUNK_BYTES = 2**19  # stays in the CPU's cache between being read, cast and written
-
-_Opener = Callable[[], AbstractContextManager[Any]]
 
 
 def read_binary(path: Path) -> Graph:
     """Reads a binary GraphDef. Its large tensors stay on disk until they are needed."""
-    with explain_read_errors(path):
-        state = path.stat()
-    if state.st_size > limits.GRAPH_FILE_BYTES:
+    open_source, size = opener_of(path)
+    if size > limits.GRAPH_FILE_BYTES:
         raise InputError(
-            f"{path} is {byte_size(state.st_size)}, over protobuf's limit of 2 GB, so it cannot "
+            f"{path} is {byte_size(size)}, over protobuf's limit of 2 GB, so it cannot "
             "be a valid graph. Split the model, or convert its checkpoint: graphhalf checkpoint."
         )
-    return _scan(str(path), partial(_open_unchanged, path, state), state.st_size)
+    return _scan(str(path), open_source, size)
 
 
 def from_bytes(label: str, data: bytes) -> Graph:
@@ -40,16 +32,7 @@ def from_bytes(label: str, data: bytes) -> Graph:
     return _scan(label, partial(io.BytesIO, data), len(data))
 
 
-@contextmanager
-def _open_unchanged(path: Path, before: os.stat_result) -> Iterator[Any]:
-    with explain_read_errors(path), path.open("rb") as stream:
-        now = os.fstat(stream.fileno())
-        if (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-            raise InputError(f"{path} changed while it was being read. Run the command again.")
-        yield stream
-
-
-def _scan(label: str, open_source: _Opener, size: int) -> Graph:
+def _scan(label: str, open_source: Opener, size: int) -> Graph:
     graph = Graph(label)
 
     def is_large(field: wire.Field) -> bool:
@@ -57,17 +40,18 @@ def _scan(label: str, open_source: _Opener, size: int) -> Graph:
 
     def take_out(fields: list[wire.Field]) -> tuple[wire.Field, list[wire.Piece]] | None:
         # A packed float_val holds the same bytes as tensor_content would.
-        values = [f for f in fields if f.number in (wire.TENSOR_CONTENT, wire.FLOAT_VAL)]
+        values = [f for f in fields if f.number in (TENSOR_CONTENT, FLOAT_VAL)]
         if len(values) != 1 or not is_large(field := values[0]):
             return None
-        chunks = partial(_read_chunks, label, open_source, field.body, field.end)
+        chunks = partial(read_chunks, label, open_source, field.body, field.end)
         token = graph.token_for(wire.Payload(field.end - field.body, chunks, field.number))
-        return field, [wire.field_header(wire.TENSOR_CONTENT, len(token)), token]
+        return field, [wire.field_header(TENSOR_CONTENT, len(token)), token]
 
     try:
         with open_source() as stream:
-            pieces = wire.Splicer(stream, is_large, take_out).splice(size)
-            graph.proto.ParseFromString(_join(pieces, stream))
+            most = {"node": limits.NODES, "field": limits.FIELDS_SCANNED}
+            pieces = wire.Splicer(stream, ROUTES, is_large, take_out, most).splice(size)
+            graph.proto.ParseFromString(wire.read_skeleton(stream, pieces, limits.STRUCTURE_BYTES))
     except wire.Truncated as error:
         raise InputError(
             f"{label} ends in the middle of a field: it is truncated, or not a TensorFlow graph. "
@@ -83,29 +67,5 @@ def _scan(label: str, open_source: _Opener, size: int) -> Graph:
             f"{label} is not a TensorFlow graph, or it is damaged or nested more than "
             f"{limits.NESTING} deep ({gist(error)}). Download or export it again."
         ) from error
-    graph.remember_as_read(wire.Payload(size, partial(_read_chunks, label, open_source, 0, size)))
+    graph.remember_as_read(wire.Payload(size, partial(read_chunks, label, open_source, 0, size)))
     return graph
-
-
-def _join(pieces: list[wire.Piece], stream: Any) -> bytes:
-    if wire.size_of(pieces) > limits.STRUCTURE_BYTES:
-        raise wire.OverLimit(f"over {limits.STRUCTURE_BYTES >> 20} MiB besides its weights")
-    parts = []
-    for piece in pieces:
-        if isinstance(piece, wire.Span):
-            stream.seek(piece.start)
-            parts.append(stream.read(piece.size))
-        else:
-            parts.append(piece)
-    return b"".join(parts)
-
-
-def _read_chunks(label: str, open_source: _Opener, start: int, end: int) -> Iterator[memoryview]:
-    buffer = memoryview(bytearray(min(_CHUNK_BYTES, end - start)))
-    with open_source() as stream:
-        stream.seek(start)
-        for position in range(start, end, _CHUNK_BYTES):
-            chunk = buffer[: end - position]
-            if stream.readinto(chunk) != len(chunk):
-                raise InputError(f"{label} shrank while it was being read. Run the command again.")
-            yield chunk

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphhalf.errors import InputError
+from graphhalf.graphdef.ir.routes import FLOAT_VAL
 from graphhalf.graphdef.ir.schema import NodeDef, TensorProto, TensorShapeProto, data_type_of
-from graphhalf.graphdef.ir.wire import FLOAT_VAL, Payload
 from graphhalf.precision.codecs import HALVES
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.support import limits
 from graphhalf.support.tensorflow_types import dtype_name
 from graphhalf.support.text import shape_text
+from graphhalf.support.wire import Payload
 
 if TYPE_CHECKING:
     from graphhalf.graphdef.ir.graph import Graph

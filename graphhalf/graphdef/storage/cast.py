@@ -6,11 +6,11 @@ from graphhalf.core.plan import Choice
 from graphhalf.graphdef.ir.schema import DT_FLOAT, NodeDef, data_type_of
 from graphhalf.graphdef.ir.scopes import Scope, remove_attrs
 from graphhalf.graphdef.ir.tensors import Constant, store
-from graphhalf.graphdef.ir.wire import Payload
 from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.storage.draft import Draft, node_bytes
 from graphhalf.graphdef.weights.finding import UsedConstant
 from graphhalf.precision.codecs import FLOAT32, HalfCodec
+from graphhalf.support.wire import Payload
 
 _CAST_ATTRS_BYTES = 16
 

@@ -12,7 +12,6 @@ from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.graphdef.ir.schema import DT_QUINT8, NodeDef
 from graphhalf.graphdef.ir.scopes import Scope
 from graphhalf.graphdef.ir.tensors import store
-from graphhalf.graphdef.ir.wire import Payload
 from graphhalf.graphdef.opencv import scale_sites
 from graphhalf.graphdef.opencv.deployment import Deployment
 from graphhalf.graphdef.opencv.scale_sites import MulAfterOps
@@ -33,6 +32,7 @@ from graphhalf.precision.codecs import UINT8, Rounding
 from graphhalf.precision.floats import Array
 from graphhalf.precision.grid import Grid
 from graphhalf.support.globs import matches
+from graphhalf.support.wire import Payload
 
 
 class _Scales(NamedTuple):

@@ -17,7 +17,6 @@ from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.graphdef.ir.schema import DT_BFLOAT16, DT_FLOAT, DT_HALF, NodeDef
 from graphhalf.graphdef.ir.scopes import Scope, attr, control_inputs, node_name, remove_attrs
 from graphhalf.graphdef.ir.tensors import Constant, store
-from graphhalf.graphdef.ir.wire import Payload
 from graphhalf.graphdef.rewrites.pruning import remove_unused_functions
 from graphhalf.graphdef.shapes.folding import dequantized, is_plain_dequantize
 from graphhalf.graphdef.weights.finding import NORMALIZED_SUFFIX, are_scales
@@ -25,6 +24,7 @@ from graphhalf.graphdef.weights.walker import Walker
 from graphhalf.precision.codecs import HALVES, UINT8, Codec
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.layout import KernelLayout
+from graphhalf.support.wire import Payload
 
 _HALVES = (DT_HALF, DT_BFLOAT16)
 _READ_RAW_BYTES = ("Bitcast", "DecodeRaw", "ParseTensor")

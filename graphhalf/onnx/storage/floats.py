@@ -6,6 +6,7 @@ from graphhalf.core.plan import Choice
 from graphhalf.core.weight import Weight
 from graphhalf.onnx.storage.decoders import Decoders
 from graphhalf.onnx.storage.form import StorageForm, Stored, cast_source, node_bytes
+from graphhalf.onnx.tensors import StreamedTensor
 from graphhalf.onnx.values import stored_tensor
 from graphhalf.precision.codecs import FLOAT16, FLOAT32, Codec
 
@@ -19,14 +20,14 @@ class FloatForm(StorageForm):
         return 0 if codec is FLOAT32 else node_bytes(weight)
 
     def write(self, nodes: Decoders, choice: Choice) -> ir.Value:
-        dtype = ir.DataType.FLOAT if choice.codec is FLOAT32 else ir.DataType.FLOAT16
-        codes = ir.LazyTensor(
-            lambda: ir.Tensor(choice.encoded().codes.view(dtype.numpy())),
-            dtype,
-            ir.Shape(choice.weight.shape),
+        weight = choice.weight
+        if choice.codec is FLOAT32:
+            values = StreamedTensor(weight.chunks, ir.DataType.FLOAT, weight.shape)
+            return nodes.stored(FLOAT32.name, values)
+        halves = StreamedTensor(
+            lambda: map(FLOAT16.narrow, weight.chunks()), ir.DataType.FLOAT16, weight.shape
         )
-        stored = nodes.stored(choice.codec.name, codes)
-        return stored if choice.codec is FLOAT32 else nodes.as_floats(stored)
+        return nodes.as_floats(nodes.stored(FLOAT16.name, halves))
 
     def read(self, value: ir.Value) -> Stored | None:
         if (tensor := stored_tensor(value)) is not None:
