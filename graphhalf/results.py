@@ -174,6 +174,8 @@ class ShrinkResult:
     """About the bytes that `--slim` would save, if that is 5% or more."""
     bytes_to_ship: int = 0
     """The size of the model together with the text graph that is written beside it."""
+    data_file: str | None = None
+    """The file that was written beside an ONNX model of over 2 GB. Both sizes include it."""
 
 
 @dataclass(frozen=True)

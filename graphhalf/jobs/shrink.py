@@ -87,6 +87,8 @@ def _run(
         outcome = _build(source, prepared, selection, request, destination, progress)
         result = summarize(source, prepared, selection, outcome, destination, request)
         result = replace(result, written=not outcome.failure and destination.writes_the_model)
+        if result.written and (data_file := destination.data_file(outcome.built, progress)):
+            result = replace(result, data_file=str(data_file))
         texts = _plan_and_report(result, outcome, request)
         destination.commit(outcome.built if result.written else None, texts, progress)
     if outcome.failure:

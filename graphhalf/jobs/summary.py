@@ -66,7 +66,7 @@ def summarize(
         written=False,
         dtype="mixed" if request.budget or request.stored_plan else request.codec.name,
         bytes_before=source.size,
-        bytes_after=built.size,
+        bytes_after=destination.model_bytes(built),
         weights=tuple(_describe(choice, bool(request.report)) for choice in built.plan),
         further_savings=tuple(savings),
         text_graph=str(text_graph) if text_graph else None,

@@ -99,6 +99,11 @@ def share_of_the_original(result: ShrinkResult) -> str:
 
 def other_sizes(result: ShrinkResult) -> list[str]:
     """What the headline leaves out."""
+    ship = f"It is over 2 GB, so its weights are in {result.data_file}. Keep the two together."
+    return [ship] * bool(result.data_file) + _zipped_size(result)
+
+
+def _zipped_size(result: ShrinkResult) -> list[str]:
     if (size := result.zipped_bytes) is None:
         return []
     return [f"Zipped: {byte_size(size)} ({size / result.bytes_before:.1%} of the size)"]

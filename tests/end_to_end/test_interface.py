@@ -61,7 +61,7 @@ KEYS = {
     "shrink": (
         "input input_format output written dtype bytes_before bytes_after weights further_savings "
         "text_graph opencv_line notes warnings budget verification opencv_releases version "
-        "zipped_bytes preprocessing slim_saving bytes_to_ship"
+        "zipped_bytes preprocessing slim_saving bytes_to_ship data_file"
     ),
     "shrink.weights": (
         "name shape ops storage reason detail bytes_before bytes_after min max rounding_error bits"
