@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
@@ -13,32 +14,33 @@ from graphhalf.precision.floats import Array
 from graphhalf.support.arguments import as_numpy, as_samples, check_type
 from graphhalf.support.files import StrPath
 from graphhalf.support.sizes import size_in_bytes
+from graphhalf.support.text import split_words
 
-DEFAULT_TOLERANCE = 0.02
 DTYPES = tuple(PLAIN_CODECS)
 FOR_IMAGES = ("scale", "mean", "std", "swap_rb", "crop")
 RUNTIMES = ("tensorflow", "opencv", "onnxruntime")
+FOR_CHECKING = ("samples", *FOR_IMAGES, "labels", "tolerance", "min_agreement", "runtimes")
 
 _FLAG_OF_FIELD = {"input_shapes": "input-shape", "runtimes": "runtime", "set_inputs": "set-input"}
-_FOR_RUNNING = (
-    *("samples", *FOR_IMAGES, "labels"),
-    *("tolerance", "min_agreement", "runtimes", "opencv_python"),
-)
-_LISTS = ("inputs", "outputs", "samples", "runtimes", "mean", "std", "ops", "keep")
+_STARTING_A_CHECK = ("verify", "max_error", "max_size", "opencv", "opencv_python")
+_LISTS = ("inputs", "outputs", "samples", "runtimes", "mean", "std", "ops", "keep", "opencv")
+_RELEASE = re.compile(r"all|[0-9]+(\.[0-9]+){1,3}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyOptions:
+    """How to open an original model, and how to compare a shrunk one with it."""
+
     config: StrPath | None = None
     """The text graph with which OpenCV loads the original."""
     signature: str | None = None
-    """Of a SavedModel."""
+    """The signature to use, if the model is a SavedModel."""
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
     input_shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """By input name. With one input, the name may be empty."""
+    """The shape of each input, by name. With one input, the name may be empty."""
     samples: Sequence[StrPath | Array | Mapping[str, Array]] = ()
-    """One of these, or any iterable of them."""
+    """A path, an array or a dict of arrays by input name, or any iterable of those."""
     scale: float | None = None
     mean: Sequence[float] = ()
     swap_rb: bool = False
@@ -51,6 +53,8 @@ class VerifyOptions:
     crop: bool = False
     labels: StrPath | Array | Sequence[int] | None = None
     min_agreement: float | None = None
+    opencv: Sequence[str] = ()
+    """The releases of OpenCV to check in, such as "4.10", or "all". Each is installed once."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "samples", as_samples(self.samples))
@@ -64,6 +68,9 @@ class VerifyOptions:
             ):
                 object.__setattr__(self, each.name, value := () if value is None else tuple(value))
             check_type(each.name, value, each.type)
+        object.__setattr__(self, "opencv", tuple(split_words(map(str.lower, self.opencv))))
+        for word in (word for word in self.opencv if not _RELEASE.fullmatch(word)):
+            raise UsageError(f"--opencv {word}: name a release such as 4.10 or 5.1, or all.")
         for runtime in self.runtimes:
             _check_choice("--runtime", runtime, RUNTIMES)
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
@@ -81,18 +88,16 @@ class VerifyOptions:
             self.refuse(FOR_IMAGES, "applies to image files, so it needs --samples")
             self.refuse(["labels"], "gives the classes of samples, so it needs --samples")
         if self.runtimes and "opencv" not in self.runtimes:
-            self.refuse(["opencv_python"], "needs --runtime opencv")
-
-    @property
-    def error_limit(self) -> float:
-        return DEFAULT_TOLERANCE if self.tolerance is None else self.tolerance
+            self.refuse(["opencv", "opencv_python"], "needs --runtime opencv")
 
     @property
     def opencv_pythons(self) -> Sequence[StrPath]:
+        """The paths in `opencv_python`, each once."""
         given = self.opencv_python
         return [given] if isinstance(given, str | os.PathLike) else list(dict.fromkeys(given or ()))
 
     def is_given(self, name: str) -> bool:
+        """Returns whether a field is set."""
         value = getattr(self, name)
         is_empty = isinstance(value, Sequence | Mapping) and not value
         return value is not None and value is not False and not is_empty
@@ -105,8 +110,10 @@ class VerifyOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class ShrinkOptions(VerifyOptions):
+    """How to shrink a model, and how to check the result."""
+
     dtype: str | None = None
-    """float16, unless a budget or a plan chooses for each weight."""
+    """The default is float16, unless a budget or a plan chooses a type for each weight."""
     ops: Sequence[str] = ()
     keep: Sequence[str] = ()
     standalone: bool = False
@@ -122,6 +129,8 @@ class ShrinkOptions(VerifyOptions):
     zipped: bool = False
     min_bits: int | None = None
     slim: bool = False
+    no_verify: bool = False
+    no_repair: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -133,15 +142,16 @@ class ShrinkOptions(VerifyOptions):
             _check_choice("--dtype", self.dtype, DTYPES)
         if self.plan is not None:
             why = "cannot go with --plan, which holds every choice already"
-            self.refuse(["dtype", "ops", "keep", "max_error", "max_size"], why)
+            self.refuse(["dtype", "ops", "keep", "max_error", "max_size", "no_repair"], why)
         self._check_budget()
-        if not self.runs_the_model:
-            self.refuse(_FOR_RUNNING, "has an effect only with --verify, --max-error or --max-size")
+        if self.no_verify:
+            why = "cannot go with --no-verify, which runs nothing"
+            self.refuse([*_STARTING_A_CHECK, *FOR_CHECKING], why)
         if self.prune and not self.outputs:
             raise UsageError("--prune needs --outputs, to know what to keep.")
         if self.dtype == "bfloat16":
             why = "is for OpenCV, which cannot load bfloat16. Use --dtype float16"
-            self.refuse(["standalone", "config", "opencv_python"], why)
+            self.refuse(["standalone", "config", "opencv", "opencv_python"], why)
             if "opencv" in self.runtimes:
                 raise UsageError(f"--runtime opencv {why}.")
         if self.dtype == "float32":
@@ -149,20 +159,16 @@ class ShrinkOptions(VerifyOptions):
             self.refuse(["ops", "save_plan"], why)
 
     @property
-    def error_limit(self) -> float:
-        if self.max_size is not None and self.tolerance is None:
-            return math.inf
-        return self.max_error or super().error_limit
-
-    @property
     def budget_flag(self) -> str | None:
+        """The flag of the budget, if there is one."""
         if self.max_error is not None:
             return "--max-error"
         return None if self.max_size is None else "--max-size"
 
     @property
-    def runs_the_model(self) -> bool:
-        return self.verify or self.budget_flag is not None
+    def starts_a_check(self) -> bool:
+        """True if a flag asks for a check, which a user's own frozen graph gets only then."""
+        return any(map(self.is_given, _STARTING_A_CHECK))
 
     def _check_budget(self) -> None:
         if self.max_size is None:
@@ -187,6 +193,7 @@ class ShrinkOptions(VerifyOptions):
 
 
 def flag_of(name: str) -> str:
+    """Returns the command-line flag for a field."""
     return f"--{_FLAG_OF_FIELD.get(name, name.replace('_', '-'))}"
 
 

@@ -21,12 +21,13 @@ Reason = Literal[
     "non_finite",
     "unsupported",
     "inexact",
+    "sensitive",
 ]
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Top-1 on the labelled samples."""
+    """Top-1 accuracy on the labelled samples, before and after shrinking."""
 
     samples: int
     before: float
@@ -37,6 +38,8 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class SampleChange:
+    """How much the outputs for one sample changed."""
+
     sample: str
     error: float
     class_before: int | None = None
@@ -45,6 +48,8 @@ class SampleChange:
 
 @dataclass(frozen=True)
 class OutputCheck:
+    """How one output of the shrunk model compares with the original's."""
+
     name: str
     passed: bool
     relative_error: float | None
@@ -61,6 +66,8 @@ class OutputCheck:
 
 @dataclass(frozen=True)
 class RuntimeCheck:
+    """How the shrunk model did in one runtime, compared with the original."""
+
     runtime: str
     status: Literal["passed", "failed", "skipped"]
     version: str | None = None
@@ -71,12 +78,29 @@ class RuntimeCheck:
 
 
 @dataclass(frozen=True)
+class ReleaseResult:
+    """The state of the shrunk model in one release of OpenCV."""
+
+    release: str
+    state: Literal["right", "failing", "not_checked"]
+    """`right` means that the release ran the file, and gave what the file's own runtime gives."""
+    version: str | None = None
+    """The exact version that was run, or None if the release was not run."""
+    node: str | None = None
+    problem: str | None = None
+    remedy: str | None = None
+
+
+@dataclass(frozen=True)
 class Verification:
+    """The outcome of running an original and a shrunk model on the same inputs."""
+
     passed: bool
     tolerance: float
     """Infinite if the error is only reported."""
     samples: int
     random_input: bool
+    """True if the inputs were made up, because no samples were given."""
     runtimes: tuple[RuntimeCheck, ...]
     blame: tuple[str, ...] = ()
     """After a failure, the weights that cause most of the error, worst first."""
@@ -84,12 +108,17 @@ class Verification:
     first_wrong_layer: str | None = None
     """After a failure that no weight causes: the first layer that differs from the original's."""
     version: str = __version__
-    """Of graphhalf."""
+    """The version of graphhalf."""
     min_agreement: float | None = None
+    opencv: tuple[ReleaseResult, ...] = ()
+    preparation_error: float | None = None
+    """The error before any weight is rounded, if a model in low precision now runs in float32."""
 
 
 @dataclass(frozen=True)
 class WeightResult:
+    """How one weight is stored, and why."""
+
     name: str
     shape: tuple[int, ...]
     ops: tuple[str, ...]
@@ -103,7 +132,7 @@ class WeightResult:
     rounding_error: float | None = None
     """Relative L2. Measured only for a report, since it takes another pass over the weights."""
     bits: int = 32
-    """For each value."""
+    """The number of bits that each value takes."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +148,8 @@ class RepairResult:
 
 @dataclass(frozen=True)
 class Saving:
+    """The bytes that selecting more weights would save."""
+
     ops: tuple[str, ...]
     """A wider value for `--ops`."""
     bytes: int
@@ -126,6 +157,8 @@ class Saving:
 
 @dataclass(frozen=True)
 class TradeOff:
+    """One size of the model, with the error and the agreement that it gives."""
+
     bytes: int
     error: float
     agreement: float | None = None
@@ -133,6 +166,8 @@ class TradeOff:
 
 @dataclass(frozen=True)
 class Budget:
+    """The budget that a search was given, and what the search found."""
+
     max_error: float | None
     chosen: TradeOff
     curve: tuple[TradeOff, ...]
@@ -144,6 +179,8 @@ class Budget:
 
 @dataclass(frozen=True)
 class ShrinkResult:
+    """What `shrink` did."""
+
     input: str
     input_format: str
     output: str | None
@@ -151,7 +188,7 @@ class ShrinkResult:
     dtype: str
     """`mixed` if a budget or a plan chose for each weight."""
     bytes_before: int
-    """Of a model that had to be frozen: the size of its frozen float32 graph."""
+    """For a model that had to be frozen, this is the size of its frozen float32 graph."""
     bytes_after: int
     weights: tuple[WeightResult, ...]
     further_savings: tuple[Saving, ...]
@@ -163,11 +200,11 @@ class ShrinkResult:
     budget: Budget | None
     verification: Verification | None
     opencv_releases: tuple[str, ...] = ()
-    """Those in which the written files are known to run correctly."""
+    """The releases of OpenCV that ran the written files, and were right."""
     version: str = __version__
-    """Of graphhalf."""
+    """The version of graphhalf."""
     zipped_bytes: int | None = None
-    """After zlib. Measured only with a budget."""
+    """The size after zlib. It is measured only with a budget."""
     preprocessing: tuple[str, ...] = ()
     """Python that makes OpenCV's `blob` from the image at `path`, as the check did."""
     slim_saving: int | None = None
@@ -176,10 +213,17 @@ class ShrinkResult:
     """The size of the model together with the text graph that is written beside it."""
     data_file: str | None = None
     """The file that was written beside an ONNX model of over 2 GB. Both sizes include it."""
+    opencv: tuple[ReleaseResult, ...] = ()
+    """The state of each release of OpenCV: right, failing or not checked."""
+    repairs: tuple[RepairResult, ...] = ()
+    not_checked: str | None = None
+    """Why the result was not run, and what would have it run. None if it was."""
 
 
 @dataclass(frozen=True)
 class Input:
+    """The name, type and shape of a model's input. An open size is None."""
+
     name: str
     dtype: str
     shape: tuple[int | None, ...] | None
@@ -187,6 +231,8 @@ class Input:
 
 @dataclass(frozen=True)
 class WeightInfo:
+    """One float32 weight of an inspected model."""
+
     name: str
     shape: tuple[int, ...]
     bytes: int
@@ -199,6 +245,8 @@ class WeightInfo:
 
 @dataclass(frozen=True)
 class Inspection:
+    """What a model holds, and what shrinking it would give."""
+
     input: str
     input_format: str
     bytes: int
@@ -214,10 +262,12 @@ class Inspection:
     sizes_with_ops_all: Mapping[str, int]
     opencv_missing_ops: tuple[str, ...]
     opencv_releases: tuple[str, ...] = ()
-    """As the main command would promise them with no flags."""
+    """The releases that ran the model in float16 and were right. Only named ones start a run."""
     opencv_notes: tuple[str, ...] = ()
     version: str = __version__
-    """Of graphhalf."""
+    """The version of graphhalf."""
+    opencv: tuple[ReleaseResult, ...] = ()
+    verification: Verification | None = None
 
 
 class CheckFailed(GraphhalfError):

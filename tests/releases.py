@@ -72,12 +72,6 @@ def _is_right(case, release, count):
     return bool(least <= case.tolerance * np.linalg.norm(wanted))
 
 
-def broken_promises(cases, supports, got):
-    """Where a release did worse than the table says."""
-    return [
-        (case.model.name, release, verdict)
-        for case, compatibility, verdicts in zip(cases, supports, got, strict=True)
-        for release, verdict in verdicts.items()
-        if release in compatibility.releases
-        and verdict not in ("y", "1" if release in compatibility.findings else "y")
-    ]
+def not_failing(result):
+    """The releases in which graphhalf has found no fault, whether or not it ran them."""
+    return tuple(each.release for each in result.opencv if each.state != "failing")

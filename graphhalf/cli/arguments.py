@@ -105,12 +105,14 @@ def add_check_options(group: Group) -> None:
     add(
         "--runtime", dest="runtimes", metavar="NAME", help="tensorflow, opencv, onnxruntime", **MANY
     )
-    add(
-        "--opencv-python",
-        metavar="PATH",
-        action="append",
-        help="check in that Python's OpenCV; repeatable",
-    )
+    add_opencv_options(group)
+
+
+def add_opencv_options(group: Group) -> None:
+    """Adds the flags that name the releases of OpenCV to check in."""
+    add = group.add_argument
+    add("--opencv", metavar="RELEASE", help="install and check in these: 4.10 5.1, or all", **MANY)
+    add("--opencv-python", metavar="PATH", action="append", help="check in that Python's OpenCV")
 
 
 def options_from(

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from graphhalf.checkpoint.listing import Variable, list_variables, load_variable
-from graphhalf.cli.arguments import MANY, Parser, add_printing_options
-from graphhalf.cli.exit_codes import EXIT_OK
+from graphhalf.cli.arguments import MANY, Parser, add_opencv_options, add_printing_options
+from graphhalf.cli.exit_codes import EXIT_CHECK_FAILED, EXIT_OK
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError
 from graphhalf.jobs.inspect import inspect, load_tensor
@@ -40,6 +40,7 @@ def build_parser() -> Parser:
     add("--tensor", metavar="NAME", help="print one tensor's values")
     add("--signature", metavar="KEY", help="of a SavedModel (default: serving_default)")
     add("--outputs", metavar="NODE", help="freeze a checkpoint's .meta up to these", **MANY)
+    add_opencv_options(group)
     add_printing_options(group)
     return parser
 
@@ -50,6 +51,10 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
     lists_variables = not arguments.outputs and identify(path).is_checkpoint
     if lists_variables and arguments.signature:
         raise UsageError(f"--signature is for a SavedModel, and {path} is a checkpoint.")
+
+    releases = {"opencv": arguments.opencv, "opencv_python": arguments.opencv_python}
+    if any(releases.values()) and (lists_variables or name is not None):
+        raise UsageError("A check in OpenCV is for a whole model, not a tensor or a checkpoint.")
 
     data: object
     if name is not None:
@@ -63,10 +68,14 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
         _show_variables(path, variables, terminal)
         data = {"input": path, "input_format": "checkpoint", "variables": variables}
     else:
-        data = inspect(path, **freezing)
+        with terminal.progress() as progress:
+            data = inspect(path, **freezing, **releases, progress=progress)
         _show_model(data, terminal)
     if arguments.json:
         terminal.json({**data, "version": __version__} if isinstance(data, dict) else data)
+    if isinstance(data, Inspection) and data.verification and not data.verification.passed:
+        terminal.error(f"{path} failed the check, as float16.")
+        return EXIT_CHECK_FAILED
     return EXIT_OK
 
 
@@ -143,5 +152,5 @@ def _show_model(model: Inspection, terminal: Terminal) -> None:
     if model.opencv_missing_ops:
         missing = listed(model.opencv_missing_ops, _MOST_OPS)
         terminal.line(f"OpenCV's TensorFlow importer lacks {missing}.")
-    for note in (wording.promise(model.opencv_releases), *model.opencv_notes):
+    for note in (wording.opencv_states(model.opencv), *model.opencv_notes):
         terminal.line(note)

@@ -11,12 +11,13 @@ from graphhalf.cli.summaries import show_shrink, warn_about
 from graphhalf.cli.terminal import Terminal
 from graphhalf.jobs.shrink import shrink
 from graphhalf.options import ShrinkOptions
+from graphhalf.report import wording
 from graphhalf.results import CheckFailed
 from graphhalf.version import __version__
 
 _EXAMPLES = """
   graphhalf --input model.pb --output model_fp16.pb --ops Conv2D MatMul
-  graphhalf --input model.keras --output model_fp16.onnx --verify
+  graphhalf --input model.keras --output model_fp16.onnx --opencv 4.10 5.1
   graphhalf --input model.onnx --output small.onnx --max-size 12.5% --samples photos/"""
 
 
@@ -48,17 +49,20 @@ def build_parser() -> Parser:
     add("--keep", metavar="GLOB", help="weights to leave as they are", **MANY)
     add("--prune", action="store_true", help="drop what --outputs do not need")
     add("--slim", action="store_true", help="that, and all else that inference does not need")
+    add("--no-repair", action="store_true", help="do not rewrite the layers that OpenCV gets wrong")
     add("--save-plan", metavar="FILE", help="write each weight's type as JSON; repeat it")
     add("--plan", metavar="FILE")
     shared.add_model_options(parser.add_argument_group("about the model"))
 
     checking = parser.add_argument_group("checking")
-    checking.add_argument("--verify", action="store_true", help="run both; write only on a pass")
+    checking.add_argument("--verify", action="store_true", help="apply the tolerance; run nothing")
+    checking.add_argument("--no-verify", action="store_true")
     shared.add_check_options(checking)
 
     reporting = parser.add_argument_group("reporting")
     reporting.add_argument("--report", metavar="FILE", help="write an HTML page on every weight")
     reporting.add_argument("--dry-run", action="store_true", help="do all but write the model")
+    reporting.add_argument("--verbose", action="store_true", help="print every detail")
     shared.add_printing_options(reporting)
     reporting.add_argument("--version", action="version", version=f"graphhalf {__version__}")
     return parser
@@ -67,7 +71,7 @@ def build_parser() -> Parser:
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
     options, failure = shared.options_from(arguments, ShrinkOptions, terminal), None
     files = filter(None, (arguments.input, arguments.output))
-    runs_the_model = arguments.verify or arguments.samples
+    runs_the_model = options.starts_a_check or (options.slim and not options.no_verify)
     is_plain = all(name.endswith((".pb", ".pbtxt")) for name in files) and not runs_the_model
     try:
         with (
@@ -82,13 +86,15 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
         terminal.warning(warning)
     if result.verification:
         warn_about(result.verification, terminal)
-    if terminal.quiet and not arguments.json and result.opencv_line is None and result.written:
-        for note in result.notes:  # the user must not miss that OpenCV cannot load it
-            terminal.warning(note)
+    if terminal.quiet and not arguments.json and result.written:
+        # Even a quiet run must say that OpenCV fails on the file.
+        failing = [x for x in result.opencv if x.version or result.opencv_line is None]
+        for line in wording.release_problems(failing):
+            terminal.warning(line)
     if arguments.json:
         terminal.json(result)
     if result.verification or not failure:  # a size that is out of reach needs only its error
-        show_shrink(result, terminal, failed=failure is not None)
+        show_shrink(result, terminal, failed=failure is not None, verbose=arguments.verbose)
     if failure:
         terminal.error(str(failure))
     return EXIT_CHECK_FAILED if failure else EXIT_OK

@@ -1,27 +1,29 @@
 """Results of shrinking and verifying, as a few lines of text."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from graphhalf.cli.terminal import Terminal
 from graphhalf.report import wording
-from graphhalf.results import Budget, ShrinkResult, Verification, WeightResult
+from graphhalf.results import Budget, ReleaseResult, ShrinkResult, Verification, WeightResult
 from graphhalf.sources.detect import Format
 from graphhalf.support.text import byte_size, counted, listed, percent
 
-_NAMED = (*wording.FOR_SAFETY, "budget")
-_MOST_EXPLAINED = 3
+_MOST_ROWS = 3
 _BAR_WIDTH = 30
 
 
 def warn_about(verification: Verification, terminal: Terminal) -> None:
+    """Prints the warnings of a check."""
     for warning in verification.warnings:
         terminal.warning(warning)
 
 
-def show_shrink(result: ShrinkResult, terminal: Terminal, *, failed: bool) -> None:
-    state = "" if result.written else " (not written)" if failed else " (dry run)"
+def show_shrink(result: ShrinkResult, terminal: Terminal, *, failed: bool, verbose: bool) -> None:
+    """Prints about a dozen lines, or with `verbose` every detail."""
+    state = "" if result.written else " (dry run)"
+    state = " (not written)" if failed else state
     frozen = " frozen" if Format(result.input_format).needs_freezing else ""
     terminal.line(f"{result.input} -> {result.output or 'no output'}{state}", bold=True)
     terminal.line(
@@ -31,61 +33,89 @@ def show_shrink(result: ShrinkResult, terminal: Terminal, *, failed: bool) -> No
     )
     for line in wording.other_sizes(result):
         terminal.line(line)
-    _show_weights(result.weights, terminal)
-    for saving in result.further_savings:
-        terminal.line(f"--ops {' '.join(saving.ops)} would save {byte_size(saving.bytes)} more.")
+    _show_weights(result.weights, terminal, verbose)
+    savings = [
+        f"--ops {' '.join(saving.ops)} would save {byte_size(saving.bytes)} more."
+        for saving in result.further_savings
+    ]
     if result.slim_saving:
-        terminal.line(f"--slim would save about {byte_size(result.slim_saving)} more.")
-    if result.budget:
-        terminal.line()
+        savings.append(f"--slim would save about {byte_size(result.slim_saving)} more.")
+    if savings:
+        terminal.line(" ".join(savings))
+    if result.repairs:
+        terminal.line(wording.repair_count(result))
+        terminal.table([[x.node, x.description] for x in result.repairs if verbose])
+    if result.budget and (verbose or failed):
         _show_budget(result.budget, result.bytes_before, terminal)
-    if result.verification:
-        terminal.line()
+
+    if result.verification is None:
+        terminal.line(result.not_checked or "")
+        _show_releases(result.opencv, terminal)
+    elif verbose or failed:
         show_verification(result.verification, terminal)
+    else:
+        terminal.line(wording.error_line(result.verification), bold=True)
+        _show_remarks(result.verification, terminal)
     if failed:
         return
-    terminal.line()
     for note in result.notes:
         terminal.line(note)
-    terminal.line(wording.promise(result.opencv_releases), bold=True)
     for line in filter(None, (*result.preprocessing, result.opencv_line)):
         terminal.line(line, bold=True)
 
 
 def show_verification(result: Verification, terminal: Terminal) -> None:
+    """Prints the verdict, the figures of each output in each runtime, and any cause of failure."""
     terminal.line(wording.verdict(result), bold=True)
     if rows := wording.check_rows(result):
         terminal.table([wording.CHECK_HEADER, *rows], right=wording.CHECK_FIGURES)
-    for line in (*wording.runtime_problems(result), *wording.accuracies(result)):
-        terminal.line(f"  {line}")
+    _show_remarks(result, terminal)
     if result.blame:
         terminal.line(wording.BLAME)
         terminal.line(f"  {wording.keep_flag(result)}", bold=True)
 
 
-def _show_weights(weights: Sequence[WeightResult], terminal: Terminal) -> None:
+def _show_releases(releases: Sequence[ReleaseResult], terminal: Terminal) -> None:
+    """Prints the state of each release of OpenCV, and then why any of them fails."""
+    terminal.line(wording.opencv_states(releases), bold=True)
+    for line in wording.release_problems(releases):
+        terminal.line(f"  {line}")
+
+
+def _show_remarks(result: Verification, terminal: Terminal) -> None:
+    for line in (*wording.runtime_problems(result), *wording.accuracies(result)):
+        terminal.line(f"  {line}")
+    _show_releases(result.opencv, terminal)
+
+
+def _show_weights(weights: Sequence[WeightResult], terminal: Terminal, verbose: bool) -> None:
     groups: defaultdict[tuple[str, str], list[WeightResult]] = defaultdict(list)
-    for weight in sorted(weights, key=lambda weight: -weight.bytes_before):
+    for weight in sorted(weights, key=lambda weight: (weight.bits, -weight.bytes_before)):
         groups[weight.storage, weight.reason].append(weight)
 
     rows = []
-    for (storage, reason), group in sorted(groups.items(), key=lambda g: g[1][0].bits):
+    for (storage, reason), group in groups.items():
         before = byte_size(sum(weight.bytes_before for weight in group))
         after = byte_size(sum(weight.bytes_after for weight in group))
         is_kept = storage == "float32" and reason != "widened"
         action = f"kept {storage}" if is_kept or reason == "keep" else f"to {storage}"
         size = before if before == after else f"{before} -> {after}"
         rows.append([counted(len(group), "weight"), action, size, wording.REASONS[reason]])
-    terminal.table(rows, right=[0, 2])
+    if verbose or len(rows) <= _MOST_ROWS:
+        terminal.table(rows, right=[0, 2])
+    else:
+        counts = Counter(weight.storage for group in groups.values() for weight in group)
+        parts = ", ".join(f"{count} {storage}" for storage, count in counts.items())
+        terminal.line(f"  {counted(len(weights), 'weight')}: {parts}")
 
-    for reason in _NAMED:
-        group = groups.get(("float32", reason), [])
-        if len(group) > _MOST_EXPLAINED:
-            names = listed([weight.name for weight in group], most=2)
-            terminal.line(f"  {names} stay float32; --report and --json say why for each")
-        else:
-            for weight in group:
-                terminal.line(f"  {weight.name} stays float32: {weight.detail}")
+    reasons = (*wording.FOR_SAFETY, *(["budget"] if verbose else []))
+    kept = [weight for reason in reasons for weight in groups.get(("float32", reason), [])]
+    if verbose or len(kept) <= _MOST_ROWS:
+        for weight in kept:
+            terminal.line(f"  {weight.name} stays float32: {weight.detail}")
+    else:
+        names = listed([weight.name for weight in kept], most=2)
+        terminal.line(f"  {names} stay float32; --verbose says why for each")
 
 
 def _show_budget(budget: Budget, bytes_before: int, terminal: Terminal) -> None:

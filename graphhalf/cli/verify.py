@@ -13,7 +13,7 @@ from graphhalf.options import VerifyOptions
 _EXAMPLES = """
   graphhalf verify model.pb model_fp16.pb
   graphhalf verify model.pb model_fp16.pb --samples photos/ --scale 1/255 --swap-rb
-  graphhalf verify model.keras model.onnx --opencv-python deploy/bin/python"""
+  graphhalf verify model.keras model.onnx --opencv 4.10 5.1"""
 
 
 def build_parser() -> Parser:

@@ -16,9 +16,6 @@ from graphhalf.support.chunks import CHUNK_BYTES
 from graphhalf.support.progress import Progress, no_progress
 from graphhalf.support.wire import Piece, size_of, write_pieces
 
-A_DATA_FILE = "a model with a data file"
-"""What a finding about a release of OpenCV calls such a model."""
-
 
 class ExternalData(NamedTuple):
     """The two files of a built model that does not fit into one."""

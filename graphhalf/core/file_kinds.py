@@ -15,11 +15,13 @@ class FileKind(NamedTuple):
     holds_bfloat16: bool
     takes_text_graph: bool
     """True if OpenCV can load it together with a text graph."""
+    opencv_releases: tuple[str, ...]
+    """The releases that `--opencv all` stands for."""
+    opencv_moves_channels: bool
+    """True if OpenCV may give an image with its channels first, where the file has them last."""
     opencv_takes_integers: bool
     opencv_feeds_defaults: bool
     """True if OpenCV can feed an input that has a default value."""
-    opencv_alternative: str | None = None
-    """What to write instead, if OpenCV cannot run the file."""
 
 
 GRAPH_FILE = FileKind(
@@ -30,9 +32,10 @@ GRAPH_FILE = FileKind(
     fewest_bits=8,
     holds_bfloat16=True,
     takes_text_graph=True,
+    opencv_releases=("4.10", "4.14", "5.0"),
+    opencv_moves_channels=True,
     opencv_takes_integers=False,
     opencv_feeds_defaults=True,
-    opencv_alternative="Try ONNX, which OpenCV reads more of: --output model.onnx",
 )
 ONNX_FILE = FileKind(
     suffix=".onnx",
@@ -42,6 +45,8 @@ ONNX_FILE = FileKind(
     fewest_bits=2,
     holds_bfloat16=False,
     takes_text_graph=False,
+    opencv_releases=("4.10", "4.14", "5.0", "5.1"),
+    opencv_moves_channels=False,
     opencv_takes_integers=True,
     opencv_feeds_defaults=False,
 )

@@ -7,8 +7,7 @@ from typing import BinaryIO, Protocol
 
 from graphhalf.core.data_files import ExternalData
 from graphhalf.core.plan import Plan
-from graphhalf.core.releases import OpenCVCompatibility
-from graphhalf.core.running import Feed, ModelFile, Probe, Run, RuntimeHints
+from graphhalf.core.running import Feed, ModelFile, Probe, Run, Runner, RuntimeHints
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
 from graphhalf.results import Input
@@ -20,17 +19,16 @@ class BuiltModel:
     """A model that is ready to be written."""
 
     plan: Plan
-    """As carried out."""
+    """The plan as it was carried out, which can differ from the one that was asked for."""
     size: int
     write: Callable[[BinaryIO, Progress], None]
     hints: RuntimeHints
-    compatibility: OpenCVCompatibility
     text_graph: bytes | None = None
     notes: tuple[str, ...] = ()
     """What a user has to know in order to load it."""
     warnings: tuple[str, ...] = ()
     is_copy: bool = False
-    """Of the file that was read."""
+    """True if the output is an unchanged copy of the input."""
     slim_saving: int = 0
     """About the bytes that `--slim` would take away."""
     external_data: ExternalData | None = None
@@ -38,13 +36,15 @@ class BuiltModel:
 
 
 class Model(Protocol):
+    """A model whose weights can be planned and stored."""
+
     @property
     def weights(self) -> Sequence[Weight]:
-        """Those in float32."""
+        """The weights that are stored in float32."""
 
     @property
     def narrow_weights(self) -> Sequence[Weight]:
-        """Those that are shrunk already, and can be widened."""
+        """The weights that are shrunk already, and can be widened."""
 
     @property
     def undecodable_weights(self) -> Sequence[str]:
@@ -52,7 +52,7 @@ class Model(Protocol):
 
     @property
     def signature(self) -> Signature | None:
-        """Set if it can run with only these inputs and outputs."""
+        """The inputs and outputs, if a conversion has settled them."""
 
     @property
     def fixed_overhead(self) -> int:
@@ -60,12 +60,13 @@ class Model(Protocol):
 
     @property
     def known_ops(self) -> set[str]:
-        """What `--ops` may name."""
+        """The op types that `--ops` may name."""
 
-    def size_with(self, plan: Plan) -> int: ...
+    def size_with(self, plan: Plan) -> int:
+        """Returns the size of the file that a plan would give."""
 
     def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
-        """`is_last` lets it spare a copy: the weights that change will not be read again."""
+        """Carries out a plan. With `is_last`, it may change the weights in place to save memory."""
 
     def probe(self, weights: Sequence[Weight]) -> Probe:
         """Loads the model in a real runtime, ready to have these weights swapped."""
@@ -89,21 +90,23 @@ class Reference:
 
     signature: Signature
     runtime: str
-    run: Callable[[Sequence[Feed]], Run]
-    """In its own framework, as it was saved."""
+    load: Callable[[], Runner]
+    """Loads the original in its own framework, as it was saved."""
     run_inner: Callable[[Sequence[Feed], Sequence[str]], Run]
-    """Gives values that are among `inner_names`."""
+    """Runs the original for values that are among `inner_names`."""
     file: Callable[[Path], ModelFile]
-    """As OpenCV would load it, written to this scratch folder if need be."""
+    """Returns the original as OpenCV would load it, written to a scratch folder if need be."""
     is_own_file: bool
-    """False if that file was made from it, and so proves nothing about it."""
+    """False if graphhalf made that file, as by freezing, so that it is not the user's original."""
     is_cut: bool
-    """Whether it is fed at an inner node, which OpenCV cannot do."""
+    """True if the model is fed at an inner node, which OpenCV cannot do."""
     opencv_outputs: Sequence[str] | None
-    """Set if a text graph of the user's defines what OpenCV gives, so that only OpenCV can tell."""
+    """The outputs of the user's own text graph, if there is one. Only OpenCV can compute them."""
     is_channels_last: Callable[[str], bool]
     optional_inputs: Mapping[str, Input]
     inner_names: Container[str]
     """Samples may hold values under these names, which are not fed."""
     output_hints: OutputHints
     warnings: Sequence[str]
+    is_mixed_precision: bool = False
+    """True if the original computes in 16 bits, and its frozen graph in float32."""

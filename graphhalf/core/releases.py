@@ -1,75 +1,82 @@
-"""The releases of OpenCV, and in which of them a model is known to run."""
+"""The releases of OpenCV, their known faults, and the state of a model in each of them."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from graphhalf.results import ReleaseResult
 
 RELEASES = ("4.5", "4.10", "4.14", "5.0", "5.1")
 FIRST_WITHOUT_IMPORTER = (5, 1)
-USE_ONNX = "Write ONNX instead: --output model.onnx"
-
-RIGHT, ONE_AT_A_TIME, WRONG, UNKNOWN = "y", "1", "n", "?"
-"""What a table of forms says of a form in one release."""
+"""From this release on, OpenCV reads no `.pb`."""
 
 
-class Finding(NamedTuple):
-    """The first node that keeps a release from being simply right."""
+class KnownFault(NamedTuple):
+    """Something in a model that a release is known to refuse or to miscompute."""
 
-    verdict: str
-    node: str
-    variant: str
+    node: str | None
+    problem: str
+    is_silent: bool
+    """True if it gives wrong numbers and no error. A check can miss that, so it never clears it."""
+    remedy: str | None = None
 
 
 class InputLayout(NamedTuple):
+    """How OpenCV takes one input."""
+
     name: str
     shape: tuple[int | None, ...] | None
-    """As the original takes it."""
+    """In the original's order of axes."""
     is_transposed: bool
-    """Whether OpenCV takes it channels first instead."""
+    """True if OpenCV takes the input with its channels first instead."""
 
 
 @dataclass(frozen=True)
 class OpenCVCompatibility:
-    findings: Mapping[str, Finding]
-    """By release. One without a finding runs the model rightly."""
+    """What is known about a model in OpenCV without running it. None of it claims a release."""
+
+    faults: Mapping[str, KnownFault] = field(default_factory=dict)
+    """The first known fault in each release that has one."""
+    suspects: Mapping[str, str] = field(default_factory=dict)
+    """For each release, the node that is the likeliest cause if a run fails."""
     remedy: str | None = None
-    """For the releases that read such a file, but are not promised."""
+    """What to change if a release fails."""
     inputs: Sequence[InputLayout] = ()
 
-    @property
-    def releases(self) -> tuple[str, ...]:
-        doubted = {name for name, found in self.findings.items() if found.verdict != ONE_AT_A_TIME}
-        return tuple(release for release in RELEASES if release not in doubted)
+    def fault_in(self, release: str) -> KnownFault | None:
+        """Returns the known fault. An unlisted release has that of the listed one before it."""
+        earlier = [each for each in RELEASES if version_key(each) <= version_key(release)]
+        return self.faults.get(earlier[-1] if earlier else RELEASES[0])
 
 
-def read_table(text: str) -> dict[str, str]:
-    """Each line has one verdict for each release, and then the forms that it holds for."""
-    lines = (line.split(maxsplit=1) for line in text.strip().splitlines() if line.strip())
-    return {variant: verdicts for verdicts, variants in lines for variant in variants.split(" | ")}
+def release_states(
+    readers: Iterable[str], compatibility: OpenCVCompatibility, ran: Iterable[ReleaseResult] = ()
+) -> tuple[ReleaseResult, ...]:
+    """Returns the state of each release that reads the file, has a known fault or was run."""
+    states = {release: ReleaseResult(release, "not_checked") for release in readers}
+    for release, fault in compatibility.faults.items():
+        states[release] = as_failure(release, fault, compatibility)
+    # Of two builds of one release, the one that fails counts.
+    for result in sorted(ran, key=lambda result: result.state == "failing"):
+        if result.state != "not_checked" or result.release not in compatibility.faults:
+            states[result.release] = result
+    return tuple(states[release] for release in sorted(states, key=version_key))
 
 
-def findings_for(
-    variants: Iterable[tuple[str, str]], table: Mapping[str, str]
-) -> OpenCVCompatibility:
-    """Looks up the variant of each node. One that is not in the table is unknown."""
-    findings: dict[str, Finding] = {}
-    gravity, seen = [RIGHT, ONE_AT_A_TIME, UNKNOWN, WRONG].index, set()
-    for node, variant in variants:
-        if variant not in seen:
-            seen.add(variant)
-            for release, verdict in zip(RELEASES, table.get(variant, UNKNOWN * 5), strict=True):
-                if gravity(verdict) > gravity(
-                    findings[release].verdict if release in findings else RIGHT
-                ):
-                    findings[release] = Finding(verdict, node, variant)
-    return OpenCVCompatibility(findings)
+def as_failure(
+    release: str, fault: KnownFault, compatibility: OpenCVCompatibility, version: str | None = None
+) -> ReleaseResult:
+    """Returns the state of a release that has a known fault."""
+    remedy = fault.remedy or compatibility.remedy
+    return ReleaseResult(release, "failing", version, fault.node, fault.problem, remedy)
 
 
 def release_of(version: str) -> str:
+    """Returns `4.10` for `4.10.0`."""
     return ".".join(version.split(".")[:2])
 
 
-def parse_version(text: str) -> tuple[int, int] | None:
-    found = re.search(r"(\d+)\.(\d+)", text)
-    return (int(found[1]), int(found[2])) if found else None
+def version_key(version: str) -> tuple[int, ...]:
+    """Returns the major and the minor number of a version, by which releases are ordered."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

@@ -15,7 +15,7 @@ from graphhalf.graphdef.ir import ops
 from graphhalf.graphdef.ir.graph import Graph
 from graphhalf.graphdef.opencv import importer, standalone, text_file
 from graphhalf.graphdef.opencv.deployment import Deployment
-from graphhalf.graphdef.opencv.loading import choose_route, runtime_hints_of
+from graphhalf.graphdef.opencv.loading import choose_route, notes_on_batches, runtime_hints_of
 from graphhalf.graphdef.probe import TensorFlowProbe
 from graphhalf.graphdef.slim_saving import likely_saving
 from graphhalf.graphdef.storage.cast import CastForm
@@ -44,6 +44,8 @@ _WITHOUT_A_FORM = {
 
 
 class GraphDefModel:
+    """The `Model` of a frozen graph."""
+
     signature: Signature | None = None
 
     def __init__(self, graph: Graph, deployment: Deployment, path: Path | None = None) -> None:
@@ -98,40 +100,39 @@ class GraphDefModel:
 
     def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
         draft, plan, warnings = self._carry_out(plan, is_last)
-        main, own, edited = draft.graph.main, self.deployment.own_text_graph, draft.own_text_graph
+        main, edited = draft.graph.main, draft.own_text_graph
         old_names: dict[str, str] = {}
         if slimming := self.deployment.slimming:
             from graphhalf.graphdef.slimming import shorten_names  # seldom needed
 
             old_names = shorten_names(draft.graph, slimming, edited.main if edited else None)
-        compatibility, text_graph, notes = choose_route(main, self.deployment, edited)
-        text = text_file.render(text_graph.proto) if text_graph else None
-        hints = runtime_hints_of(main, self.deployment, has_text_graph=bool(text or own))
+        route = choose_route(main, self.deployment, edited)
+        text = text_file.render(route.text_graph.proto) if route.text_graph else None
+        compatibility = route.findings.as_compatibility(route.remedy, old_names)
+        hints = runtime_hints_of(main, self.deployment)
         data = draft.graph.serialized()
         return BuiltModel(
             plan=plan,
             size=data.size,
             write=data.write,
-            hints=replace(hints, old_names=old_names),
-            compatibility=compatibility,
+            hints=replace(hints, old_names=old_names, compatibility=compatibility),
             text_graph=text,
-            notes=(*notes, *_notes_on_speed(plan)),
+            notes=(*route.notes, *notes_on_batches(route.findings), *_notes_on_speed(plan)),
             warnings=tuple(warnings),
             is_copy=not any(choice.is_change for choice in plan) and draft.graph.is_as_read,
             slim_saving=0 if slimming else likely_saving(main, plan, self.deployment),
         )
 
     def file(self, scratch: Path, text_graph: Path | None) -> ModelFile:
-        """Its own file if a runtime can load that, else one written to the folder `scratch`."""
+        """Returns the graph as a binary file, which is written to `scratch` if there is none."""
         if (path := self._path) is None:
             with (path := scratch / "model.pb").open("wb") as stream:
                 self.graph.serialized().write(stream)
-        hints = runtime_hints_of(self.graph.main, self.deployment, has_text_graph=bool(text_graph))
-        return ModelFile(path, text_graph, hints)
+        return ModelFile(path, text_graph, runtime_hints_of(self.graph.main, self.deployment))
 
     @cached_property
     def _loads_alone(self) -> bool:
-        """Or may have to, since a text graph holds no branch."""
+        """True with --standalone, and for a graph with branches, which no text graph can hold."""
         return self.deployment.standalone or bool(self.graph.main.with_op(*ops.FRAME_STARTS))
 
     def _barred(self, used: UsedConstant) -> Mapping[Codec, str]:

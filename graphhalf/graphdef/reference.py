@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphhalf.core.model import OutputHints, Reference
-from graphhalf.core.running import Feed, ModelFile, Run
+from graphhalf.core.running import Feed, ModelFile, Run, Runner
 from graphhalf.core.signature import RequestedSignature, Signature
 from graphhalf.errors import RunError, reraised_as
 from graphhalf.graphdef import outputs
@@ -24,7 +24,6 @@ from graphhalf.graphdef.signature import (
 )
 from graphhalf.precision.floats import Array
 from graphhalf.runtimes import tensorflow
-from graphhalf.runtimes.base import by_output
 from graphhalf.support.files import scratch_folder
 
 
@@ -32,14 +31,15 @@ class Unfrozen(NamedTuple):
     """A model as it was before freezing, so that the freezing gets checked too."""
 
     outputs: tuple[str, ...]
-    """Those that its format declares."""
+    """The outputs that its signature or its Keras model declares."""
     call: Callable[[Feed], Mapping[str, Array]]
     fixed: tuple[str, ...] = ()
     """The inputs of `--set-input` that had to be fixed before it could be frozen."""
+    is_mixed_precision: bool = False
 
 
 def with_inputs_set(graph: Graph, outputs: Sequence[str], values: Feed) -> Unfrozen:
-    """A frozen graph as it is, with those values fed rather than built in."""
+    """Returns the graph as an original that is fed the values which the result builds in."""
 
     @cache
     def session() -> tensorflow.Session:
@@ -57,7 +57,7 @@ def set_up_reference(
     named: RequestedSignature,
     known: Signature | None,
 ) -> Reference:
-    """`known` is the signature of the shrunk model, where that has settled it."""
+    """Returns the model as the original in a check. `known` is the shrunk model's signature."""
     main, own = model.graph.main, model.deployment.own_text_graph
     net = own.graph.main if own else main
     chosen = checked_names(main.graph.label, "--outputs", named.outputs, {*main.nodes, *net.nodes})
@@ -72,13 +72,11 @@ def set_up_reference(
     unstable = outputs.after_suppression(main) | outputs.after_suppression(net)
     is_cut = any(main.nodes[node_name(n)].op != "Placeholder" for n in signature.input_names)
 
-    def run(feeds: Sequence[Feed]) -> Run:
+    def load() -> Runner:
         if unfrozen and {*signature.outputs} <= {*unfrozen.outputs} and not is_cut:
-            with reraised_as(RunError):
-                results = map(unfrozen.call, feeds)
-                runs = ([result[name] for name in signature.outputs] for result in results)
-                return Run(tensorflow.version(), by_output(signature.outputs, runs))
-        return run_frozen(feeds, signature.outputs)
+            return partial(_call, unfrozen, signature.outputs)
+        session = tensorflow.Session(model.graph.serialized().to_bytes())
+        return partial(session.run, tensors=signature.outputs)
 
     def run_frozen(feeds: Sequence[Feed], tensors: Sequence[str]) -> Run:
         with scratch_folder() as scratch:
@@ -95,7 +93,7 @@ def set_up_reference(
     return Reference(
         signature=signature,
         runtime="tensorflow",
-        run=run,
+        load=load,
         run_inner=run_frozen,
         file=file,
         is_own_file=unfrozen is None,
@@ -111,7 +109,14 @@ def set_up_reference(
             steadier=outputs.raw_heads(main) if unstable else (),
         ),
         warnings=warnings,
+        is_mixed_precision=bool(unfrozen and unfrozen.is_mixed_precision),
     )
+
+
+@reraised_as(RunError)
+def _call(unfrozen: Unfrozen, outputs: Sequence[str], feed: Feed) -> list[Array]:
+    result = unfrozen.call(feed)
+    return [result[name] for name in outputs]
 
 
 def _settle(

@@ -26,7 +26,8 @@ from graphhalf.support.lazy import Lazy, spooled
 from graphhalf.support.progress import tracked
 from graphhalf.support.sizes import size_in_bytes
 from graphhalf.support.text import percent
-from graphhalf.verification.verifier import Verifier, is_numeric_failure
+from graphhalf.verification.checking import is_numeric_failure
+from graphhalf.verification.verifier import Verifier
 
 _OTHER_SIZES = (0.8, 1.25, 2)  # times the budget
 _MOST_FOR_THE_CURVE = 128
@@ -53,8 +54,7 @@ def _within_error(budget: ErrorBudget, selection: Selection, checker: Checker) -
         outcome = checker.build_and_check(chosen.plan, find_cause=False)
         result = outcome.verification
         assert result
-        is_misread = any(check.problem for check in result.runtimes if check.status == "failed")
-        if is_misread or not is_numeric_failure(result):  # wider weights would not help
+        if outcome.refusal or not is_numeric_failure(result):  # wider weights would not help
             break
 
     def trade_off(other: Point) -> TradeOff:
@@ -105,7 +105,7 @@ def _refused_if_poor(
     """`larger` measures ever larger sizes, so that a refusal can name one that would pass."""
     result = outcome.verification
     assert result
-    if fault := _fault_besides_rounding(result, rounding_error):
+    if fault := outcome.refusal or _fault_besides_rounding(result, rounding_error):
         return outcome._replace(refusal=fault)
     has_limits = math.isfinite(result.tolerance) or result.min_agreement is not None
     limits = Limits(result.tolerance, result.min_agreement) if has_limits else _USUAL_LIMITS
@@ -177,7 +177,7 @@ def _fault_besides_rounding(result: Verification, of_rounding: float) -> str | N
     """Rounding may cost what it must, but freezing, converting and slimming may cost nothing."""
     own = (x for check in result.runtimes if check.runtime != "opencv" for x in check.outputs)
     error = max((output.relative_error or 0 for output in own), default=0)
-    if error <= 2 * of_rounding + _RUNTIMES_DIFFER_BY:
+    if error <= 2 * (of_rounding + (result.preparation_error or 0)) + _RUNTIMES_DIFFER_BY:
         return None
     return (
         f"the result is {percent(error)} off, and rounding explains only {percent(of_rounding)}, "

@@ -3,18 +3,23 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from graphhalf.core.releases import release_states
 from graphhalf.core.weight import Role, Weight
-from graphhalf.jobs import opencv_notes
+from graphhalf.jobs.feeding_notes import feeding_notes
+from graphhalf.jobs.shrink import shrink
+from graphhalf.options import ShrinkOptions
 from graphhalf.planning.guard import hazard_of
 from graphhalf.planning.selection import Selection, make_plan, plan_widening
 from graphhalf.precision.codecs import BFLOAT16, FLOAT16, FLOAT32, PLAIN_CODECS, Codec
 from graphhalf.precision.floats import Array
+from graphhalf.report.wording import release_problems
 from graphhalf.request.building import inspect_request
-from graphhalf.results import Inspection, WeightInfo
+from graphhalf.results import CheckFailed, Inspection, Verification, WeightInfo
 from graphhalf.sources.inputs import ModelInput
 from graphhalf.sources.source import Source
 from graphhalf.support.arguments import check_type
 from graphhalf.support.files import StrPath
+from graphhalf.support.progress import Progress, no_progress
 
 _PARTS: dict[Role, str] = {
     "computed_kernel": "inputs to computed kernels",
@@ -24,9 +29,18 @@ _PARTS: dict[Role, str] = {
 
 
 def inspect(
-    model: StrPath, *, signature: str | None = None, outputs: Sequence[str] = ()
+    model: StrPath,
+    *,
+    signature: str | None = None,
+    outputs: Sequence[str] = (),
+    opencv: Sequence[str] = (),
+    opencv_python: StrPath | Sequence[StrPath] | None = None,
+    progress: Progress = no_progress,
 ) -> Inspection:
-    """Describes a model. For a frozen graph this needs no TensorFlow."""
+    """Describes a model. For a frozen graph this needs no TensorFlow.
+
+    With `opencv` or `opencv_python`, the model is also shrunk to float16 and run in those releases.
+    """
     source = _open(model, signature, outputs)
     outline, kind = source.outline(), source.format.own_kind
     weights, default = source.model.weights, outline.default
@@ -37,7 +51,18 @@ def inspect(
             return source.model.size_with(plan_widening(source.model.narrow_weights, selection))
         return source.model.size_with(make_plan(weights, selection, codec))
 
-    compatibility = default.build(make_plan(default.weights, Selection(), FLOAT16)).compatibility
+    check = None
+    if opencv or opencv_python:
+        settings = ShrinkOptions(
+            signature=signature,
+            outputs=outputs,
+            opencv=opencv,
+            opencv_python=opencv_python,
+            dry_run=True,
+        )
+        check = _check_of_a_dry_run(model, settings, progress)
+    known = default.build(make_plan(default.weights, Selection(), FLOAT16)).hints.compatibility
+    states = check.opencv if check else release_states(kind.opencv_releases, known)
     return Inspection(
         input=source.label,
         input_format=source.format.value,
@@ -51,15 +76,26 @@ def inspect(
         sizes={codec.name: size(Selection(), codec) for codec in codecs},
         sizes_with_ops_all={c.name: size(Selection(everything=True), c) for c in codecs},
         opencv_missing_ops=outline.missing_ops,
-        opencv_releases=compatibility.releases,
-        opencv_notes=tuple(opencv_notes.notes_on(compatibility, kind)),
+        opencv_releases=tuple(each.release for each in states if each.state == "right"),
+        opencv_notes=(*release_problems(states), *feeding_notes(known.inputs)),
+        opencv=states,
+        verification=check,
     )
+
+
+def _check_of_a_dry_run(
+    model: StrPath, settings: ShrinkOptions, progress: Progress
+) -> Verification | None:
+    try:
+        return shrink(model, None, settings, progress).verification
+    except CheckFailed as failure:
+        return failure.result.verification
 
 
 def load_tensor(
     model: StrPath, name: str, *, signature: str | None = None, outputs: Sequence[str] = ()
 ) -> Array:
-    """The value of a Const, or of a node that only decodes one. 16-bit floats come as float32."""
+    """Returns the value of a Const, or of a node that decodes one. A 16-bit float is widened."""
     check_type("name", name, str)
     return _open(model, signature, outputs).tensor(name)
 

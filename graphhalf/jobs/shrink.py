@@ -42,7 +42,7 @@ class ShrunkGraph(Generic[_GraphDef]):
 
     graph_def: _GraphDef
     text_graph: str | None
-    """For OpenCV, if the graph needs one."""
+    """The text graph that OpenCV loads with the graph, if it needs one."""
     result: ShrinkResult
 
 
@@ -54,7 +54,7 @@ def shrink(
 ) -> ShrinkResult:
     """Shrinks a model, on disk or a Keras one in memory, to a `.pb` or an `.onnx` file.
 
-    Only a dry run needs no output. If the result is checked and fails, this raises CheckFailed and
+    Only a dry run needs no output. If the result fails its check, this raises CheckFailed and
     leaves the output as it was.
     """
     model = ModelInput.of(input, "input")
@@ -65,7 +65,7 @@ def shrink(
 def shrink_graph(
     graph_def: _GraphDef, options: ShrinkOptions | None = None, progress: Progress = no_progress
 ) -> ShrunkGraph[_GraphDef]:
-    """`shrink` for a GraphDef in memory. That is left as it is; the result has the same class."""
+    """Shrinks a GraphDef in memory, without changing it. The new one has the same class."""
     model = ModelInput.of_graph(graph_def)
     result, built = _run(model, shrink_request(model, None, options, in_memory=True), progress)
     stream, small = io.BytesIO(), type(graph_def)()
@@ -104,19 +104,22 @@ def _build(
     destination: Destination,
     progress: Progress,
 ) -> Outcome:
-    """Plans and builds the model, and checks it if the request asks for that."""
+    """Plans and builds the model, and checks it unless the request has no check."""
     if request.check is None:
         plan = _plan(prepared, selection, request, progress)
         reads_weights_again = request.report or request.save_plan
-        return Outcome(prepared.model.build(plan, is_last=not reads_weights_again))
+        built = prepared.model.build(plan, is_last=not reads_weights_again)
+        return Outcome(built, not_checked=request.not_checked)
 
-    from graphhalf.jobs.budgets import search_budget
     from graphhalf.jobs.checking import Checker
 
-    checker = Checker(source, prepared.model, request.check, destination, progress)
+    checker = Checker(source, prepared, request.target, request.check, destination, progress)
     if request.budget:
+        from graphhalf.jobs.budgets import search_budget
+
         return search_budget(request.budget, selection, checker)
-    return checker.build_and_check(_plan(prepared, selection, request, progress))
+    plan = _plan(prepared, selection, request, progress)
+    return checker.check_plan(plan, may_change_it=request.stored_plan is None)
 
 
 def _plan(prepared: Prepared, selection: Selection, request: Request, progress: Progress) -> Plan:
@@ -133,7 +136,9 @@ def _plan_and_report(result: ShrinkResult, outcome: Outcome, request: Request) -
     if request.save_plan and not outcome.failure:
         from graphhalf.planning.planfile import render_plan
 
-        texts[request.save_plan] = render_plan(outcome.built.plan, request.plan_options)
+        repairs = sorted({repair.name for repair in result.repairs})
+        settings = {**request.plan_options, **({"onnx_repairs": repairs} if repairs else {})}
+        texts[request.save_plan] = render_plan(outcome.built.plan, settings)
     if request.report:
         from graphhalf.report.html import render_report
 

@@ -1,13 +1,13 @@
 """Summing up the main job: what became of each weight, and what a wider selection would add."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from graphhalf.core.model import BuiltModel
 from graphhalf.core.plan import Choice, Plan, bytes_saved
-from graphhalf.jobs import opencv_notes
+from graphhalf.core.releases import release_states
 from graphhalf.jobs.destination import Destination
+from graphhalf.jobs.feeding_notes import feeding_notes
 from graphhalf.planning.selection import Selection, make_plan
 from graphhalf.precision.codecs import FLOAT32, Codec
 from graphhalf.precision.metrics import relative_error
@@ -28,12 +28,16 @@ class Outcome(NamedTuple):
     refusal: str | None = None
     """Why the model must not be written, if there is more to say than that its check failed."""
     preprocessing: tuple[str, ...] = ()
+    not_checked: str | None = None
 
     @property
     def failure(self) -> str | None:
         """Why the model must not be written, or None if it may be."""
         if self.refusal or not self.verification or self.verification.passed:
             return self.refusal
+        failed = [check for check in self.verification.runtimes if check.status == "failed"]
+        if all(check.runtime == "opencv" and check.problem for check in failed):
+            return f"not written, because of OpenCV {failed[0].version}: {failed[0].problem}."
         return "the shrunk model failed its check, so it was not written."
 
 
@@ -45,17 +49,14 @@ def summarize(
     destination: Destination,
     request: Request,
 ) -> ShrinkResult:
-    """The result that the terminal, the JSON and the HTML page show."""
+    """Returns the result that the terminal, the JSON and the HTML page show."""
     built, text_graph = outcome.built, destination.text_graph(outcome.built)
-    findings = {
-        release: found._replace(node=built.hints.old_name(found.node))
-        for release, found in built.compatibility.findings.items()
-    }
-    compatibility = replace(built.compatibility, findings=findings)
-    has_own_text_graph = request.preparation.text_graph is not None
-    compatibility = opencv_notes.after_check(
-        compatibility, outcome.verification, has_own_text_graph
+    check, compatibility = outcome.verification, built.hints.compatibility
+    opencv = (
+        check.opencv if check else release_states(request.target.opencv_releases, compatibility)
     )
+    may_load = any(release.state != "failing" for release in opencv)
+    fed = compatibility.inputs if may_load else ()
     savings = () if request.stored_plan else _further_savings(built.plan, selection, request.codec)
     is_worth_slimming = built.slim_saving >= _WORTH_SLIMMING * built.size
     warnings = _warnings(source, prepared, selection, built, request)
@@ -70,20 +71,19 @@ def summarize(
         weights=tuple(_describe(choice, bool(request.report)) for choice in built.plan),
         further_savings=tuple(savings),
         text_graph=str(text_graph) if text_graph else None,
-        opencv_line=destination.opencv_line(built) if compatibility.releases else None,
-        notes=(
-            *prepared.notes,
-            *opencv_notes.notes_on(compatibility, request.target),
-            *built.notes,
-        ),
+        opencv_line=destination.opencv_line(built) if may_load else None,
+        notes=(*prepared.notes, *built.notes, *feeding_notes(fed)),
         warnings=(*warnings, *destination.warnings(built)),
         budget=outcome.budget,
-        verification=outcome.verification,
-        opencv_releases=compatibility.releases,
+        verification=check,
+        opencv_releases=tuple(release.release for release in opencv if release.state == "right"),
         zipped_bytes=destination.bytes_of(built, zipped=True) if outcome.budget else None,
         slim_saving=built.slim_saving if is_worth_slimming else None,
-        preprocessing=outcome.preprocessing if compatibility.releases else (),
+        preprocessing=outcome.preprocessing if may_load else (),
         bytes_to_ship=destination.bytes_of(built, zipped=False),
+        opencv=opencv,
+        repairs=prepared.repairs,
+        not_checked=outcome.not_checked,
     )
 
 

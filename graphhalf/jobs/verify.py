@@ -11,8 +11,8 @@ from graphhalf.sources.pairs import open_pair
 from graphhalf.support.files import StrPath, scratch_folder
 from graphhalf.support.progress import Progress, check_progress, no_progress
 from graphhalf.verification.blame import add_failure_cause, changed_weights
+from graphhalf.verification.checking import is_numeric_failure, run_check
 from graphhalf.verification.setting_up import make_verifier
-from graphhalf.verification.verifier import is_numeric_failure
 
 _RENAMED = (
     "The weights have other names, as after --slim, so the cause cannot be traced. "
@@ -35,8 +35,10 @@ def verify(
     preparation, settings = verify_request(*models, options)
     with scratch_folder() as scratch:
         pair = open_pair(*models, preparation, scratch, progress)
-        verifier = make_verifier(pair.original, settings, progress)
-        result = verifier.verify(pair.file, progress)
+        verifier = make_verifier(
+            pair.original, settings, progress, pair.original.is_mixed_precision
+        )
+        result = run_check(verifier, pair.file, progress).result
         if is_numeric_failure(result) and (unrounded := pair.in_float32()):
             if not _share_names(unrounded, pair.shrunk):
                 return replace(result, warnings=(*result.warnings, _RENAMED))
@@ -46,6 +48,6 @@ def verify(
 
 
 def _share_names(original: Model, small: Model) -> bool:
-    """Whether most of the narrow values can be traced to their weights."""
+    """Returns whether most of the narrow values can be traced to their weights."""
     names = {weight.name for weight in original.weights}
     return sum(w.count if w.name in names else -w.count for w in small.narrow_weights) >= 0

@@ -8,14 +8,15 @@ from functools import cached_property
 import onnx
 import onnx_ir as ir
 
-from graphhalf.core.data_files import A_DATA_FILE, ExternalData
+from graphhalf.core.data_files import ExternalData
 from graphhalf.core.file_kinds import ONNX_FILE
 from graphhalf.core.model import BuiltModel
 from graphhalf.core.plan import Choice, Plan
-from graphhalf.core.releases import findings_for
+from graphhalf.core.releases import KnownFault
 from graphhalf.core.running import Probe, RuntimeHints
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
+from graphhalf.onnx.cuts import OnnxCuts
 from graphhalf.onnx.opencv.compatibility import compatibility_of
 from graphhalf.onnx.optional_inputs import inputs_with_defaults
 from graphhalf.onnx.probe import OnnxProbe
@@ -29,6 +30,10 @@ from graphhalf.onnx.weights import OnnxWeight, find_weights
 from graphhalf.onnx.writing import Serialized
 from graphhalf.precision.codecs import CODECS, FLOAT32
 from graphhalf.support.globs import matches
+
+_READS_NO_DATA_FILE = KnownFault(
+    None, "it cannot read a data file", False, "Get the model under 2 GB, as --dtype uint8 may."
+)
 
 
 class OnnxModel:
@@ -54,7 +59,9 @@ class OnnxModel:
         self.remedy: str | None = None
         """What to change in the model that it was made from, if OpenCV cannot run it."""
         self.is_slim = False
-        self.hints = RuntimeHints(ONNX_FILE, channels_first.__contains__, with_inner_layers)
+        self.hints = RuntimeHints(
+            ONNX_FILE, channels_first.__contains__, with_inner_layers, cuts=OnnxCuts
+        )
 
     @cached_property
     def weights(self) -> Sequence[OnnxWeight]:
@@ -112,13 +119,12 @@ class OnnxModel:
 
     def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
         model = self._carry_out(plan)
-        compatibility = replace(compatibility_of(model, self.channels_first), remedy=self.remedy)
+        compatibility = compatibility_of(model, self.channels_first, self.remedy)
         saving = 0 if self.is_slim else likely_saving(model, plan)
-        hints = replace(self.hints, old_names=shorten_names(model) if self.is_slim else {})
+        old_names = shorten_names(model) if self.is_slim else {}
+        hints = replace(self.hints, old_names=old_names, compatibility=compatibility)
         data, notes = Serialized(model), tuple(notes_on_unpacking(plan))
-        built = BuiltModel(
-            plan, data.size, data.write, hints, compatibility, notes=notes, slim_saving=saving
-        )
+        built = BuiltModel(plan, data.size, data.write, hints, notes=notes, slim_saving=saving)
         return _with_data_file(built, data) if data.needs_data_file else built
 
     def _carry_out(self, plan: Plan) -> ir.Model:
@@ -147,11 +153,11 @@ def _value_of(choice: Choice) -> ir.Value:
 
 def _with_data_file(built: BuiltModel, data: Serialized) -> BuiltModel:
     """OpenCV 4 reads no external data, whatever the model's nodes are."""
-    refusals = findings_for([("", A_DATA_FILE)], {A_DATA_FILE: "nnnyy"}).findings
-    findings = {**built.compatibility.findings, **refusals}
+    known = built.hints.compatibility
+    faults = {**known.faults, **dict.fromkeys(("4.10", "4.14"), _READS_NO_DATA_FILE)}
     return replace(
         built,
-        compatibility=replace(built.compatibility, findings=findings),
+        hints=replace(built.hints, compatibility=replace(known, faults=faults)),
         external_data=ExternalData(data.data_pieces, data.without_data),
     )
 

@@ -18,6 +18,7 @@ from graphhalf.support.text import listed
 
 
 def signature_of(graph: ir.Graph, named: RequestedSignature) -> Signature:
+    """Returns the graph's inputs and outputs, with the shapes and outputs that the user named."""
     inputs = [describe_input(value) for value in fed_inputs(graph)]
     outputs = named.outputs or [value.name or "" for value in graph.outputs]
     return Signature(with_shapes(inputs, named.shapes), tuple(outputs))
@@ -40,6 +41,7 @@ def _type_name(value: ir.Value) -> str:
 
 
 def needed_for(graph: ir.Graph, outputs: Iterable[str]) -> set[ir.Value]:
+    """Returns the values that the outputs of these names are computed from."""
     values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
     return sources_of(values[name] for name in outputs)
 
@@ -56,7 +58,7 @@ def sources_of(values: Iterable[ir.Value]) -> set[ir.Value]:
 
 
 def cut(model: ir.Model, label: str, inputs: Sequence[str], outputs: Sequence[str]) -> ir.Model:
-    """A copy with only what those outputs need, from those inputs on."""
+    """Returns a copy that starts at those inputs, and has only what those outputs need."""
     infer_shapes(typed := model.clone())
     graph = (model := model.clone()).graph
     values, inferred = (
@@ -78,7 +80,7 @@ def cut(model: ir.Model, label: str, inputs: Sequence[str], outputs: Sequence[st
         old.name = f"{new.name}/replaced"
     graph.outputs[:] = [values[name] for name in outputs]
     needed = needed_for(graph, outputs)
-    graph.remove([node for node in graph if needed.isdisjoint(node.outputs)], safe=True)
+    _remove([node for node in graph if needed.isdisjoint(node.outputs)], graph)
     for value in list(graph.initializers.values()):
         remove_if_unread(value)
     fed = [value.name or "" for value in fed_inputs(graph) if value in needed]
@@ -89,8 +91,17 @@ def cut(model: ir.Model, label: str, inputs: Sequence[str], outputs: Sequence[st
     return model
 
 
+def _remove(nodes: Sequence[ir.Node], graph: ir.Graph) -> None:
+    """Removes the nodes, and lets go of the values that their loops and branches read."""
+    attributes = (attribute for node in nodes for attribute in node.attributes.values())
+    for body in (x.as_graph() for x in attributes if x.type == x.type.GRAPH):
+        for reader in body.all_nodes():
+            reader.resize_inputs(0)
+    graph.remove(nodes, safe=True)
+
+
 def with_inner_layers(file: ModelFile, scratch: Path) -> tuple[ModelFile, list[str]]:
-    """A copy in which each float tensor that the inputs reach is an output."""
+    """Writes a copy in which each float tensor that depends on an input is an output."""
     model = read_onnx(file.path)
     infer_shapes(model)
     graph, reached, layers = model.graph, set(fed_inputs(model.graph)), []

@@ -21,6 +21,7 @@ _STRUCTURE = "everything else"
 
 
 def render_report(result: ShrinkResult, command: str, failure: str | None) -> str:
+    """Returns the page. `failure` says why the model was not written."""
     style = Markup(files(__package__).joinpath("report.css").read_text())
     head = tag("head", _HEAD, tag("title", f"graphhalf: {result.input}"), tag("style", style))
     footer = tag("footer", f"graphhalf {__version__}")
@@ -30,14 +31,19 @@ def render_report(result: ShrinkResult, command: str, failure: str | None) -> st
 
 def _sections(result: ShrinkResult, command: str, failure: str | None) -> Iterator[Markup]:
     sizes = f"{byte_size(result.bytes_before)} → {byte_size(result.bytes_to_ship)}"
-    yield tag("h1", sizes, tag("small", f" {wording.share_of_the_original(result)}"))
+    yield tag(
+        "h1", sizes, tag("small", f" {wording.share_of_the_original(result)}, {_error(result)}")
+    )
     state = "" if result.written else " (not written)"
     yield tag("p", f"{result.input} → {result.output or 'no output'}{state}", class_="quiet")
     if failure:
         yield tag("p", tag("b", f"Failed: {failure}", class_="failed"))
     yield from (tag("p", line) for line in wording.other_sizes(result))
     yield tag("pre", command)
-    yield tag("p", wording.promise(result.opencv_releases))
+    yield tag("p", wording.opencv_states(result.opencv))
+    yield from (
+        tag("p", line, class_="warning") for line in wording.release_problems(result.opencv)
+    )
     if result.opencv_line:
         yield tag("pre", (tag("div", line) for line in (*result.preprocessing, result.opencv_line)))
     yield from (tag("p", note) for note in result.notes)
@@ -47,7 +53,7 @@ def _sections(result: ShrinkResult, command: str, failure: str | None) -> Iterat
     yield _size_bars(result)
     if result.verification or not failure:
         yield tag("h2", "Verification")
-        yield from _verification(result.verification)
+        yield from _verification(result.verification, result.not_checked)
     yield from _most_changed(result.verification)
     if (budget := result.budget) and budget.curve:
         yield tag("h2", "What other budgets would buy")
@@ -57,6 +63,12 @@ def _sections(result: ShrinkResult, command: str, failure: str | None) -> Iterat
             yield budget_chart(budget, budget.max_error, result.bytes_before)
         yield tag("h2", "Bits for each weight")
         yield bits_chart(result.weights)
+
+    if result.repairs:
+        yield tag("h2", "Repairs")
+        yield tag("p", wording.repair_count(result))
+        rows = [[tag("code", repair.node), repair.description] for repair in result.repairs]
+        yield _table(["node", "repair"], rows, numbers=[])
 
     weights = sorted(result.weights, key=lambda weight: -weight.bytes_before)
     if measured := [weight for weight in weights if weight.min is not None]:
@@ -100,11 +112,17 @@ def _size_bars(result: ShrinkResult) -> Markup:
     return tag("div", bar("before", before), bar("after", after), tag("ul", legend))
 
 
-def _verification(result: Verification | None) -> Iterator[Markup]:
+def _error(result: ShrinkResult) -> str:
+    worst = wording.worst_output(result.verification) if result.verification else None
+    return f"error {percent(worst.relative_error)}" if worst else "error not measured"
+
+
+def _verification(result: Verification | None, not_checked: str | None) -> Iterator[Markup]:
     if result is None:
-        yield tag("p", "The result was not run. Add --verify to check it.", class_="warning")
+        yield tag("p", not_checked or "", class_="warning")
         return
-    kind = "failed" if not result.passed else "passed" if wording.has_limits(result) else "measured"
+    kind = "passed" if wording.has_limits(result) else "measured"
+    kind = kind if result.passed else "failed"
     yield tag("p", tag("b", wording.verdict(result), class_=kind))
     if rows := wording.check_rows(result):
         yield _table(wording.CHECK_HEADER, rows, numbers=wording.CHECK_FIGURES)

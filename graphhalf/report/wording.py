@@ -4,8 +4,9 @@ import math
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
-from graphhalf.results import Accuracy, ShrinkResult, Verification
+from graphhalf.results import Accuracy, OutputCheck, ReleaseResult, ShrinkResult, Verification
 from graphhalf.support.text import byte_size, counted, figure, joined, percent
 
 REASONS = {
@@ -22,31 +23,82 @@ REASONS = {
     "non_finite": "NaN or infinity",
     "unsupported": "the runtime needs a wider type",
     "inexact": "has to stay exact",
+    "sensitive": "float16 would cost too much",
 }
-"""Each reason in a plan, as said of a group of weights."""
+"""The words for each reason in a plan, as they are said of a group of weights."""
 
-FOR_SAFETY = ("overflow", "underflow", "non_finite", "unsupported", "inexact")
+FOR_SAFETY = ("overflow", "underflow", "non_finite", "unsupported", "inexact", "sensitive")
 
 CHECK_HEADER = ("runtime", "output", "error", "max abs", "agreement", "result")
 CHECK_FIGURES = (2, 3, 4)
-BLAME = "The weights most to blame, to leave as they are:"
+BLAME = "These weights cause most of the error. To leave them as they are, add:"
+_STATES = {"right": "ran and was right in", "failing": "fails in", "not_checked": "not checked in"}
 
 
-def promise(releases: Sequence[str]) -> str:
-    if not releases:
-        return "It is not known to run in any release of OpenCV."
-    return f"It runs in OpenCV {joined(releases)}."
+def opencv_states(releases: Sequence[ReleaseResult]) -> str:
+    """Returns one line that gives the state of every release."""
+    parts = []
+    for state, words in _STATES.items():
+        if names := [each.release for each in releases if each.state == state]:
+            parts.append(f"{words} {joined(names)}")
+    can_check = any(each.state == "not_checked" and not each.version for each in releases)
+    return f"OpenCV: {'; '.join(parts)}{' (--opencv all would check)' if can_check else ''}."
+
+
+def release_problems(releases: Sequence[ReleaseResult]) -> list[str]:
+    """Returns a line for each problem, with its node and remedy, once for all that share it."""
+    groups = defaultdict[ReleaseResult, list[str]](list)
+    for each in (each for each in releases if each.problem):
+        groups[replace(each, release="", version=None)].append(each.release)
+    lines = []
+    for found, names in groups.items():
+        place = f", at {found.node}" if found.node else ""
+        lines.append(
+            f"OpenCV {joined(names)}{place}: {found.problem}. {found.remedy or ''}".strip()
+        )
+    return lines
+
+
+def repair_count(result: ShrinkResult) -> str:
+    """Returns a line that counts the repairs, and says what any that is not exact has cost."""
+    line = f"Made {counted(len(result.repairs), 'repair')} for OpenCV."
+    if all(repair.is_exact for repair in result.repairs):
+        return line
+    error = result.verification.preparation_error if result.verification else None
+    change = "an amount that was not measured" if error is None else percent(error)
+    return f"{line} The model now computes in float32, which changes its outputs by {change}."
+
+
+def worst_output(result: Verification) -> OutputCheck | None:
+    """Returns the output with the largest error, in the first runtime that measured any."""
+    outputs = next((check.outputs for check in result.runtimes if check.outputs), ())
+    return max(outputs, key=lambda output: output.relative_error or 0, default=None)
+
+
+def error_line(result: Verification) -> str:
+    """Returns the figures of a check that has passed, in one line."""
+    check = next(check for check in result.runtimes if check.outputs)
+    worst = worst_output(result)
+    figures = [f"Error: {percent(worst.relative_error if worst else None)}"]
+    agreements = [x.agreement for x in check.outputs if x.agreement is not None]
+    if agreements and not result.random_input:
+        figures.append(f"agreement: {share(min(agreements))}")
+    return f"{', '.join(figures)}, in {check.runtime} {check.version}. {verdict(result)}."
 
 
 def has_limits(result: Verification) -> bool:
+    """Returns whether the check could have failed on its figures."""
     return math.isfinite(result.tolerance) or result.min_agreement is not None
 
 
 def verdict(result: Verification) -> str:
+    """Returns whether the check passed, on which inputs, and with which limits."""
     inputs = counted(result.samples, "random input" if result.random_input else "sample")
     limits = [f"a tolerance of {100 * result.tolerance:g}%"] * math.isfinite(result.tolerance)
     if result.min_agreement is not None:
         limits.append(f"an agreement of at least {100 * result.min_agreement:g}%")
+    if result.passed and not limits and result.random_input:
+        return f"Measured on {inputs}; --samples takes real ones"
     if result.passed and not limits:
         return f"Measured on {inputs}. To set a limit, give --tolerance or --min-agreement"
     outcome = "passed" if result.passed else "FAILED"
@@ -54,6 +106,8 @@ def verdict(result: Verification) -> str:
 
 
 def check_rows(result: Verification) -> list[list[str]]:
+    """Returns a row under `CHECK_HEADER` for each output in each runtime."""
+    passed = "ok" if has_limits(result) else "ran"
     return [
         [
             f"{check.runtime} {check.version}",
@@ -61,9 +115,7 @@ def check_rows(result: Verification) -> list[list[str]]:
             percent(output.relative_error),
             figure(output.max_abs_error),
             share(output.agreement),
-            ("ok" if has_limits(result) else "ran")
-            if output.passed
-            else f"FAILED: {output.problem}",
+            passed if output.passed else f"FAILED: {output.problem}",
         ]
         for check in result.runtimes
         for output in check.outputs
@@ -71,12 +123,12 @@ def check_rows(result: Verification) -> list[list[str]]:
 
 
 def share(value: float | None) -> str:
-    """Only all of them is written as 100%."""
+    """Returns a share as a percentage, which is never rounded up to 100%."""
     return "-" if value is None else f"{value if value == 1 else min(value, 0.999):.1%}"
 
 
 def accuracies(result: Verification) -> list[str]:
-    """Once for all the runtimes that give the same."""
+    """Returns a line on top-1 for each output, once for all the runtimes that agree on it."""
     runtimes = defaultdict[tuple[str, Accuracy], list[str]](list)
     for check in result.runtimes:
         for output in check.outputs:
@@ -92,13 +144,13 @@ def accuracies(result: Verification) -> list[str]:
 
 
 def share_of_the_original(result: ShrinkResult) -> str:
-    """The size of all the files that must be shipped, against that of the original."""
+    """Returns the size of all the files that must be shipped, as a share of the original's."""
     files = ", with its text graph" if result.bytes_to_ship > result.bytes_after else ""
     return f"{result.bytes_to_ship / result.bytes_before:.1%} of the size{files}"
 
 
 def other_sizes(result: ShrinkResult) -> list[str]:
-    """What the headline leaves out."""
+    """Returns lines on a data file and on the zipped size, which the headline leaves out."""
     ship = f"It is over 2 GB, so its weights are in {result.data_file}. Keep the two together."
     return [ship] * bool(result.data_file) + _zipped_size(result)
 
@@ -110,12 +162,18 @@ def _zipped_size(result: ShrinkResult) -> list[str]:
 
 
 def runtime_problems(result: Verification) -> list[str]:
-    names = ((" ".join(filter(None, [c.runtime, c.version])), c) for c in result.runtimes)
-    problems = [f"{name} {check.status}: {check.problem}" for name, check in names if check.problem]
+    """Returns a line for each runtime that failed or was skipped, unless its release says why."""
+    explained = {release.version for release in result.opencv if release.problem} - {None}
+    problems = []
+    for check in (check for check in result.runtimes if check.problem):
+        if check.version not in explained or check.runtime != "opencv":
+            name = f"{check.runtime} {check.version or ''}".strip()
+            problems.append(f"{name} {check.status}: {check.problem}")
     if result.first_wrong_layer:
         problems.append(f"The first layer that differs is {result.first_wrong_layer}.")
     return problems
 
 
 def keep_flag(result: Verification) -> str:
+    """Returns the flag that keeps the blamed weights, ready to paste."""
     return f"--keep {shlex.join(result.blame)}"

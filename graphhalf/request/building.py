@@ -2,25 +2,31 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphhalf.core.file_kinds import FileKind
 from graphhalf.core.preparation import Preparation
 from graphhalf.errors import UsageError
-from graphhalf.options import FOR_IMAGES, RUNTIMES, ShrinkOptions, VerifyOptions
+from graphhalf.options import FOR_IMAGES, ShrinkOptions, VerifyOptions
 from graphhalf.precision.codecs import CODECS, FLOAT16
 from graphhalf.request import usage
 from graphhalf.request.preparing import plan_options, preparation_for, shrink_preparation
 from graphhalf.request.request import ErrorBudget, Request, SizeBudget
 from graphhalf.sources.inputs import ModelInput
 from graphhalf.support.files import StrPath, as_path
+from graphhalf.support.lazy import Lazy
 from graphhalf.support.text import split_words
 
 if TYPE_CHECKING:
     from graphhalf.verification.setting_up import CheckSettings
 
 _FEWEST_SAMPLES_FOR_A_BUDGET = 16
+_NOT_CHECKED = {
+    False: "Nothing was run. --verify would check the result.",
+    True: "Nothing was run, because of --no-verify.",
+}
 
 
 def shrink_request(
@@ -40,9 +46,9 @@ def shrink_request(
         from graphhalf.planning.planfile import read_plan
 
         stored_plan = read_plan(Path(options.plan))
-    if options.runs_the_model:
-        fewest = _FEWEST_SAMPLES_FOR_A_BUDGET if options.budget_flag else 1
-        check = _check_settings(options, target, fewest)
+    is_checked_by_default = model.is_rewritten_for(target) or options.slim
+    if options.starts_a_check or (is_checked_by_default and not options.no_verify):
+        check = _shrink_check_settings(options, target)
     if options.report:
         from graphhalf.request.command import command_line
 
@@ -56,6 +62,7 @@ def shrink_request(
         budget=_budget(options, target),
         stored_plan=stored_plan,
         check=check,
+        not_checked=None if check else _NOT_CHECKED[options.no_verify],
         output=path,
         target=target,
         dry_run=options.dry_run,
@@ -70,16 +77,16 @@ def shrink_request(
 def verify_request(
     original: ModelInput, small: ModelInput, given: object
 ) -> tuple[Preparation, "CheckSettings"]:
-    """How to open the original, and how to compare the small model with it."""
+    """Returns how to open the original, and how to compare the small model with it."""
     options, kind = usage.checked_options(given, VerifyOptions), small.format.own_kind
     usage.check_files(options, original, kind)
-    return preparation_for(options), _check_settings(options, kind, fewest=1)
+    return preparation_for(options), _check_settings(options, kind)
 
 
 def inspect_request(
     model: ModelInput, signature: str | None, outputs: Sequence[str]
 ) -> Preparation:
-    """How to open a model that is only described."""
+    """Returns how to open a model that is only described."""
     options = VerifyOptions(signature=signature, outputs=outputs)
     if not model.format.needs_freezing:
         options.refuse(["outputs"], "is for freezing a checkpoint, and this graph is frozen")
@@ -103,7 +110,18 @@ def _budget(options: ShrinkOptions, target: FileKind) -> ErrorBudget | SizeBudge
     return SizeBudget(options.max_size, options.zipped, min_bits, [x for x in ways if ways[x]])
 
 
-def _check_settings(options: VerifyOptions, small: FileKind, fewest: int) -> "CheckSettings":
+def _shrink_check_settings(options: ShrinkOptions, target: FileKind) -> "CheckSettings":
+    limits = ("verify", "samples", "tolerance", "min_agreement", "max_error", "max_size")
+    return replace(
+        _check_settings(options, target),
+        fewest_samples=_FEWEST_SAMPLES_FOR_A_BUDGET if options.budget_flag else 1,
+        is_strict=any(map(options.is_given, limits)) or isinstance(options.samples, Lazy),
+        tolerance=options.max_error or options.tolerance,
+        has_size_budget=options.max_size is not None,
+    )
+
+
+def _check_settings(options: VerifyOptions, small: FileKind) -> "CheckSettings":
     from graphhalf.verification.images import Preprocessing
     from graphhalf.verification.sample_files import find_samples, is_image
     from graphhalf.verification.setting_up import CheckSettings
@@ -112,21 +130,24 @@ def _check_settings(options: VerifyOptions, small: FileKind, fewest: int) -> "Ch
     steps = Preprocessing(options.scale, options.mean, options.swap_rb, options.std, options.crop)
     if not (has_images := any(map(is_image, found.files))):
         options.refuse(FOR_IMAGES, "applies to images, and --samples has none")
-    able = [name for name in RUNTIMES if name in ("opencv", small.runtime)]
-    for name in {*options.runtimes} - {*able}:
+    for name in {*options.runtimes} - {"opencv", small.runtime}:
         raise UsageError(
             f"--runtime {name} cannot run {small.description}. Choose another runtime."
         )
+    named = (small.opencv_releases if word == "all" else [word] for word in options.opencv)
     return CheckSettings(
         samples=options.samples,
         found=found,
-        fewest_samples=fewest,
+        fewest_samples=1,
         labels=options.labels,
         steps=steps if has_images else None,
-        tolerance=options.error_limit,
+        is_strict=True,
+        tolerance=options.tolerance,
+        has_size_budget=False,
         min_agreement=options.min_agreement,
-        runtimes=list(dict.fromkeys(options.runtimes or able)),
-        required=options.runtimes or (["opencv"] if options.opencv_python else []),
+        own_runtime=small.runtime,
+        runtimes=options.runtimes,
+        opencv_releases=list(dict.fromkeys(release for each in named for release in each)),
         opencv_pythons=options.opencv_pythons,
     )
 

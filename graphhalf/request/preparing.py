@@ -23,7 +23,7 @@ _RECORDED = (
 
 
 def preparation_for(options: VerifyOptions) -> Preparation:
-    """The settings for opening a model, which every job has."""
+    """Returns the settings for opening a model, which every job has."""
     return Preparation(
         named=RequestedSignature(
             options.inputs, options.outputs, options.input_shapes, options.set_inputs
@@ -36,14 +36,19 @@ def preparation_for(options: VerifyOptions) -> Preparation:
 def shrink_preparation(
     options: ShrinkOptions, model: ModelInput, target: FileKind, plan: "StoredPlan | None"
 ) -> Preparation:
-    """With a plan, each option that is not given is taken from the plan."""
+    """Returns the settings for shrinking. A plan supplies each option that is not given."""
     has_levels = bool(options.budget_flag) or options.dtype == "uint8"
-    keep, repair = options.keep, options.dtype != "bfloat16"
+    keep, repair = options.keep, options.dtype != "bfloat16" and not options.no_repair
+    onnx_repairs, fixes_onnx_sizes = None, True
     prefers_keras_3, slim_for_levels = False, options.slim and has_levels
     if plan is not None:
         options, keep = _with_recorded_options(options, target, plan)
         usage.check_files(options, model, target)
         repair = not plan.options.get("skip_repairs")
+        onnx_repairs = _names_of_repairs(plan)
+        # In a plan from before --input-shape fixed the sizes of ONNX, it only sized the check.
+        has_shapes = "input_shapes" in plan.options
+        fixes_onnx_sizes = bool(plan.options.get("fixes_onnx_sizes")) or not has_shapes
         prefers_keras_3 = bool(plan.options.get("prefers_keras_3"))
         slim_for_levels = bool(plan.options.get("slim_for_levels"))
     return replace(
@@ -53,13 +58,15 @@ def shrink_preparation(
         standalone=options.standalone,
         keep=tuple(keep),
         repair=repair,
+        onnx_repairs=onnx_repairs,
+        fixes_onnx_sizes=fixes_onnx_sizes,
         prefers_keras_3=prefers_keras_3,
         slim_for_levels=slim_for_levels,
     )
 
 
 def plan_options(preparation: Preparation) -> dict[str, Any]:
-    """The settings that a plan file records, so that a replay prepares the model alike."""
+    """Returns the settings that a plan file records, so that a replay prepares the model alike."""
     from graphhalf.report.data import as_data
 
     named = preparation.named
@@ -69,6 +76,7 @@ def plan_options(preparation: Preparation) -> dict[str, Any]:
         "keep": preparation.keep,
         "config_sha256": _digest_of(preparation.text_graph),
         "skip_repairs": not preparation.repair,
+        "fixes_onnx_sizes": preparation.fixes_onnx_sizes and bool(named.shapes),
         "prefers_keras_3": preparation.prefers_keras_3,
         "slim_for_levels": preparation.slim_for_levels,
     }
@@ -78,7 +86,7 @@ def plan_options(preparation: Preparation) -> dict[str, Any]:
 def _with_recorded_options(
     options: ShrinkOptions, target: FileKind, plan: "StoredPlan"
 ) -> tuple[ShrinkOptions, tuple[str, ...]]:
-    """The options, filled in from the plan, and the globs that --keep had."""
+    """Returns the options, filled in from the plan, and the globs that --keep had."""
     digest = _digest_of(preparation_for(options).text_graph)
     if plan.options.get("config_sha256") not in (None, digest):
         raise UsageError(f"{plan.label} was made with another --config. Give that one again.")
@@ -89,6 +97,14 @@ def _with_recorded_options(
         return replace(options, **taken), tuple(keep)
     except UsageError as error:
         raise InputError(f"{plan.label} is not a valid plan: {error}") from error
+
+
+def _names_of_repairs(plan: "StoredPlan") -> tuple[str, ...]:
+    """A replay makes only the repairs that the plan records, since others could change weights."""
+    names = plan.options.get("onnx_repairs", [])
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise InputError(f"{plan.label} is not a valid plan: onnx_repairs must be a list of names.")
+    return tuple(names)
 
 
 def _digest_of(text_graph: Path | None) -> str | None:

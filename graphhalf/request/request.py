@@ -44,12 +44,14 @@ class Request:
     stored_plan: "StoredPlan | None"
     check: "CheckSettings | None"
     """How the result is checked before it is written. None if it is not."""
+    not_checked: str | None
+    """Why there is no check."""
 
     output: Path | None
     target: FileKind
     dry_run: bool
     files_read: Mapping[Path, str]
-    """Each with the flag that names it."""
+    """The files that the job reads, each with the flag that names it."""
     save_plan: Path | None
     plan_options: Mapping[str, Any]
     """What a saved plan records of the preparation."""

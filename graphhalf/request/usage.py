@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from graphhalf.core.file_kinds import FileKind
 from graphhalf.errors import UsageError
-from graphhalf.options import ShrinkOptions, VerifyOptions
+from graphhalf.options import FOR_CHECKING, ShrinkOptions, VerifyOptions
 from graphhalf.precision.codecs import CODECS
 from graphhalf.sources.inputs import ModelInput
 from graphhalf.support import optional
@@ -13,7 +13,7 @@ _Options = TypeVar("_Options", bound=VerifyOptions)
 
 
 def checked_options(options: object, kind: type[_Options]) -> _Options:
-    """The options that a caller gave, or the defaults in place of None."""
+    """Returns the options that a caller gave, or the defaults in place of None."""
     if options is not None and not isinstance(options, kind):
         raise UsageError(f"options is a graphhalf.{kind.__name__}, not a {type(options).__name__}.")
     return options or kind()
@@ -39,6 +39,11 @@ def check_shrinking(options: ShrinkOptions, model: ModelInput, target: FileKind)
         options.refuse(["min_bits"], "below 8 needs an .onnx --output: a .pb takes a byte a value")
     if not model.format.needs_freezing and model.format.own_kind is target:
         _check_inputs_and_outputs(options, target)
+    if not model.is_rewritten_for(target):
+        options.refuse(["no_repair"], "has no effect: a frozen graph of your own keeps its nodes")
+        if not (options.starts_a_check or options.slim):
+            why = "has an effect on a frozen graph only with --verify, --opencv or a budget"
+            options.refuse(FOR_CHECKING, why)
     model.check_installed(target, options.slim)
     if options.budget_flag:
         optional.check_installed(target.runtime, purpose=options.budget_flag)
@@ -46,10 +51,11 @@ def check_shrinking(options: ShrinkOptions, model: ModelInput, target: FileKind)
 
 def _check_inputs_and_outputs(options: ShrinkOptions, target: FileKind) -> None:
     """A model that is neither frozen nor converted keeps all its nodes, unless it is pruned."""
-    if options.runs_the_model or options.prune:
+    if options.starts_a_check or options.samples or options.prune:
         return
     why = f"has an effect on {target.description} only with --verify, a budget or --prune"
-    if not (options.slim and options.inputs):
+    is_used = options.slim and (options.inputs or not options.no_verify)
+    if target.takes_text_graph and not is_used:  # in ONNX, it fixes the sizes
         options.refuse(["input_shapes"], why)
     if not options.slim:
         # In a .pb, the scales of 8-bit kernels are placed so that named outputs keep their values.

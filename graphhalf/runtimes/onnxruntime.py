@@ -14,6 +14,8 @@ _FATAL_ONLY = 4
 
 
 class OnnxRuntime:
+    """The `Runtime` for ONNX files."""
+
     name = "onnxruntime"
     package: str | None = "onnxruntime"
 
@@ -24,8 +26,9 @@ class OnnxRuntime:
 
 
 class Session:
+    """A model that is loaded with the default optimizations, as a user would load it."""
+
     def __init__(self, model: bytes | str, is_transposed: Callable[[str], bool]) -> None:
-        """With the default optimizations, as a user would make it."""
         runtime = require("onnxruntime", "Running an ONNX model")
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY

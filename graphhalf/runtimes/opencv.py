@@ -20,22 +20,34 @@ from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import RunError, UsageError, gist
 from graphhalf.precision.floats import Array
 from graphhalf.runtimes.base import ModelRefused, by_output, channels_first
+from graphhalf.runtimes.opencv_installs import command_for
 from graphhalf.support.files import StrPath, scratch_folder
 
 _SECONDS_TO_LOAD, _SECONDS_PER_FEED = 600, 60
 _INPUT_BYTES_AT_ONCE = 2**28
+_NODE_IN_ERROR = re.compile(r"\]:\((?:onnx_node(?:_output_\d+)?!)?(.+?)\) parse error")
 
 
 class OpenCV:
+    """One installation of OpenCV. By default, it is that of this Python."""
+
     name = "opencv"
 
-    def __init__(self, python: StrPath | None = None) -> None:
-        self.package = None if python else "cv2"
+    def __init__(
+        self, python: StrPath | None = None, packages: Path | None = None, is_named: bool = False
+    ) -> None:
+        """`python` is another Python that has OpenCV, and `packages` a folder that holds one."""
+        self.package = None if python or packages else "cv2"
+        self.is_named = is_named
+        """True if the user asked for this installation, so that it has to be right."""
         found = shutil.which(python) if python else sys.executable
         if not found:
             raise UsageError(f"--opencv-python {python} is not a program. Name a Python's path.")
+        search_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        environment = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path))}
         # Not resolved: a virtual environment's Python is a link that must be run by its own name.
-        self._python = Path(found).absolute()
+        own = [str(Path(found).absolute())], {**os.environ, **environment}
+        self._command, self._environment = command_for(packages) if packages else own
 
     def run(self, model: ModelFile, feeds: Sequence[Feed], outputs: Sequence[str]) -> Run:
         # To OpenCV's importer, a boolean input is a training flag, and always off.
@@ -69,16 +81,11 @@ class OpenCV:
         # A copy, so that the script's folder puts none of our modules on the child's path.
         script = shutil.copy(Path(__file__).with_name("opencv_child.py"), folder)
         seconds = _SECONDS_TO_LOAD + _SECONDS_PER_FEED * feed_count
-        search_path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-        environment = {
-            **os.environ,
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, search_path)),
-        }
         try:
             done = subprocess.run(
-                [self._python, script],
+                [*self._command, script],
                 cwd=folder,
-                env=environment,
+                env=self._environment,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 timeout=seconds,
@@ -86,7 +93,7 @@ class OpenCV:
         except subprocess.TimeoutExpired as error:
             raise RunError(f"OpenCV gave no answer in {seconds} seconds") from error
         except OSError as error:
-            raise RunError(f"{self._python} cannot be started ({error.strerror})") from error
+            raise RunError(f"{self._command[0]} cannot be started ({error.strerror})") from error
         file = folder / "reply.json"
         reply: dict[str, Any] = json.loads(file.read_text()) if file.exists() else {}
         if done.returncode or not reply:
@@ -96,7 +103,7 @@ class OpenCV:
                 f"OpenCV crashed ({cause or f'exit code {done.returncode}: {last_words}'})"
             )
         if "version" not in reply:
-            raise RunError(f"{self._python} has no working OpenCV: {reply['error']}")
+            raise RunError(f"{self._command[0]} has no working OpenCV: {reply['error']}")
         return reply
 
 
@@ -116,7 +123,8 @@ def _checked(reply: dict[str, Any], is_onnx: bool) -> dict[str, Any]:
     if "missing" in reply:
         raise RunError(f"its net has no layer for {reply['missing']}; choose other --outputs")
     if "error" in reply:
-        raise ModelRefused(_explain(reply, is_onnx), reply["version"])
+        named = _NODE_IN_ERROR.search(reply["error"])
+        raise ModelRefused(_explain(reply, is_onnx), reply["version"], named and named[1])
     return reply
 
 
@@ -129,9 +137,7 @@ def _as_blob(name: str, value: Array, model: ModelFile) -> Array:
 
 
 def _explain(reply: dict[str, Any], is_onnx: bool) -> str:
-    version = reply["version"]
-    is_new = (releases.parse_version(version) or (0, 0)) >= releases.FIRST_WITHOUT_IMPORTER
-    if is_new and not is_onnx:
-        return f"OpenCV {version} reads no .pb files, like every release from 5.1"
+    if not is_onnx and releases.version_key(reply["version"]) >= releases.FIRST_WITHOUT_IMPORTER:
+        return "it reads no .pb"
     cause = re.sub(r"^.*error: \(-?\d+:[^)]*\)|\n> ?", " ", reply["error"], flags=re.DOTALL)
     return gist(Exception(cause), 200)

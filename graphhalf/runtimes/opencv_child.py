@@ -14,6 +14,7 @@ from typing import Any
 
 
 def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
+    """Runs every feed through one net, and notes in `reply` what the parent needs to know."""
     cv2: Any = import_module("cv2")  # untyped, since each release has other signatures
     np = import_module("numpy")
 
@@ -41,12 +42,11 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
             net = cv2.dnn.readNetFromTensorflow(*files, extraOutputs=extra)
         fetched = list(dict.fromkeys([*net.getUnconnectedOutLayersNames(), *fetched]))
 
-    takes_integers = request["is_onnx"] and is_version_5
     with Path("inputs.npy").open("rb") as inputs, Path("outputs.npy").open("wb") as outputs:
         for number in range(request["feeds"]):
             for name in request["inputs"]:
                 value = np.load(inputs)
-                if not takes_integers or value.dtype.kind == "f":
+                if not request["is_onnx"]:  # ONNX is fed the types that it declares
                     value = value.astype(np.float32)
                 if value.ndim == 3 and hasattr(cv2, "Mat"):  # or its last axis is taken for colours
                     value = cv2.Mat(value, wrap_channels=False)
@@ -56,10 +56,8 @@ def run(request: dict[str, Any], reply: dict[str, Any]) -> None:
             if request["is_inner"] and not number:
                 layers = {name: x for name, x in layers.items() if values[x] is not None}
                 reply["outputs"] = list(layers)
-            for name, layer in layers.items():
-                if values[layer] is None:
-                    raise ValueError(f"it gives no value for {name}")
-                np.save(outputs, values[layer])
+            for layer in layers.values():
+                np.save(outputs, np.empty(0) if values[layer] is None else values[layer])
 
 
 def _find_layers(net: Any, wanted: dict[str, list[str]]) -> dict[str, str]:

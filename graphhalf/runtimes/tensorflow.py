@@ -17,6 +17,8 @@ _LARGE_GRAPH_BYTES, _LARGE_CONSTANT_BYTES = 2**26, 2**18
 
 
 class TensorFlow:
+    """The `Runtime` for frozen graphs."""
+
     name = "tensorflow"
     package: str | None = "tensorflow"
 

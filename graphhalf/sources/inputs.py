@@ -79,6 +79,10 @@ class ModelInput:
             )
         return ONNX_FILE if suffix == ONNX_FILE.suffix else GRAPH_FILE
 
+    def is_rewritten_for(self, target: FileKind) -> bool:
+        """Returns False for a frozen graph that stays one, since only its weights change."""
+        return self.format.needs_freezing or target is ONNX_FILE
+
     def check_installed(self, target: FileKind, slim: bool) -> None:
         """Fails before any work is done if writing that kind of file needs a missing package."""
         if target is ONNX_FILE:

@@ -1,9 +1,9 @@
 """Opening a shrunk file together with its original, so that the two can be compared."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from graphhalf.core import text_graphs
 from graphhalf.core.model import Model, Reference
@@ -13,14 +13,20 @@ from graphhalf.core.signature import RequestedSignature, Signature
 from graphhalf.errors import InputError
 from graphhalf.graphdef.ir.scopes import Scope, node_name
 from graphhalf.graphdef.model import GraphDefModel
+from graphhalf.graphdef.opencv.compatibility import findings_of
+from graphhalf.graphdef.opencv.deployment import read_text_graph
 from graphhalf.graphdef.probe import check_affordable
-from graphhalf.graphdef.signature import likely_outputs, resolve_signature
+from graphhalf.graphdef.signature import describe_input, likely_outputs, resolve_signature
+from graphhalf.results import Input
 from graphhalf.sources.detect import Format
 from graphhalf.sources.inputs import ModelInput
 from graphhalf.sources.tensorflow import TensorFlowSource
 from graphhalf.sources.tensorflow_opening import open_tensorflow
 from graphhalf.support import optional
 from graphhalf.support.progress import Progress
+
+if TYPE_CHECKING:
+    from graphhalf.onnx.model import OnnxModel
 
 
 class Pair(NamedTuple):
@@ -70,8 +76,8 @@ def _onnx_pair(original: Path, small: Path, preparation: Preparation) -> Pair:
     if is_cut or preparation.named.shapes:
         named = replace(preparation.named, inputs=cut.input_names, outputs=cut.outputs)
         source = open_onnx(original, Preparation(named=named, prune=is_cut))
-    file = ModelFile(small, None, shrunk.model.hints)
-    return Pair(source.reference(None), shrunk.model, file, lambda: source.model)
+    reference = _at_sizes_of(shrunk.signature.inputs, source.reference(None))
+    return Pair(reference, shrunk.model, _onnx_file(small, shrunk.model), lambda: source.model)
 
 
 def _converted_pair(source: TensorFlowSource, small: Path) -> Pair:
@@ -84,8 +90,30 @@ def _converted_pair(source: TensorFlowSource, small: Path) -> Pair:
     def convert_again() -> Model | None:  # the conversion is repeatable
         return export(graph, signature) if optional.is_installed("tf2onnx") else None
 
-    file = ModelFile(small, None, model.hints)
-    return Pair(source.reference(signature), model, file, convert_again)
+    reference = _at_sizes_of(signature.inputs, source.reference(signature))
+    return Pair(reference, model, _onnx_file(small, model), convert_again)
+
+
+def _onnx_file(path: Path, model: "OnnxModel") -> ModelFile:
+    from graphhalf.onnx.opencv.compatibility import compatibility_of
+
+    compatibility = compatibility_of(model.model, model.channels_first)
+    return ModelFile(path, None, replace(model.hints, compatibility=compatibility))
+
+
+def _at_sizes_of(inputs: Iterable[Input], reference: Reference) -> Reference:
+    """Fixes the sizes that are open in the original, where `inputs` of the small model fix them."""
+    shapes = {tensor.name: tensor.shape for tensor in inputs}
+
+    def fixed(tensor: Input) -> Input:
+        shape = shapes.get(tensor.name)
+        if shape is None or (tensor.shape is not None and len(shape) != len(tensor.shape)):
+            return tensor
+        pairs = zip(tensor.shape or shape, shape, strict=True)
+        return replace(tensor, shape=tuple(own or other for own, other in pairs))
+
+    signature = replace(reference.signature, inputs=(*map(fixed, reference.signature.inputs),))
+    return replace(reference, signature=signature)
 
 
 def _graph_pair(source: TensorFlowSource, small: ModelInput, scratch: Path) -> Pair:
@@ -94,7 +122,11 @@ def _graph_pair(source: TensorFlowSource, small: ModelInput, scratch: Path) -> P
     deployment, is_binary = source.model.deployment, small.format == Format.BINARY_GRAPH
     model = GraphDefModel(graph, deployment, small.model if is_binary else None)
     file = model.file(scratch, _text_graph_of(small.model, source.preparation.text_graph))
-    reference = source.reference(_signature_if_pruned(source, graph.main))
+    text = read_text_graph(file.text_graph, graph.main).graph.main if file.text_graph else None
+    compatibility = findings_of(graph.main, text).as_compatibility()
+    file = file._replace(hints=replace(file.hints, compatibility=compatibility))
+    inputs = (describe_input(graph.main, node.name) for node in graph.main.with_op("Placeholder"))
+    reference = _at_sizes_of(inputs, source.reference(_signature_if_pruned(source, graph.main)))
     return Pair(reference, model, file, lambda: source.repaired(source.model.graph, deployment))
 
 

@@ -1,4 +1,4 @@
-"""After a failed check: the weights that cause most of the error, or else the first wrong layer."""
+"""Finding the weights that cause most of a model's error, or else its first wrong layer."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,18 +10,20 @@ import numpy as np
 from graphhalf.core.model import Model
 from graphhalf.core.running import ModelFile, Probe, Run
 from graphhalf.core.weight import Weight
+from graphhalf.metrics.metric import Limits
 from graphhalf.metrics.relative_error import RelativeError
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import Verification
 from graphhalf.runtimes.base import by_output
-from graphhalf.runtimes.own import OWN_RUNTIMES
 from graphhalf.support.progress import Progress
-from graphhalf.verification.layers import first_difference
+from graphhalf.verification.preparation import first_changed_layer
+from graphhalf.verification.sameness import SAME_WITHIN
 from graphhalf.verification.verifier import Verifier
 
 _MOST_NAMED, _MOST_FEEDS = 5, 4
+_MOST_RUNS = 64
 
 
 def add_failure_cause(
@@ -36,24 +38,13 @@ def add_failure_cause(
 
     `unrounded` is the shrunk model in float32. `changed` holds the rounded values of its weights.
     """
-    failed = [check for check in result.runtimes if check.status == "failed"]
-    if all(check.problem for check in failed):  # OpenCV misreads it, and has said where
-        return result
     outputs, feeds = verifier.original.signature.outputs, verifier.feeds[:_MOST_FEEDS]
     weights = [weight for weight in unrounded.weights if weight.name in changed]
     # The cause only explains the result, which no fault in finding it may cost.
     with suppress(Exception):
         probe = unrounded.probe(weights)
         if not _is_rounding(verifier, probe, changed):
-            runtime, original = OWN_RUNTIMES[small.hints.kind.runtime], verifier.original
-            layer = first_difference(
-                small,
-                feeds,
-                verifier.tolerance,
-                runtime,
-                lambda file, some, names: original.run_inner(some, names),
-                original.inner_names,
-            )
+            layer = first_changed_layer(verifier, small, verifier.tolerance)
             cause = (
                 "The error does not come from rounding any weight, but from how the model was made."
             )
@@ -69,18 +60,50 @@ def add_failure_cause(
     return result
 
 
+def sensitive_weights(
+    verifier: Verifier,
+    unrounded: Model,
+    changed: Mapping[str, Floats],
+    tolerance: float,
+    progress: Progress,
+) -> tuple[str, ...]:
+    """Returns a few weights that bring the error within the tolerance if they are not rounded.
+
+    Returns none if the error is spread over many weights. Outputs that jump on any small change,
+    such as indices and lists of detections, are left out.
+    """
+    expected, hints = verifier.expected(), verifier.original.output_hints
+    assert isinstance(expected, Run)
+    floats = (name for name, values in expected.outputs.items() if values[0].dtype.kind == "f")
+    if not (outputs := [name for name in floats if name not in hints.unordered]):
+        return ()
+    probe = unrounded.probe([weight for weight in unrounded.weights if weight.name in changed])
+    meter = ErrorMeter(probe, verifier.feeds, outputs, RelativeError())
+    if meter.errors(changed).max() <= tolerance:
+        return ()
+    report = partial(progress, "Finding sensitive weights")
+    squared = meter.each(changed, tolerance / 10, report, _MOST_RUNS)
+    shares = {name: float(errors.max()) for name, errors in squared.items()}
+    named = _worst(shares, tolerance / 2)
+    for count in range(1, len(named) + 1):
+        others = {name: values for name, values in changed.items() if name not in named[:count]}
+        if meter.errors(others).max() <= tolerance:
+            return named[:count]
+    return ()
+
+
 def _is_rounding(verifier: Verifier, probe: Probe, changed: Mapping[str, Floats]) -> bool:
-    """Whether the model passes in float32, and the changed weights alone spoil that."""
+    """Returns whether the model passes in float32, and the changed weights alone spoil that."""
     outputs = verifier.original.signature.outputs
     exact, rounded = (
         by_output(outputs, probe.run(verifier.feeds, outputs, each)) for each in ({}, changed)
     )
-    if isinstance(expected := verifier.expected(), Run) and not verifier.agrees(
-        expected, Run("", exact)
-    ):
-        return False
-    errors = (relative_error(exact[name], rounded[name]) for name in outputs)
-    return max(errors) > verifier.tolerance / 2 or bool(verifier.original.opencv_outputs)
+    if isinstance(expected := verifier.expected(), Run):
+        limits = Limits(min(verifier.tolerance, 2 * SAME_WITHIN))
+        if not all(x.passed for x in verifier.compare(expected, Run("", exact), limits)):
+            return False
+    errors = RelativeError().errors(exact, rounded)
+    return errors.max() > verifier.tolerance / 2 or bool(verifier.original.opencv_outputs)
 
 
 def _worst(shares: Mapping[str, float], tolerance: float) -> tuple[str, ...]:
@@ -94,7 +117,7 @@ def _worst(shares: Mapping[str, float], tolerance: float) -> tuple[str, ...]:
 
 
 def changed_weights(original: Model, small: Model) -> dict[str, Floats]:
-    """Reads them from a shrunk model for which there is no plan at hand."""
+    """Returns the rounded values of each weight, read from a shrunk model that has no plan."""
     stored = {weight.name: weight for weight in (*small.weights, *small.narrow_weights)}
     changed, refolded = {}, set[str]()
     for weight in original.weights:

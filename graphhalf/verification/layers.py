@@ -1,4 +1,4 @@
-"""Finding the first layer at which two ways of running a model part."""
+"""Finding the first layer at which two ways of running a model differ."""
 
 from collections.abc import Callable, Container, Sequence
 

@@ -190,7 +190,7 @@ def _are_independent(original: Reference, first: Feed, second: Feed) -> bool:
         for name, value in second.items()
     }
     try:
-        outputs = original.run([pair, second]).outputs.values()
+        outputs = list(zip(*map(original.load(), [pair, second]), strict=True))
     except (RunError, MissingExtraError):
         return False
     return all(

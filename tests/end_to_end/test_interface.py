@@ -17,7 +17,7 @@ FUNCTIONS = {
     "convert_checkpoint": (
         "input output dtype source_dtype keep drop_optimizer per_tensor dry_run progress overwrite"
     ),
-    "inspect": "model signature outputs",
+    "inspect": "model signature outputs opencv opencv_python progress",
     "list_variables": "path",
     "load_tensor": "model name signature outputs",
     "load_variable": "path name",
@@ -31,27 +31,27 @@ ERRORS = "CheckFailed GraphhalfError InputError MissingExtraError OutputError Ru
 RESULTS = "CheckpointResult Inspection RestoreStatus ShrinkResult Variable Verification"
 VERIFY_OPTIONS = (
     "config signature inputs outputs input_shapes samples scale mean swap_rb tolerance runtimes "
-    "opencv_python set_inputs std crop labels min_agreement"
+    "opencv_python set_inputs std crop labels min_agreement opencv"
 )
 CLASSES = {
     "VerifyOptions": VERIFY_OPTIONS,
     "ShrinkOptions": (
         f"{VERIFY_OPTIONS} dtype ops keep standalone max_error plan save_plan prune verify report "
-        "dry_run max_size zipped min_bits slim"
+        "dry_run max_size zipped min_bits slim no_verify no_repair"
     ),
     "ShrunkGraph": "graph_def text_graph result",
 }
 VERIFY_FLAGS = (
     "config signature inputs outputs input-shape samples scale mean swap-rb tolerance runtime "
-    "opencv-python set-input json quiet help std crop labels min-agreement"
+    "opencv-python set-input json quiet help std crop labels min-agreement opencv"
 )
 FLAGS = {
     "shrink": (
         f"{VERIFY_FLAGS} input output standalone dtype max-error ops keep prune save-plan plan "
-        "verify report dry-run version max-size zipped min-bits slim"
+        "verify report dry-run version max-size zipped min-bits slim no-verify no-repair verbose"
     ),
     "verify": VERIFY_FLAGS,
-    "inspect": "tensor signature outputs json quiet help",
+    "inspect": "tensor signature outputs json quiet help opencv opencv-python",
     "checkpoint": (
         "input output dtype keep drop-optimizer per-tensor model_dir checkpoint_path output_dir "
         "target_dtype source_dtype overwrite dry-run json quiet help"
@@ -61,8 +61,9 @@ KEYS = {
     "shrink": (
         "input input_format output written dtype bytes_before bytes_after weights further_savings "
         "text_graph opencv_line notes warnings budget verification opencv_releases version "
-        "zipped_bytes preprocessing slim_saving bytes_to_ship data_file"
+        "zipped_bytes preprocessing slim_saving bytes_to_ship data_file opencv repairs not_checked"
     ),
+    "shrink.opencv": "release state version node problem remedy",
     "shrink.weights": (
         "name shape ops storage reason detail bytes_before bytes_after min max rounding_error bits"
     ),
@@ -71,7 +72,7 @@ KEYS = {
     "shrink.budget.curve": "bytes error agreement",
     "verify": (
         "passed tolerance samples random_input runtimes blame warnings first_wrong_layer version "
-        "min_agreement"
+        "min_agreement opencv preparation_error"
     ),
     "verify.runtimes": "runtime status version reference outputs problem",
     "verify.runtimes.outputs": (
@@ -82,7 +83,8 @@ KEYS = {
     "verify.runtimes.outputs.most_changed": "sample error class_before class_after",
     "inspect": (
         "input input_format bytes nodes inputs outputs ops bytes_by_part weights sizes "
-        "sizes_with_ops_all opencv_missing_ops opencv_releases opencv_notes version"
+        "sizes_with_ops_all opencv_missing_ops opencv_releases opencv_notes version opencv "
+        "verification"
     ),
     "inspect.inputs": "name dtype shape",
     "inspect.weights": "name shape bytes ops min max float16_risk",
@@ -115,7 +117,7 @@ def test_the_flags(command):
     flags = {flag[2:] for flag in parser._option_string_actions if flag.startswith("--")}
     assert flags == set(FLAGS[command].split())
     assert all(f"--{flag}" in DOCS for flag in flags - {"help"})
-    assert len(parser.format_help().splitlines()) <= 48
+    assert len(parser.format_help().splitlines()) <= 50
 
 
 def test_the_json_keys(cli, tmp_path):

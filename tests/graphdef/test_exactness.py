@@ -15,7 +15,7 @@ from graphhalf.graphdef.opencv.repairs import repair_frozen_graph
 from graphhalf.graphdef.shapes.folding import ConstantEvaluator
 from graphhalf.graphdef.shapes.shape_inference import Shapes
 from tests.graphs import build, const, conv, noise, placeholder, run_tensorflow, save, v1
-from tests.releases import PYTHONS, WITH_IMPORTER, Case, verdicts
+from tests.releases import PYTHONS, WITH_IMPORTER, Case, not_failing, verdicts
 from tests.rewriting import assert_same, ops_of, with_extremes
 
 
@@ -171,9 +171,10 @@ def resized_in_two_ways(x):
 
 
 @pytest.mark.parametrize("function", [softmax_less_another_maximum, resized_in_two_ways])
-def test_a_text_graph_is_promised_only_if_it_computes_the_same(tmp_path, function):
+def test_a_text_graph_is_claimed_only_if_it_computes_the_same(tmp_path, function):
     graph_def = build(lambda: function(conv(placeholder(None, 6, None, 16), "w", 16)))
-    result = shrink(save(graph_def, tmp_path / "model.pb"), tmp_path / "small.pb")
+    model = save(graph_def, tmp_path / "model.pb")
+    result = shrink(model, tmp_path / "small.pb", ShrinkOptions(verify=True))
     x = noise(2, 6, 5, 16) * 5
     case = Case(tmp_path / "small.pb", result.text_graph, x, run_tensorflow(graph_def, x), 0.01)
     (got,) = verdicts([case], ["4.14"])
@@ -199,9 +200,9 @@ def test_a_huge_or_infinite_mask_cancels_nothing(tmp_path, layer, sign):
     wanted = np.array(model([x, bounds]))
     np.testing.assert_allclose(run_tensorflow(small, x, mask=bounds), wanted, atol=0.01)
 
+    assert result.opencv_releases == ("4.14",)
     np.savez(tmp_path / "inputs.npz", x=x, mask=bounds)
     for release in WITH_IMPORTER:
-        assert release in result.opencv_releases
         command = [PYTHONS[release], "-c", _RUN_MASKED, small, result.text_graph]
         subprocess.run(command, cwd=tmp_path, check=True)
         np.testing.assert_allclose(np.load(tmp_path / "output.npy"), wanted, atol=0.01)
@@ -214,7 +215,7 @@ def test_a_maximum_alone_points_to_the_text_graph(tmp_path):
     model.save(source := tmp_path / "model.keras")
     result = shrink(source, tmp_path / "small.pb", ShrinkOptions(standalone=True))
     assert not result.opencv_releases
-    assert any("Leave out --standalone" in note for note in result.notes)
+    assert "Leave out --standalone" in result.opencv[0].remedy
     assert "4.14" in shrink(source, tmp_path / "other.pb").opencv_releases
 
 
@@ -223,7 +224,7 @@ def test_the_first_rows_of_a_short_image_in_each_release(tmp_path):
     cases = []
     for rows in (5, 12):
         result = shrink(save(graph_def, tmp_path / "model.pb"), small := tmp_path / f"{rows}.pb")
-        assert {*WITH_IMPORTER} <= {*result.opencv_releases}
+        assert not_failing(result) == ("4.10", "4.14", "5.0")
         x = noise(2, rows, 4, 16)
         cases.append(Case(small, result.text_graph, x, run_tensorflow(graph_def, x), 0.01))
     assert verdicts(cases, WITH_IMPORTER) == [dict.fromkeys(WITH_IMPORTER, "y")] * 2

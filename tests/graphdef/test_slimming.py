@@ -65,7 +65,7 @@ def test_it_is_smaller_and_gives_the_same_in_every_release(model, tmp_path):
             assert saved > 0.2 * plain.bytes_after and result.slim_saving is None
             assert dtype == "float32" or plain.slim_saving == pytest.approx(saved, rel=0.25)
             assert error(expected, run_tensorflow(small, X)) < limit
-            assert result.opencv_releases == ("4.5", "4.10", "4.14", "5.0")
+            assert result.opencv_releases == ("4.14",)
             cases.append(Case(small, result.text_graph, X, expected, limit))
     assert {verdict for got in verdicts(cases, WITH_IMPORTER) for verdict in got.values()} == {"y"}
     nodes = load(small).node

@@ -26,7 +26,7 @@ from tests.graphs import (
     save,
     v1,
 )
-from tests.releases import PYTHONS
+from tests.releases import PYTHONS, not_failing
 
 X = noise(1, 8, 8, 16)
 WITH_IMPORTER = ("4.5", "4.10", "4.14", "5.0")
@@ -81,7 +81,8 @@ def saved(tmp_path):
 def test_a_text_graph_mends_what_opencv_misreads(saved, tmp_path, function, dtype):
     model = saved(function)
     result = shrink(model, tmp_path / "small.pb", ShrinkOptions(dtype=dtype, verify=True))
-    assert result.opencv_releases == inspect(model).opencv_releases == WITH_IMPORTER
+    assert result.opencv_releases == ("4.14",) and inspect(model).opencv_releases == ()
+    assert not_failing(result) == not_failing(inspect(model)) == ("4.10", "4.14", "5.0")
     assert [check.reference for check in result.verification.runtimes] == ["tensorflow"] * 2
     assert error(run_tensorflow(model, X), followed(result)) < 0.02
 
@@ -89,38 +90,38 @@ def test_a_text_graph_mends_what_opencv_misreads(saved, tmp_path, function, dtyp
 def test_what_nothing_mends_is_named_with_a_remedy_that_works(cli, saved, tmp_path):
     model = saved(dilated_for_any_size)
     outcome = cli("--input", model, "--output", tmp_path / "small.pb")
-    assert "a/conv (Conv2D with dilations)" in outcome.out and "readNet" not in outcome.out
-    assert inspect(model).opencv_releases == ()
+    assert "at a/conv: it miscomputes Conv2D with dilations" in outcome.out
+    assert "readNet" not in outcome.out and not_failing(inspect(model)) == ()
     assert "--output model.onnx" in outcome.out
     result = shrink(model, tmp_path / "model.onnx")
     assert "4.14" in result.opencv_releases
     assert error(run_tensorflow(model, X), followed(result)) < 1e-3
 
 
-def test_a_misreading_warns_and_fails_only_if_opencv_was_asked_for(saved, tmp_path):
+def test_a_misreading_is_named_and_fails_only_if_opencv_was_asked_for(saved, tmp_path):
     model, small = saved(dilated_for_any_size), tmp_path / "small.pb"
     np.save(samples := tmp_path / "x.npy", X)
     result = shrink(model, small, ShrinkOptions(verify=True, samples=samples))
     assert result.verification.passed and result.opencv_line is None
-    assert any("first at a/conv" in warning for warning in result.verification.warnings)
+    assert {each.node for each in result.opencv if each.version} == {"a/conv"}
     with pytest.raises(CheckFailed) as failure:
         shrink(model, small, ShrinkOptions(verify=True, samples=samples, runtimes="opencv"))
     assert failure.value.result.verification.blame == ()
 
 
-def test_each_python_is_checked_and_a_pass_is_promised(saved, tmp_path):
+def test_each_python_is_checked_and_a_pass_is_claimed(saved, tmp_path):
     model = saved(lambda: tf.floor(conv(image(), "a", 32) * 1e-3))
-    assert shrink(model, tmp_path / "small.onnx").opencv_releases == ()
+    assert shrink(model, tmp_path / "small.onnx").opencv_releases == ("4.14",)
     releases = sorted(PYTHONS.keys() & {"4.14", "5.1"})
     pythons = [PYTHONS[release] for release in releases]
     options = ShrinkOptions(dtype="float32", verify=True, runtimes="opencv", opencv_python=pythons)
     assert list(shrink(model, tmp_path / "small.onnx", options).opencv_releases) == releases
 
 
-def test_no_line_is_printed_for_a_model_that_opencv_cannot_run(cli, saved, tmp_path):
+def test_a_release_that_refuses_the_original_too_is_marked_as_failing(cli, saved, tmp_path):
     model = saved(lambda: tf.math.lgamma(conv(image(), "a", 32) + 3))
     outcome = cli("--input", model, "--output", tmp_path / "small.pb", "--verify")
-    assert outcome.code == 0 and "skipped" in outcome.out and "readNet" not in outcome.out
+    assert outcome.code == 0 and "readNet" not in outcome.out and "Lgamma" in outcome.out
 
 
 def test_the_summary_says_how_to_feed_each_input(saved, tmp_path):
@@ -192,7 +193,7 @@ def detector():
 def test_a_detector_with_opencvs_own_layers_runs_in_each_release(tmp_path):
     model = save(detector(), tmp_path / "model.pb")
     result = shrink(model, tmp_path / "small.pb")
-    assert result.opencv_releases == WITH_IMPORTER
+    assert not_failing(result) == ("4.10", "4.14", "5.0")
     assert error(run_opencv(model, X), followed(result)) < 1e-2
     pythons = [PYTHONS[release] for release in WITH_IMPORTER if release in PYTHONS]
     options = ShrinkOptions(verify=True, runtimes="opencv", opencv_python=pythons, outputs="found")
@@ -228,7 +229,7 @@ def test_set_input_is_suggested_and_cures_it(cli, saved, tmp_path, function, fee
     model = saved(function)
     words = ["--input", model, "--output", tmp_path / f"small{suffix}"]
     first = cli(*words)
-    assert "readNet" not in first.out
+    assert "was right in" not in first.out
     remedy = shlex.split(re.search("--set-input .*", first.out)[0])
     result = SimpleNamespace(**cli(*words, *remedy, "--verify", "--json").json)
     assert "4.14" in result.opencv_releases

@@ -20,15 +20,18 @@ from graphhalf import (
 )
 from graphhalf.core import data_files
 from graphhalf.support import limits
+from graphhalf.verification.in_opencv import OpenCVCheck
 from tests.graphs import error
 from tests.onnx.test_onnx_input import KERNEL, PLACES, X, run, write
-from tests.releases import Case, verdicts
+from tests.releases import Case, not_failing, verdicts
 
 
 @pytest.fixture(autouse=True)
 def low_limit(monkeypatch):
     """The kernel fits at 8 bits, and not at 16."""
     monkeypatch.setattr(limits, "ONNX_FILE_BYTES", 6000)
+    # A real original of that size has a data file too, so OpenCV 4 has never run it.
+    monkeypatch.setattr(OpenCVCheck, "_runs_the_original", lambda *arguments: False)
 
 
 @pytest.fixture
@@ -60,11 +63,11 @@ def test_the_pair_is_checked_and_runs(tmp_path, small, place):
 def test_the_summary_names_the_data_file_and_its_releases(cli, models, small):
     words = ["--input", models[0], "--output", small]
     result = json.loads(cli(*words, "--json").out)
-    assert result["opencv_releases"] == ["5.0", "5.1"]
+    assert [x["release"] for x in result["opencv"] if x["state"] == "failing"] == ["4.10", "4.14"]
     out = cli(*words).out
     assert result["data_file"] in out and "cannot read a data file" in out
     # That is its advice.
-    assert "4.10" in json.loads(cli(*words, "--json", "--dtype", "uint8").out)["opencv_releases"]
+    assert "4.14" in json.loads(cli(*words, "--json", "--dtype", "uint8").out)["opencv_releases"]
     assert list(contents(small.parent)) == [small.name]
 
 
@@ -161,6 +164,6 @@ def test_the_zipped_size_counts_both_files(small):
 
 
 def test_the_pair_runs_in_just_the_promised_releases(models, small):
-    promised = shrink(models[0], small).opencv_releases
+    promised = not_failing(shrink(models[0], small))
     (got,) = verdicts([Case(small, None, X, X @ KERNEL, 1e-3)])
     assert {release for release in got if got[release] == "y"} == set(promised) & set(got)

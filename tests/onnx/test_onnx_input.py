@@ -32,7 +32,7 @@ PLACES = {
     "initializer": "{ y = MatMul(x, w) }",
     "constant": f"{{ {HOLDER} y = MatMul(x, w) }}",
     "shared": "{ a = MatMul(x, w) y = Gemm<transB=1>(a, w, x) }",
-    "moved": "{ t = Transpose(w) y = MatMul(x, t) }",
+    "moved": "{ t = Transpose<perm=[1,0]>(w) y = MatMul(x, t) }",
     "branch": f"""{{ c = Constant<value = bool {{1}}>() y = If(c) <
         then_branch = a () => (float[N,64] p) {{ {HOLDER} p = MatMul(x, w) }},
         else_branch = b () => (float[N,64] q) {{ {HOLDER} q = MatMul(x, w) }}> }}""",
@@ -219,11 +219,11 @@ def test_no_command_needs_tensorflow(tmp_path, small):
 def test_seeded_mutations_are_accepted_or_refused_cleanly(tmp_path, small, place):
     rng, outcomes = random.Random(0), set()
     data = write(model := tmp_path / "model.onnx", PLACES[place], values=noise(16, 16)).read_bytes()
-    for _ in range(300):
+    for number in range(300):
         model.write_bytes(with_bytes_changed(data, rng))
         try:
             inspect(model)
-            outcomes.add(shrink(model, small).written)
+            outcomes.add(shrink(model, small, ShrinkOptions(no_verify=number > 30)).written)
         except GraphhalfError:
             outcomes.add(False)
     assert outcomes == {False, True}

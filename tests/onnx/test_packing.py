@@ -38,7 +38,6 @@ def test_every_width_of_every_layer_runs_alike_everywhere(tmp_path):
         model, x = layer_model(tmp_path / "m.onnx", shape, declared, layer, opset), noise(2, *sizes)
         for bits in range(2, 8):
             result = shrink_to(bits, model, small := tmp_path / f"{number}_{bits}.onnx")
-            assert result.opencv_releases == ("4.10", "4.14", "5.0", "5.1")
             assert [weight.bits for weight in result.weights] == [bits]
             assert 0 < result.bytes_after - np.prod(shape) * bits / 8 < 2000
             y = run(small, x)

@@ -96,7 +96,7 @@ def test_a_size_budget_does_not_pass_a_fault_off_as_rounding(model, tmp_path, mo
 
     monkeypatch.setattr("graphhalf.onnx.model.slim", faulty)
     options = ShrinkOptions(slim=True, max_size="60%", samples=noise(8, 16, 6, 6))
-    with pytest.raises(CheckFailed, match="rounding explains only"):
+    with pytest.raises(CheckFailed, match="first layer that differs is rectified"):
         shrink(model, tmp_path / "small.onnx", options)
     assert not (tmp_path / "small.onnx").exists()
 

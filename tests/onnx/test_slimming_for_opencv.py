@@ -66,7 +66,7 @@ def results(tmp_path_factory):
         saved(
             model, parsed(f"(float[1,32,4,6] x) => (float{[*wanted.shape]} y) {{ {body} }}", **used)
         )
-        shrink(model, small, ShrinkOptions(slim=True))
+        shrink(model, small, ShrinkOptions(slim=True, no_verify=True))
         assert error(wanted, outputs(small, x=X)[0]) < 2e-3
         # A leading axis makes it a batch of one, whatever the output's own first axis is.
         expected, image = wanted.reshape(1, -1), X.transpose(0, 2, 3, 1)

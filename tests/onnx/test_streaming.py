@@ -42,7 +42,7 @@ def peak_bytes(job):
 def test_a_weight_is_never_held_whole(tmp_path, place, saving, slim):
     kernel = noise(64, 2**16)
     model = write(tmp_path / "model.onnx", PLACES[place], values=kernel, **saving)
-    small, options = tmp_path / "small.onnx", ShrinkOptions(slim=slim)
+    small, options = tmp_path / "small.onnx", ShrinkOptions(slim=slim, no_verify=True)
     assert peak_bytes(lambda: shrink(model, small, options)) < kernel.nbytes / 4
     assert kernel.astype(np.float16).tobytes() in small.read_bytes()
 

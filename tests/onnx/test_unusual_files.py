@@ -107,7 +107,7 @@ def test_an_input_that_is_no_tensor_shrinks_but_cannot_be_checked(shrunk, kind):
     else:
         declared, x, first = "seq(float[N,64])", [X, X], "ConcatFromSequence<axis=0>"
     text = f"({declared} x) => (float[M,64] y) {{ a = {first}(x) y = MatMul(a, w) }}"
-    with pytest.raises(UsageError, match=f"x is a {kind}.* without --verify"):
+    with pytest.raises(UsageError, match=f"x is a {kind}.* --no-verify"):
         shrunk(parsed(WITH_ML + text, w=KERNEL), verify=True)
     model, small = shrunk(parsed(WITH_ML + text, w=KERNEL), slim=True)
     assert error(outputs(model, x=x)[0], outputs(small, x=x)[0]) < 1e-3

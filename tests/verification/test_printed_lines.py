@@ -93,4 +93,4 @@ def test_a_layer_that_opencv_fused_away_does_not_cost_the_result(tmp_path, openc
         x.runtime: x for x in verify(path, path, VerifyOptions(opencv_python=opencv50)).runtimes
     }
     assert checks["onnxruntime"].status == "passed"
-    assert "misreads the model, first at" in checks["opencv"].problem
+    assert "first at y (Mul)" in checks["opencv"].problem

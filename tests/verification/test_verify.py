@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from graphhalf import RunError, ShrinkOptions, UsageError, VerifyOptions, shrink, verify
+from graphhalf import ShrinkOptions, UsageError, VerifyOptions, shrink, verify
 from tests.conftest import DIGIT_IMAGES, DIGITS
 from tests.graphs import (
     build,
@@ -119,9 +119,10 @@ def test_a_runtime_that_cannot_run_the_original_is_skipped_with_the_reason(tmp_p
     models = pair(tmp_path, lambda: tf.math.lgamma(placeholder(1, 8) @ weight("w", 8, 64)))
     result = verify(*models)
     assert result.passed and statuses(result) == {"tensorflow": "passed", "opencv": "skipped"}
-    assert "Lgamma" in result.runtimes[1].problem and ".onnx" in result.runtimes[1].problem
-    with pytest.raises(RunError, match="cannot be run"):
-        verify(*models, VerifyOptions(runtimes="opencv"))
+    assert "cannot run" in result.runtimes[1].problem
+    (release,) = (each for each in result.opencv if each.version)
+    assert release.state == "failing" and ".onnx" in release.remedy
+    assert not verify(*models, VerifyOptions(runtimes="opencv")).passed
 
 
 def test_if_no_runtime_can_run_it_that_is_not_a_pass(cli, tmp_path):
@@ -142,7 +143,7 @@ def test_a_crash_of_opencv_becomes_a_message(cli, small, tmp_path):
 
 def test_opencv_5_1_is_explained(cli, small, opencv51):
     outcome = cli("verify", DIGITS, small, "--runtime", "opencv", "--opencv-python", opencv51)
-    assert outcome.code == 2 and "reads no .pb" in outcome.err and ".onnx" in outcome.err
+    assert outcome.code == 1 and "reads no .pb" in outcome.out and ".onnx" in outcome.out
 
 
 def test_several_inputs_and_outputs_from_npz_files(tmp_path):
@@ -192,16 +193,17 @@ def test_bad_samples_are_named(cli, small, tmp_path, write, message):
 
 
 def test_what_cannot_be_guessed_names_the_flag(tmp_path):
-    models = pair(tmp_path, lambda: conv(placeholder(None, None, None, 16), "a", 8))
+    models = pair(tmp_path, lambda: v1.placeholder(tf.float32, name="x") @ weight("w", 8, 64))
     with pytest.raises(UsageError, match="--input-shape x="):
         verify(*models)
-    assert verify(*models, VerifyOptions(input_shapes={"": (1, 5, 7, 16)})).passed
+    options = VerifyOptions(input_shapes={"": (5, 8)}, runtimes="tensorflow")
+    assert verify(*models, options).passed
 
-    models = pair(
-        tmp_path, lambda: placeholder(1, 8) @ weight("w", 8, 64) / placeholder(name="keep")
-    )
-    with pytest.raises(UsageError, match=r"keep .* --samples"):
-        verify(*models)
+    def reads_text():
+        return tf.strings.to_number(placeholder(1, 8, dtype=tf.string)) @ weight("w", 8, 64)
+
+    with pytest.raises(UsageError, match=r"x \(string\) .* --samples"):
+        verify(*pair(tmp_path, reads_text))
 
 
 def test_an_inner_node_can_be_the_input(small):
@@ -252,4 +254,4 @@ def test_a_wide_tolerance_does_not_hide_that_opencv_misreads(tmp_path):
 
     path = save(build(model), tmp_path / "model.pb")
     result = verify(path, path, VerifyOptions(tolerance=100, runtimes="opencv"))
-    assert not result.passed and "misreads" in result.runtimes[0].problem
+    assert not result.passed and "miscomputes" in result.runtimes[0].problem

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from graphhalf.core.signature import RequestedSignature, Signature
+from graphhalf.core.signature import RequestedSignature
 from graphhalf.graphdef.freezing.grappler_folding import fold_with_grappler
 from graphhalf.graphdef.freezing.in_tensorflow import inline_calls, static_shapes
 from graphhalf.graphdef.inference import checked_values, for_inference
@@ -45,13 +45,13 @@ def finish_freezing(
         call = unfrozen.call
         unfrozen = unfrozen._replace(call=lambda feed: call({**values, **feed}))
     declared = tuple(name for name in unfrozen.outputs if name in signature.outputs)
-    return _tidy(graph, signature), unfrozen._replace(outputs=declared)
-
-
-def _tidy(graph: Graph, signature: Signature) -> Graph:
     io_names = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
     graph = inline_calls(pruned(graph, io_names, signature.inputs), io_names)
-    drop_mixed_precision(graph)
+    unfrozen = unfrozen._replace(outputs=declared, is_mixed_precision=drop_mixed_precision(graph))
+    return _tidy(graph, io_names), unfrozen
+
+
+def _tidy(graph: Graph, io_names: list[str]) -> Graph:
     _simplify(graph, io_names)
     # Grappler also reorders arithmetic in ways that OpenCV misreads, so it is a last resort.
     if {node.op for node in graph.proto.node} - importer.LAYERS - importer.STEPPED_OVER:

@@ -1,12 +1,16 @@
-"""Which releases of OpenCV compute each form of a `.pb` rightly. Tests run every line.
+"""How each release of OpenCV has computed each variant of an op in a `.pb`. Tests run every line.
 
-The verdicts are for 4.5, 4.10, 4.14, 5.0 and 5.1: `y` is right, `1` right on a batch of one only,
-`n` refused or wrong, and `?` unknown. `forms/` names the forms.
+The table chooses how a graph is given to OpenCV, and it holds the known faults. It never claims
+that a model runs: only a check does. `variants/` names the variant of each node.
+
+A line starts with a verdict for each of 4.5, 4.10, 4.14, 5.0 and 5.1: `y` is right, `1` is right on
+a batch of one only, `n` is refused, and `w` is wrong with no error.
 """
 
-from graphhalf.core.releases import read_table
+RIGHT, ONE_AT_A_TIME, UNKNOWN, REFUSED, WRONG = "y", "1", "?", "n", "w"
+"""The verdicts, from the mildest to the gravest. A variant that is not listed is unknown."""
 
-VARIANTS = read_table("""
+_LINES = """
 yyyyn a .pb
 yyyyy an input that is a matrix | an input that is a sequence | an input that is an image
 nnnnn a scalar input | a Const in both files
@@ -20,9 +24,9 @@ yyyyy Conv2D | Conv2D in groups | Conv2D with explicit padding | DepthwiseConv2d
 yyyyy a dilated Conv2D | a dilated DepthwiseConv2dNative | the end of a dilated convolution
 yyyyy Conv2DBackpropInput with SAME padding | Conv2DBackpropInput with VALID padding
 yyyyy Conv2DBackpropInput with SAME padding and gaps between its windows
-nnnnn Conv2D with dilations
+wwwww Conv2D with dilations
 yyyyy MatMul | MatMul with a transposed kernel first
-nnnnn MatMul with transpose_b
+wwwww MatMul with transpose_b
 yyyyy a batch norm | LRN of an image
 yyyyy MaxPool with SAME padding | MaxPool with VALID padding
 yyyyy AvgPool with SAME padding | AvgPool with VALID padding
@@ -35,11 +39,11 @@ yyyyy multiplying by a value for each channel | dividing by a value for each cha
 yyy1y adding a value for each channel after a convolution
 nnnnn adding a value for each channel, on several at once
 1111y multiplying by one pixel
-nnnnn Sub with the constant first | RealDiv with the constant first
+wwwww Sub with the constant first | RealDiv with the constant first
 
 yyyyy Softmax of a matrix | Softmax of an image with axis 1 | Softmax of a sequence with axis 2
 nyyyy Softmax of a sequence
-ynnnn Softmax of an image
+ywwww Softmax of an image
 yyyyy L2Normalize of a matrix | L2Normalize of an image
 yyyyy Mean of an image over (1, 2) | Mean of an image over (1, 2), keeping the axes
 yyyyy Sum of an image over (1, 2) | Sum of an image over (1, 2), keeping the axes
@@ -55,13 +59,13 @@ yyyyy Flatten of a sequence | Flatten of an image | Squeeze of an image
 yyyyy Transpose (0, 2, 1) of a sequence | Transpose (0, 2, 3, 1) of NCHW planes
 yyyyy Transpose (0, 3, 1, 2) of an image | Transpose (0, 3, 2, 1) of an image
 yyyyy Transpose (0, 1) of a matrix | Transpose (0, 1, 2) of a sequence
-nnnnn Transpose (0, 2, 1, 3) of an image
+wwwww Transpose (0, 2, 1, 3) of an image
 yyyyy ConcatV2 of a matrix | ConcatV2 of a sequence | ConcatV2 of an image
 yyyyy Split of a matrix | Split of a sequence | Split of an image
 yyyyy Slice of a matrix | Slice of a sequence | Slice of an image
 yyyyy StridedSlice of a sequence | StridedSlice of an image
 yyyyy Pad of a sequence | Pad of an image | MirrorPad of an image, REFLECT
-nnnnn MirrorPad of an image, SYMMETRIC
+wwwww MirrorPad of an image, SYMMETRIC
 
 yyyyy ResizeBilinear | ResizeBilinear with align_corners | ResizeBilinear with half_pixel_centers
 yyyyy ResizeNearestNeighbor with align_corners
@@ -70,4 +74,10 @@ yyyyy ResizeBilinear by factors | ResizeBilinear with half_pixel_centers by fact
 yyyyy ResizeNearestNeighbor by factors | ResizeNearestNeighbor with half_pixel_centers by factors
 
 yyyyy PriorBox | ConcatV2 of prior boxes | DetectionOutput
-""")
+"""
+
+VARIANTS = {
+    variant: verdicts
+    for verdicts, _, variants in (line.partition(" ") for line in _LINES.splitlines() if line)
+    for variant in variants.split(" | ")
+}

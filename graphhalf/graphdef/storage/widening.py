@@ -135,8 +135,11 @@ def widened(graph: Graph) -> Graph:
     return clone
 
 
-def drop_mixed_precision(graph: Graph) -> None:
-    """Changes a mixed-precision graph to float32, since OpenCV cannot cast data to 16 bits."""
+def drop_mixed_precision(graph: Graph) -> bool:
+    """Changes a mixed-precision graph to float32, since OpenCV cannot cast data to 16 bits.
+
+    Returns whether the graph was one.
+    """
     nodes = [node for scope in graph.scopes.values() for node in scope.node_list]
     in_16_bits = {node.op for node in nodes if _mentions_half(node)}
     if in_16_bits & ops.KERNEL_POSITIONS.keys() and "Placeholder" not in in_16_bits:
@@ -144,6 +147,8 @@ def drop_mixed_precision(graph: Graph) -> None:
             for constant in [each for each in scope.constants() if each.dtype in HALVES]:
                 make_constant(scope, constant.node, constant.values())
         _retype(graph)
+        return True
+    return False
 
 
 def _computes_in_16_bits(graph: Graph) -> bool:

@@ -1,4 +1,4 @@
-"""Ordinary Keras layers, alone and in random rows, in every form and release, against Keras."""
+"""Ordinary Keras layers, alone and in random rows, in every format and release, against Keras."""
 
 from pathlib import Path
 
@@ -20,6 +20,7 @@ VARIANTS = [
     (".pb", {"dtype": "float16"}),
     (".pb", {"dtype": "uint8", "standalone": True}),
 ]
+CHECKED = VARIANTS[1], VARIANTS[3]
 EXPECTED = {".pb": ("4.5", "4.10", "4.14", "5.0"), ".onnx": ("4.10", "4.14", "5.0", "5.1")}
 
 
@@ -28,24 +29,28 @@ def shrunk(model, source, variants, shape):
     model.save(source)
     y = np.array(model(x := noise(3, *shape)))
     for number, (suffix, options) in enumerate(variants):
-        result = shrink(source, f"{source}.{number}{suffix}", ShrinkOptions(**options))
+        no_verify = (suffix, options) not in CHECKED
+        settings = ShrinkOptions(**options, no_verify=no_verify)
+        result = shrink(source, f"{source}.{number}{suffix}", settings)
+        assert no_verify or result.opencv_releases == ("4.14",), (source, result.opencv)
         tolerance = 0.06 if options.get("dtype") == "uint8" else 0.01
         yield result, Case(Path(result.output), result.text_graph, x, y, tolerance)
 
 
-def assert_promised_and_right(pairs):
+def assert_right(pairs):
     faults = []
     for (result, case), got in zip(pairs, verdicts([case for _, case in pairs]), strict=True):
         is_limited = any("a batch of one only" in note for note in result.notes)
+        failing = [each.release for each in result.opencv if each.state == "failing"]
         for release in PYTHONS.keys() & EXPECTED[case.model.suffix]:
             is_right = got[release] == "y" or (got[release] == "1" and is_limited)
-            if not is_right or release not in result.opencv_releases:
-                faults.append((case.model.name, release, got[release], result.notes[0]))
+            if not is_right or release in failing:
+                faults.append((case.model.name, release, got[release]))
     assert faults == []
 
 
 @pytest.mark.parametrize(("library", "suffix", "seed"), [(keras, ".keras", 0), (tf_keras, "", 1)])
-def test_every_layer_is_promised_and_right(tmp_path, library, suffix, seed):
+def test_every_layer_is_right(tmp_path, library, suffix, seed):
     pairs = []
     for number, (model, used) in enumerate(keras_layers.examples(library, seed, compositions=12)):
         variants = VARIANTS[number % 2 * 3 :][: 1 if keras_layers.ONLY_AS_ONNX & {*used} else 3]
@@ -55,7 +60,7 @@ def test_every_layer_is_promised_and_right(tmp_path, library, suffix, seed):
         source = tmp_path / f"{number} {'+'.join(used)}{suffix}"
         pairs += shrunk(model, source, variants, model.input_shape[1:])
         library.backend.clear_session()
-    assert_promised_and_right(pairs)
+    assert_right(pairs)
 
 
 def u_net(x):
@@ -74,4 +79,4 @@ def classifier(x):
 @pytest.mark.parametrize("function", [u_net, classifier])
 def test_a_net_for_images_of_any_size(tmp_path, function):
     model = keras.Model(x := keras.Input((None, None, 3)), function(x))
-    assert_promised_and_right([*shrunk(model, tmp_path / "model.keras", VARIANTS, (12, 16, 3))])
+    assert_right([*shrunk(model, tmp_path / "model.keras", VARIANTS, (12, 16, 3))])
