@@ -29,13 +29,14 @@ bench: .venv/ready
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.lean
 	$(BIN)/python -m benchmarks.onnx_input
+	$(BIN)/python -m benchmarks.onnx_large
 	$(BIN)/python -m benchmarks.budget
 	$(BIN)/python -m benchmarks.checkpoint
 
 FUZZ_SECONDS ?= 600
 fuzz: .venv/ready
 	$(BIN)/pip install --quiet atheris
-	for reader in graph text_graph plan onnx_model labels checkpoint_index; do \
+	for reader in graph_reader graph text_graph plan onnx_reader onnx_model labels checkpoint_index; do \
 		$(BIN)/python -m fuzz.$$reader -max_total_time=$(FUZZ_SECONDS) || exit 1; \
 	done
 

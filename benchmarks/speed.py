@@ -55,12 +55,13 @@ def write_chain(path: Path, layers: int, width: int) -> None:
         os.fsync(stream.fileno())
 
 
-def measure(commands: dict[str, list], output: Path, runs: int = RUNS) -> dict[str, float]:
+def measure(commands: dict[str, list], *outputs: Path, runs: int = RUNS) -> dict[str, float]:
     """Runs the commands in turn, so that each meets the same machine. Prints a row for each."""
     results = {label: [] for label in commands}
     for _ in range(runs):
         for label, command in commands.items():
-            output.unlink(missing_ok=True)
+            for output in outputs:
+                output.unlink(missing_ok=True)
             start = time.perf_counter()
             process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)

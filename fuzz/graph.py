@@ -58,7 +58,7 @@ def read(data: bytes, folder: Path) -> bool:
         model = ModelInput.at(source, "model").open(Preparation())
         if model.format == Format.BINARY_GRAPH:
             graph = model.model.graph
-            _check_against_protobuf(data, replace(graph, as_read=None).serialized().to_bytes())
+            check_against_protobuf(data, replace(graph, as_read=None).serialized().to_bytes())
         inspect(source)
         sizes = []
         for options in JOBS:
@@ -109,7 +109,7 @@ def _attrs_of(node):
     return type(node)(attr=node.attr)
 
 
-def _check_against_protobuf(data: bytes, written: bytes) -> None:
+def check_against_protobuf(data: bytes, written: bytes) -> None:
     """Taking the large tensors out and putting them back must change nothing."""
     try:
         parsed = [GraphDef.FromString(each) for each in (data, written)]

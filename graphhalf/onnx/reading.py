@@ -1,6 +1,7 @@
 """Reading an ONNX file, leaving its large tensors on disk, and refusing one that is damaged."""
 
 import logging
+import math
 from collections.abc import Iterable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -104,31 +105,27 @@ def _with_values(
     payloads: list[wire.Payload], files: DataFiles, tensor: ir.TensorProtocol
 ) -> ir.TensorProtocol:
     """Checks a tensor, and connects it to its values if those are not in the message."""
-    dtype, shape = tensor.dtype, tensor.shape.numpy()
-    if dtype == ir.DataType.UNDEFINED or min(shape, default=0) < 0:
-        raise ValueError(f"{tensor.name or 'a constant'} has no type or a negative size")
-    if len(shape) > _MOST_AXES:
-        raise ValueError(f"{tensor.name or 'a constant'} has more than {_MOST_AXES} axes")
+    name, dtype, shape = tensor.name or "a constant", tensor.dtype, tensor.shape.numpy()
+    if dtype == ir.DataType.UNDEFINED or min(shape, default=0) < 0 or len(shape) > _MOST_AXES:
+        raise ValueError(f"{name} has no type or an impossible shape")
     if isinstance(tensor, ir.ExternalTensor):
-        return files.tensor(tensor)
-    is_message = isinstance(tensor, ir.serde.TensorProtoTensor)
-    if is_message and (payload := wire.item_for(payloads, tensor.raw.raw_data)):
+        tensor = files.tensor(tensor)
+        if isinstance(tensor, StreamedTensor):
+            return tensor
+    if dtype.is_string() or is_sparse(tensor):
+        if is_sparse(tensor) or len(tensor.raw) == math.prod(shape):
+            return tensor
+        raise ValueError(f"{name} does not fit its shape")
+    data, size = tensor.tobytes(), math.ceil(dtype.itemsize * math.prod(shape))
+    if payload := wire.item_for(payloads, data):
         is_float = dtype in (ir.DataType.FLOAT, ir.DataType.COMPLEX64)
-        if payload.size == tensor.nbytes and (is_float or payload.field == RAW_DATA):
+        if payload.size == size and (is_float or payload.field == RAW_DATA):
             return StreamedTensor(payload.chunks, dtype, shape, tensor)
-    elif _fits_its_shape(tensor):
+    elif len(data) == size:
+        if not tensor.raw.raw_data:
+            tensor.numpy()  # which fails for a list of another type, or an absurd empty shape
         return tensor
-    raise ValueError(f"{tensor.name or 'a constant'} does not fit its shape")
-
-
-def _fits_its_shape(tensor: ir.TensorProtocol) -> bool:
-    if is_sparse(tensor):
-        return True
-    if tensor.dtype.is_string():
-        return len(tensor.raw) == tensor.size
-    if len(tensor.tobytes()) != tensor.nbytes:  # onnx-ir would fill an empty one with zeros
-        return False
-    return bool(tensor.numpy().size == tensor.size)
+    raise ValueError(f"{name} does not fit its shape")
 
 
 def _check_and_sort(model: ir.Model) -> None:

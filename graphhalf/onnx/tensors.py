@@ -36,6 +36,10 @@ class StreamedTensor(ir.LazyTensor):
             self.name, self.doc_string = described_by.name, described_by.doc_string
             self.metadata_props.update(described_by.metadata_props)
 
+    def tobytes(self) -> bytes:
+        """Returns the tensor's `raw_data` in one piece."""
+        return b"".join(map(bytes, self.chunks()))
+
 
 def is_large(size: int) -> bool:
     """Returns whether values of so many bytes are streamed."""

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from fuzz import graph, labels, onnx_model, plan, text_graph
+from fuzz import graph, graph_reader, labels, onnx_model, onnx_reader, plan, text_graph
 from graphhalf.graphdef.ir.schema import DT_FLOAT, GraphDef
 from tests.conftest import DIGITS
 
@@ -82,6 +82,7 @@ def with_bytes_changed(data, rng):
     ("fuzzer", "mutate"),
     [
         *((fuzzer, with_bytes_changed) for fuzzer in (graph, labels, plan, text_graph)),
+        *((fuzzer, with_bytes_changed) for fuzzer in (graph_reader, onnx_reader)),
         *((fuzzer, fuzzer.mutate) for fuzzer in (graph, onnx_model)),
     ],
 )
