@@ -26,7 +26,7 @@ JOBS = [
     ShrinkOptions(dtype="uint8", ops=["all"]),
     ShrinkOptions(dtype="uint8", standalone=True),
     ShrinkOptions(dtype="float32"),
-    ShrinkOptions(dtype="uint8", slim=True),
+    ShrinkOptions(dtype="uint8", slim=True, no_verify=True),
 ]
 OPS = sorted(
     {*ops.KERNEL_POSITIONS, *ops.CARRIERS, *ops.ARITHMETIC, *ops.JOINERS, *ops.BATCH_NORMS}

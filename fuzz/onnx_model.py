@@ -13,7 +13,10 @@ with engine.instrumented(__name__):
     from graphhalf.options import ShrinkOptions
 
 PACKED = Path(__file__).resolve().parent.parent / "testdata" / "released" / "digits_packed_v1.onnx"
-JOBS = [ShrinkOptions(dtype="float32"), ShrinkOptions(dtype="uint8", ops="all", slim=True)]
+JOBS = [
+    ShrinkOptions(dtype="float32", no_verify=True),
+    ShrinkOptions(dtype="uint8", ops="all", slim=True, no_verify=True),
+]
 
 
 def seeds() -> list[bytes]:

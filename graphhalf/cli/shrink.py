@@ -73,6 +73,7 @@ def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
     files = filter(None, (arguments.input, arguments.output))
     runs_the_model = options.starts_a_check or (options.slim and not options.no_verify)
     is_plain = all(name.endswith((".pb", ".pbtxt")) for name in files) and not runs_the_model
+    is_plain |= options.no_verify and arguments.input.endswith(".onnx")
     try:
         with (
             terminal.progress() as progress,

@@ -11,7 +11,7 @@ from graphhalf.core.running import Feed, ModelFile, Probe, Run, Runner, RuntimeH
 from graphhalf.core.signature import Signature
 from graphhalf.core.weight import Weight
 from graphhalf.results import Input
-from graphhalf.support.progress import Progress
+from graphhalf.support.progress import Progress, no_progress
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,9 @@ class Model(Protocol):
     def size_with(self, plan: Plan) -> int:
         """Returns the size of the file that a plan would give."""
 
-    def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
+    def build(
+        self, plan: Plan, *, is_last: bool = False, progress: Progress = no_progress
+    ) -> BuiltModel:
         """Carries out a plan. With `is_last`, it may change the weights in place to save memory."""
 
     def probe(self, weights: Sequence[Weight]) -> Probe:

@@ -35,6 +35,7 @@ from graphhalf.graphdef.weights.walker import Walker
 from graphhalf.precision.codecs import CODECS, FLOAT32, HALVES, UINT8, Codec, Rounding
 from graphhalf.precision.floats import Floats
 from graphhalf.precision.guard import PrecisionRequirement
+from graphhalf.support.progress import Progress, no_progress, tracked
 from graphhalf.support.text import listed
 
 _LARGEST_FOLDED = 10 * 2**20
@@ -98,8 +99,10 @@ class GraphDefModel:
     def size_with(self, plan: Plan) -> int:
         return self._carry_out(plan)[0].graph.serialized(any_size=True).size
 
-    def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
-        draft, plan, warnings = self._carry_out(plan, is_last)
+    def build(
+        self, plan: Plan, *, is_last: bool = False, progress: Progress = no_progress
+    ) -> BuiltModel:
+        draft, plan, warnings = self._carry_out(plan, is_last, progress)
         main, edited = draft.graph.main, draft.own_text_graph
         old_names: dict[str, str] = {}
         if slimming := self.deployment.slimming:
@@ -139,7 +142,9 @@ class GraphDefModel:
         barred = importer.barred_storage(used.scope, used.uses, self._loads_alone)
         return _WITHOUT_A_FORM | barred if barred else _WITHOUT_A_FORM
 
-    def _carry_out(self, plan: Plan, is_last: bool = False) -> tuple[Draft, Plan, list[str]]:
+    def _carry_out(
+        self, plan: Plan, is_last: bool = False, progress: Progress = no_progress
+    ) -> tuple[Draft, Plan, list[str]]:
         own = self.deployment.own_text_graph
         changes, done = [choice for choice in plan if choice.is_change], {}
         # Levels are worked out from the graph as it was, up to the moment that they are written.
@@ -147,7 +152,8 @@ class GraphDefModel:
         graph = self.graph if in_place and not self.deployment.slimming else self.graph.copy()
         draft = Draft(graph, own.graph.copy() if own else None)
         order = {codec: position for position, codec in enumerate(self._forms)}
-        for choice in sorted(changes, key=lambda choice: order.get(choice.codec, 0)):
+        changes.sort(key=lambda choice: order.get(choice.codec, 0))
+        for choice in tracked(changes, "Building", progress):
             if isinstance(choice.weight, _GraphWeight):
                 done[choice] = self._forms[choice.codec].store(draft, choice.weight.used, choice)
         narrow = [choice.weight for choice in changes if isinstance(choice.weight, NarrowWeight)]

@@ -76,7 +76,7 @@ class Checker:
 
     def build_and_check(self, plan: Plan, *, find_cause: bool = True) -> Outcome:
         """With `find_cause`, a failure names the weights that cause it, which takes more runs."""
-        verifier, built = self.verifier, self.model.build(plan)
+        verifier, built = self.verifier, self.model.build(plan, progress=self.progress)
         file = self.destination.stage(built, self.progress)
         result, own_run = run_check(verifier, file, self.progress, self._with_fixed_sizes)
         if self._preparation is None and own_run and self._prepared.is_rewritten:
@@ -138,7 +138,8 @@ class Checker:
         own = self.source.preparation
         preparation = replace(own, named=replace(own.named, shapes=shapes))
         prepared = replace(self.source, preparation=preparation).prepare(self._target, no_progress)
-        built = prepared.model.build(())
+        if (built := prepared.model.build(())).external_data:
+            return None
         with (path := folder / f"fixed{self._target.suffix}").open("wb") as stream:
             built.write(stream, no_progress)
         return ModelFile(path, None, built.hints)

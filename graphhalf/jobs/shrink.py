@@ -107,8 +107,8 @@ def _build(
     """Plans and builds the model, and checks it unless the request has no check."""
     if request.check is None:
         plan = _plan(prepared, selection, request, progress)
-        reads_weights_again = request.report or request.save_plan
-        built = prepared.model.build(plan, is_last=not reads_weights_again)
+        reads_weights_again = request.report or request.save_plan or request.stored_plan
+        built = prepared.model.build(plan, is_last=not reads_weights_again, progress=progress)
         return Outcome(built, not_checked=request.not_checked)
 
     from graphhalf.jobs.checking import Checker

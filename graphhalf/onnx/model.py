@@ -30,6 +30,7 @@ from graphhalf.onnx.weights import OnnxWeight, find_weights
 from graphhalf.onnx.writing import Serialized
 from graphhalf.precision.codecs import CODECS, FLOAT32
 from graphhalf.support.globs import matches
+from graphhalf.support.progress import Progress, no_progress, tracked
 
 _READS_NO_DATA_FILE = KnownFault(
     None, "it cannot read a data file", False, "Get the model under 2 GB, as --dtype uint8 may."
@@ -117,8 +118,10 @@ class OnnxModel:
     def size_with(self, plan: Plan) -> int:
         return Serialized(self._carry_out(plan)).size
 
-    def build(self, plan: Plan, *, is_last: bool = False) -> BuiltModel:
-        model = self._carry_out(plan)
+    def build(
+        self, plan: Plan, *, is_last: bool = False, progress: Progress = no_progress
+    ) -> BuiltModel:
+        model = self._carry_out(plan, is_last, progress)
         compatibility = compatibility_of(model, self.channels_first, self.remedy)
         saving = 0 if self.is_slim else likely_saving(model, plan)
         old_names = shorten_names(model) if self.is_slim else {}
@@ -127,14 +130,19 @@ class OnnxModel:
         built = BuiltModel(plan, data.size, data.write, hints, notes=notes, slim_saving=saving)
         return _with_data_file(built, data) if data.needs_data_file else built
 
-    def _carry_out(self, plan: Plan) -> ir.Model:
-        nodes = Decoders(model := self.model.clone())
-        copies = dict(zip(values_of(self.model), values_of(model), strict=True))
-        changes = {copies[_value_of(choice)]: choice for choice in plan if choice.is_change}
+    def _carry_out(
+        self, plan: Plan, is_last: bool = False, progress: Progress = no_progress
+    ) -> ir.Model:
+        model, changes = self.model, {_value_of(each): each for each in plan if each.is_change}
+        # A narrow weight is decoded through its nodes, up to the moment that it is written.
+        if not is_last or any(each.weight.stored_as is not FLOAT32 for each in changes.values()):
+            copies = dict(zip(values_of(model), values_of(model := model.clone()), strict=True))
+            changes = {copies[value]: choice for value, choice in changes.items()}
+        nodes = Decoders(model)
         # An old export lists its weights as inputs. Taking them off one by one would be quadratic.
         inputs = model.graph.inputs
         inputs[:] = [x for x in inputs if x not in changes or changes[x].weight.is_input_default]
-        for value, choice in reversed(changes.items()):
+        for value, choice in tracked([*reversed(changes.items())], "Building", progress):
             if choice.weight.is_input_default:  # only a plan file can ask for this
                 value.const_value = ir.tensor(choice.decoded().reshape(choice.weight.shape))
             else:

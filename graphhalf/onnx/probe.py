@@ -9,7 +9,7 @@ from graphhalf.core.running import Feed
 from graphhalf.onnx.signature import needed_for
 from graphhalf.onnx.values import remove_if_unread, stored_tensor, value_names, values_of
 from graphhalf.onnx.weights import OnnxWeight
-from graphhalf.onnx.writing import serialized
+from graphhalf.onnx.writing import loadable
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.runtimes.onnxruntime import Session
 from graphhalf.support.text import claim_name
@@ -60,4 +60,5 @@ class OnnxProbe:
         graph = (model := self._model.clone()).graph
         values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
         graph.outputs.extend([values[n] for n in tensors if not values[n].is_graph_output()])
-        return Session(serialized(model), self._is_transposed)
+        with loadable(model) as source:
+            return Session(source, self._is_transposed)

@@ -25,6 +25,7 @@ from graphhalf.onnx.tensors import StreamedTensor, is_large, replace_tensors
 from graphhalf.onnx.values import graphs_of
 from graphhalf.support import limits, wire
 from graphhalf.support.chunks import opener_of, read_chunks
+from graphhalf.support.progress import Progress, no_progress
 
 _OLDEST_OPSET = 7
 _MOST_AXES = 32  # as in NumPy 1
@@ -48,10 +49,11 @@ def read_onnx(path: Path) -> ir.Model:
     return read_onnx_file(path).model
 
 
-def read_onnx_file(path: Path) -> OnnxFile:
+def read_onnx_file(path: Path, progress: Progress = no_progress) -> OnnxFile:
     """Reads a model as `read_onnx` does, and also tells what else belongs to the file."""
     damaged = f"{path} is a damaged ONNX model: {{}}. Download or export it again."
     with reraised_as(InputError, damaged):
+        progress("Reading", 0, 3)
         skeleton, payloads = _read_skeleton(path)
         proto, files = parse(skeleton), DataFiles(path)
         if not proto.graph.output or not proto.opset_import:
@@ -59,7 +61,9 @@ def read_onnx_file(path: Path) -> OnnxFile:
         for part in sparse_parts(proto):
             if isinstance(tensor := ir.serde.deserialize_tensor(part), ir.ExternalTensor):
                 part.CopyFrom(ir.serde.serialize_tensor(files.tensor(tensor)))
+        progress("Reading", 1, 3)
         model = from_message(proto)
+        progress("Reading", 2, 3)
         replace_tensors(model, partial(_with_values, payloads, files))
         _check_and_sort(model)
     if (opset := model.opset_imports.get("", _OLDEST_OPSET)) < _OLDEST_OPSET:

@@ -22,6 +22,7 @@ from graphhalf.onnx.messages import (
 from graphhalf.onnx.tensors import byte_chunks, is_large, replace_tensors
 from graphhalf.onnx.values import graphs_of
 from graphhalf.support import limits, wire
+from graphhalf.support.files import scratch_folder
 from graphhalf.support.progress import Progress, no_progress
 
 _LONGEST_FILE_NAME = "x" * 255
@@ -58,9 +59,14 @@ class Serialized:
         if self.needs_data_file:
             raise OutputError(
                 "The model is over protobuf's limit of 2 GB, and this step needs it in one piece. "
-                "Choose its storage with --dtype, or cut it with --prune."
+                "Cut it with --outputs."
             )
         wire.write_pieces(self._pieces, stream, progress)
+
+    def to_bytes(self) -> bytes:
+        """Returns what `write` would write."""
+        self.write(stream := io.BytesIO())
+        return stream.getvalue()
 
     @property
     def data_pieces(self) -> list[wire.Piece]:
@@ -100,15 +106,27 @@ class Serialized:
 
 def serialized(model: ir.Model) -> bytes:
     """Returns the bytes of the model's file. Raises OutputError if those are over 2 GB."""
-    Serialized(model).write(stream := io.BytesIO())
-    return stream.getvalue()
+    return Serialized(model).to_bytes()
 
 
 def write_scratch_copy(model: ir.Model, path: Path) -> Path:
     """Writes a model of any size for a runtime to load, with a data file if it needs one."""
-    data, data_file = Serialized(model), path.with_name(f"{path.name}.data")
+    return _write_files(Serialized(model), path)
+
+
+@contextmanager
+def loadable(model: ir.Model) -> Iterator[bytes | str]:
+    """Gives the model's bytes, or the path of a temporary copy if it is over 2 GB."""
+    if (data := Serialized(model)).needs_data_file:
+        with scratch_folder() as scratch:
+            yield str(_write_files(data, scratch / "model.onnx"))
+    else:
+        yield data.to_bytes()
+
+
+def _write_files(data: Serialized, path: Path) -> Path:
     if data.needs_data_file:
-        with data_file.open("wb") as stream:
+        with (data_file := path.with_name(f"{path.name}.data")).open("wb") as stream:
             wire.write_pieces(data.data_pieces, stream, no_progress)
         path.write_bytes(data.without_data(data_file.name))
     else:

@@ -97,4 +97,4 @@ class ModelInput:
         optional.check_installed("onnx_ir", purpose="Reading an ONNX model")
         from graphhalf.sources.onnx import open_onnx
 
-        return open_onnx(self.model, preparation)
+        return open_onnx(self.model, preparation, progress)

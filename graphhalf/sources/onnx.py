@@ -19,7 +19,7 @@ from graphhalf.onnx.values import stored_tensor, values_of
 from graphhalf.precision.floats import Array
 from graphhalf.sources.detect import Format
 from graphhalf.sources.source import Outline, Prepared, Source
-from graphhalf.support.progress import Progress
+from graphhalf.support.progress import Progress, no_progress
 from graphhalf.support.text import listed
 
 _QUANTIZED = ("ConvInteger", "DequantizeLinear", "MatMulInteger", "MatMulNBits", "QLinear", "QGemm")
@@ -65,11 +65,11 @@ class OnnxSource(Source):
         ]
 
 
-def open_onnx(path: Path, preparation: Preparation) -> OnnxSource:
+def open_onnx(path: Path, preparation: Preparation, progress: Progress = no_progress) -> OnnxSource:
     """Reads the file, with any external data."""
     named = preparation.named
     prune = preparation.prune or (preparation.slim and bool(named.inputs or named.outputs))
-    model, files, has_training_steps = read_onnx_file(path)
+    model, files, has_training_steps = read_onnx_file(path, progress)
     own = signature_of(model.graph, RequestedSignature())
     optional = find_optional_inputs(model)
     inputs = {*own.input_names, *optional}

@@ -78,6 +78,7 @@ def with_bytes_changed(data, rng):
     return bytes(data)
 
 
+@pytest.mark.filterwarnings("ignore:Ignoring unknown external data key")
 @pytest.mark.parametrize(
     ("fuzzer", "mutate"),
     [

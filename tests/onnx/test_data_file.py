@@ -6,6 +6,7 @@ import shutil
 import zlib
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -21,7 +22,7 @@ from graphhalf import (
 from graphhalf.core import data_files
 from graphhalf.support import limits
 from graphhalf.verification.in_opencv import OpenCVCheck
-from tests.graphs import error
+from tests.graphs import error, noise
 from tests.onnx.test_onnx_input import KERNEL, PLACES, X, run, write
 from tests.releases import Case, not_failing, verdicts
 
@@ -69,6 +70,18 @@ def test_the_summary_names_the_data_file_and_its_releases(cli, models, small):
     # That is its advice.
     assert "4.14" in json.loads(cli(*words, "--json", "--dtype", "uint8").out)["opencv_releases"]
     assert list(contents(small.parent)) == [small.name]
+
+
+def test_a_rewritten_model_is_checked_by_default(models, small):
+    """The prepared model, in float32, is over the limit too."""
+    result = shrink(models[0], small, ShrinkOptions(slim=True))
+    assert result.verification.passed and error(X @ KERNEL, run(small)) < 1e-3
+
+
+def test_a_budget_can_end_in_a_pair(models, small, tmp_path):
+    np.save(samples := tmp_path / "x.npy", noise(32, 64))
+    result = shrink(models[0], small, ShrinkOptions(max_error=0.001, samples=samples))
+    assert result.data_file and error(X @ KERNEL, run(small)) < 1e-3
 
 
 def test_a_pair_is_an_input_too(models, small, tmp_path):

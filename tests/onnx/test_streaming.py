@@ -1,6 +1,7 @@
 """Large tensors stay on disk, wherever and however a file stores them."""
 
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -138,6 +139,24 @@ def test_an_input_that_changes_during_the_run_is_refused(tmp_path, changed):
     with pytest.raises(InputError, match="changed while it was being read"):
         shrink(model, tmp_path / "small.onnx", progress=change)
     assert not (tmp_path / "small.onnx").exists()
+
+
+def test_each_long_stage_reports_its_progress(tmp_path):
+    stages, options = {}, ShrinkOptions(no_verify=True)
+    model = write(tmp_path / "model.onnx")
+    shrink(model, tmp_path / "small.onnx", options, lambda stage, *_: stages.setdefault(stage))
+    assert {"Reading", "Checking", "Building", "Writing"} <= set(stages)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "uint8"])
+@pytest.mark.parametrize("place", PLACES)
+def test_editing_in_place_gives_the_same_file(tmp_path, place, dtype):
+    """An unchecked run edits the model itself, unless it also saves a plan."""
+    model, files = write(tmp_path / "model.onnx", PLACES[place]), set()
+    for saving in {}, {"save_plan": tmp_path / "plan.json"}:
+        options = ShrinkOptions(dtype=dtype, no_verify=True, **saving)
+        files.add(Path(shrink(model, tmp_path / "small.onnx", options).output).read_bytes())
+    assert len(files) == 1
 
 
 def test_nodes_that_are_out_of_order_are_sorted(tmp_path):
