@@ -1,6 +1,7 @@
 """Converting a frozen graph to float32 ONNX, through tf2onnx."""
 
 import json
+from collections.abc import Container
 
 import onnx
 import onnx_ir as ir
@@ -20,8 +21,9 @@ from graphhalf.graphdef.rewrites.negation import negate_by_multiplying
 from graphhalf.graphdef.rewrites.pruning import prune
 from graphhalf.graphdef.signature import is_channels_last
 from graphhalf.graphdef.storage.widening import widened
-from graphhalf.onnx.opencv.repairing import repair_model
+from graphhalf.onnx.opencv.repairing import repair_model, repairs_for_conversion
 from graphhalf.onnx.writing import serialized
+from graphhalf.results import RepairResult
 from graphhalf.runtimes.tensorflow import tensor_name
 from graphhalf.support.optional import require
 from graphhalf.support.text import listed
@@ -32,8 +34,13 @@ CHANNELS_FIRST_KEY = "graphhalf.channels_first"
 _FATAL_ONLY = 4
 
 
-def convert(main: Scope, signature: Signature, repair: bool) -> ir.Model:
-    """Returns an ONNX model that computes the same as the graph, or refuses the graph."""
+def convert(
+    main: Scope, signature: Signature, repair: bool, onnx_repairs: Container[str] | None = None
+) -> tuple[ir.Model, list[RepairResult]]:
+    """Returns an ONNX model that computes the same as the graph, or refuses the graph.
+
+    It also returns the repairs that were made in ONNX. `onnx_repairs` limits them by name.
+    """
     label, tf2onnx = main.graph.label, require("tf2onnx")
     for tensor in signature.inputs:
         if tensor.shape is None:
@@ -83,17 +90,18 @@ def convert(main: Scope, signature: Signature, repair: bool) -> ir.Model:
                 raise ValueError(f"there is no conversion for {node.op_type}, in {node.name}")
         while deferred:  # which lets go of each one's values
             deferred.pop(0).fill(model.graph)
+        names = {tensor_name(name): name for name in io_names}
         if repair:
             transpose_large_kernels(model.graph)
             model.graph.sort()
-            repair_model(model)
-        make_canonical(model, {tensor_name(name): name for name in io_names}, merge=repair)
+        make_canonical(model, names, merge=repair)
+        repairs = repair_model(model, repairs_for_conversion(onnx_repairs)) if repair else []
         _take_zeros_literally(model)
         attach_defaults(model, defaults)
         _check(model, signature)
     model.producer_name, model.producer_version = "graphhalf", __version__
     model.metadata_props[CHANNELS_FIRST_KEY] = json.dumps(images)
-    return model
+    return model, repairs
 
 
 def _keep_loops_whole(graph: Graph) -> None:

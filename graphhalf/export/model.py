@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ from graphhalf.onnx.model import OnnxModel
 from graphhalf.onnx.values import value_names
 from graphhalf.onnx.weights import OnnxWeight
 from graphhalf.precision.floats import Floats
+from graphhalf.results import RepairResult
 from graphhalf.support.text import claim_name
 
 _IN_TENSORFLOW = {
@@ -32,13 +34,22 @@ _IN_TENSORFLOW = {
 _MERGED_INTO_LAYERS = ops.ADDITIONS | ops.BATCH_NORMS | {"BatchToSpaceND", "Identity", "Mul"}
 
 
-def export(graph: Graph, signature: Signature, repair: bool = True) -> OnnxModel:
-    """tf2onnx would widen narrow weights again, so the conversion comes before any plan."""
-    model = as_exported(convert(graph.main, signature, repair), signature)
+def export(
+    graph: Graph,
+    signature: Signature,
+    repair: bool = True,
+    onnx_repairs: Container[str] | None = None,
+) -> tuple[OnnxModel, list[RepairResult]]:
+    """Converts a graph as `convert` does, and gives its weights their earlier names.
+
+    tf2onnx would widen narrow weights again, so the conversion comes before any plan.
+    """
+    converted, repairs = convert(graph.main, signature, repair, onnx_repairs)
+    model = as_exported(converted, signature)
     tracer, taken = _Tracer(graph, repair), value_names(model.model)
     model.remedy = scalar_input_remedy(graph.main, among=signature.input_names)
     model.weights = [_as_before(weight, tracer.origin(weight), taken) for weight in model.weights]
-    return model
+    return model, repairs
 
 
 def as_exported(model: ir.Model, signature: Signature | None = None) -> OnnxModel:

@@ -11,6 +11,8 @@ from graphhalf.core.preparation import Preparation
 from graphhalf.core.signature import RequestedSignature, Signature
 from graphhalf.errors import InputError, UsageError, did_you_mean
 from graphhalf.onnx.model import OnnxModel
+from graphhalf.onnx.opencv.input_sizes import fix_input_sizes
+from graphhalf.onnx.opencv.repairing import repair_model, repairs_named
 from graphhalf.onnx.optional_inputs import find_optional_inputs
 from graphhalf.onnx.reading import read_onnx_file
 from graphhalf.onnx.reference import set_up_reference
@@ -38,9 +40,19 @@ class OnnxSource(Source):
         return signature_of(self.model.model.graph, self.preparation.named)
 
     def prepare(self, target: FileKind, progress: Progress) -> Prepared:
-        if self.preparation.slim:
-            return Prepared(self.model.slimmed(self.preparation.keep), is_rewritten=True)
-        return Prepared(self.model, is_rewritten=False)
+        preparation, optional = self.preparation, self.model.optional_inputs
+        copy, repairs = self.model.model.clone(), []
+        is_resized = preparation.fixes_onnx_sizes and fix_input_sizes(
+            copy, self.signature.inputs, optional
+        )
+        if preparation.repair:
+            progress("Repairing", 0, 1)
+            repairs = repair_model(copy, repairs_named(preparation.onnx_repairs), optional)
+        is_edited = is_resized or bool(repairs)
+        model = OnnxModel(copy, optional_inputs=optional) if is_edited else self.model
+        if preparation.slim:
+            model = model.slimmed(preparation.keep)
+        return Prepared(model, is_edited or preparation.slim, repairs=tuple(repairs))
 
     def reference(self, known: Signature | None) -> Reference:
         return set_up_reference(self.model, self.path, self.signature)

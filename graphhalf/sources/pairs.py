@@ -88,7 +88,7 @@ def _converted_pair(source: TensorFlowSource, small: Path) -> Pair:
     signature = signature_in(graph, model, str(small))
 
     def convert_again() -> Model | None:  # the conversion is repeatable
-        return export(graph, signature) if optional.is_installed("tf2onnx") else None
+        return export(graph, signature)[0] if optional.is_installed("tf2onnx") else None
 
     reference = _at_sizes_of(signature.inputs, source.reference(signature))
     return Pair(reference, model, _onnx_file(small, model), convert_again)

@@ -45,8 +45,10 @@ class TensorFlowSource(Source):
             cut = [x for x in signature.inputs if x.name in inputs or named.shapes]
             needed = [*signature.outputs, *self.model.deployment.constants_read(graph.main)]
             graph = pruned(graph, needed, cut)
-        model = self._converted(graph, progress) if target is ONNX_FILE else self._as_graph(graph)
-        if slim or target is ONNX_FILE:
+        if target is ONNX_FILE:
+            return self._converted(graph, progress)
+        model = self._as_graph(graph)
+        if slim:
             return Prepared(model, is_rewritten=True, notes=tuple(self._notes_on_pruning()))
         return Prepared(model, is_rewritten=self.format.needs_freezing)
 
@@ -90,13 +92,16 @@ class TensorFlowSource(Source):
         named = self.preparation.named
         return replace(named, outputs=named.outputs or self.declared_outputs)
 
-    def _converted(self, graph: Graph, progress: Progress) -> Model:
+    def _converted(self, graph: Graph, progress: Progress) -> Prepared:
         from graphhalf.export.model import export
 
         progress("Converting to ONNX", 0, 1)
         signature = resolve_signature(graph.main, self._named_or_declared)
-        model = export(graph, signature, self.preparation.repair)
-        return model.slimmed(self.preparation.keep) if self.preparation.slim else model
+        preparation = self.preparation
+        model, repairs = export(graph, signature, preparation.repair, preparation.onnx_repairs)
+        if preparation.slim:
+            model = model.slimmed(preparation.keep)
+        return Prepared(model, True, tuple(self._notes_on_pruning()), tuple(repairs))
 
     def _as_graph(self, graph: Graph) -> Model:
         preparation, own = self.preparation, self.model.deployment.own_text_graph

@@ -47,7 +47,7 @@ def run_both(graph, feed, outputs, repair=True):
     with v1.Session(graph=graph, config=config) as session:
         expected = session.run([f"{x}:0" for x in outputs], {f"{x}:0": feed[x] for x in feed})
     main = from_tensorflow("graph", graph.as_graph_def()).main
-    model = convert(main, resolve_signature(main, RequestedSignature(outputs=outputs)), repair)
+    model, _ = convert(main, resolve_signature(main, RequestedSignature(outputs=outputs)), repair)
     session = onnxruntime.InferenceSession(ir.to_proto(model).SerializeToString())
     images = json.loads(model.metadata_props[CHANNELS_FIRST_KEY])
     feed = {name: x.transpose(0, 3, 1, 2) if name in images else x for name, x in feed.items()}

@@ -26,6 +26,7 @@ from tests.graphs import error, noise
 X, KERNEL = noise(3, 64), noise(64, 64, seed=1) / 8
 HEAD = '<ir_version: {}, opset_import: ["": {}, "own": 1]> g (float[N,64] x) => (float[N,64] y)'
 HOLDER = "w = Constant<value = float[1] {0}>()"
+TRUE = "m = ReduceMax<keepdims=0>(x) c = Equal(m, m)"  # a constant would be folded
 
 # Each has the kernel `w`, as an initializer unless it has the holder.
 PLACES = {
@@ -33,12 +34,12 @@ PLACES = {
     "constant": f"{{ {HOLDER} y = MatMul(x, w) }}",
     "shared": "{ a = MatMul(x, w) y = Gemm<transB=1>(a, w, x) }",
     "moved": "{ t = Transpose<perm=[1,0]>(w) y = MatMul(x, t) }",
-    "branch": f"""{{ c = Constant<value = bool {{1}}>() y = If(c) <
+    "branch": f"""{{ {TRUE} y = If(c) <
         then_branch = a () => (float[N,64] p) {{ {HOLDER} p = MatMul(x, w) }},
         else_branch = b () => (float[N,64] q) {{ {HOLDER} q = MatMul(x, w) }}> }}""",
-    "outer scope": """{ c = Constant<value = bool {1}>() y = If(c) <
-        then_branch = a () => (float[N,64] p) { p = MatMul(x, w) },
-        else_branch = b () => (float[N,64] q) { q = Neg(x) }> }""",
+    "outer scope": f"""{{ {TRUE} y = If(c) <
+        then_branch = a () => (float[N,64] p) {{ p = MatMul(x, w) }},
+        else_branch = b () => (float[N,64] q) {{ q = Neg(x) }}> }}""",
     "in a function": f"""{{ a = own.f(x) y = own.f(a) }}
         <domain: "own", opset_import: ["": 17]> f (u) => (v) {{ {HOLDER} v = MatMul(u, w) }}""",
     "into a function": """{ y = own.f(x, w) }
@@ -177,7 +178,7 @@ def test_samples_for_an_input_that_is_named_as_in_tensorflow(tmp_path, small):
 
 def test_the_guard_knows_the_use(tmp_path, small):
     tiny = np.where(np.arange(64 * 8) % 2, 1, 1e-9).astype("f4").reshape(8, 64)
-    body = "{ r = Sqrt(w) m = ReduceMin<axes=[0]>(r) y = Div(x, m) }"
+    body = "{ m = ReduceMax<axes=[0]>(x) d = Div(m, w) s = ReduceMin<axes=[0]>(d) y = Add(x, s) }"
     result = shrink(
         write(tmp_path / "model.onnx", body, values=tiny), small, ShrinkOptions(ops="all")
     )

@@ -118,7 +118,7 @@ def test_a_kernel_that_cannot_be_replaced_keeps_its_batch_norm(model, tmp_path, 
 def slimmed(tmp_path, proto, x):
     """Returns every output before and after slimming, and the ops that are left."""
     model, small = saved(tmp_path / "model.onnx", proto), tmp_path / "small.onnx"
-    shrink(model, small, ShrinkOptions(slim=True))
+    shrink(model, small, ShrinkOptions(slim=True, no_repair=True))
     ops = [node.op_type for node in onnx.load(small).graph.node]
     return outputs(model, x=x), outputs(small, x=x), ops
 

@@ -6,6 +6,9 @@ import onnx_ir as ir
 
 from graphhalf.core.file_kinds import ONNX_FILE
 from graphhalf.core.releases import KnownFault
+from graphhalf.onnx.opencv.analysis.bounds import bounds_of
+from graphhalf.onnx.opencv.analysis.static_values import StaticValues
+from graphhalf.onnx.opencv.patterns import is_inside_correct_fusion
 from graphhalf.onnx.values import graphs_of
 
 
@@ -15,23 +18,23 @@ class _Overflow(NamedTuple):
 
 
 _OVERFLOWS = {"Softplus": _Overflow(ONNX_FILE.opencv_releases, 88), "Tanh": _Overflow(("5.0",), 44)}
-_BOUNDED = ("Clip", "Cos", "HardSigmoid", "Min", "Sigmoid", "Sin", "Softmax", "Tanh")
 _REMEDY = "Shrink the original with its repairs: without --no-repair, and without an older --plan."
 
 
 def known_faults(model: ir.Model) -> dict[str, KnownFault]:
     """Returns the first such node for each release that has one."""
-    faults: dict[str, KnownFault] = {}
+    known, faults = StaticValues(model, ()), dict[str, KnownFault]()
     for node in (node for graph in graphs_of(model) for node in graph):
-        if (overflow := _OVERFLOWS.get(node.op_type)) and not _is_bounded(node.inputs[0]):
+        if (overflow := _OVERFLOWS.get(node.op_type)) and can_overflow(known, node):
             problem = f"its {node.op_type} overflows for values above about {overflow.above}"
-            fault = KnownFault(node.name or node.outputs[0].name, problem, True, _REMEDY)
+            remedy = _REMEDY if node.graph is model.graph else None  # no repair enters a subgraph
+            fault = KnownFault(node.name or node.outputs[0].name, problem, True, remedy)
             faults = dict.fromkeys(overflow.releases, fault) | faults
     return faults
 
 
-def _is_bounded(value: ir.Value | None) -> bool:
-    source = value.producer() if value else None
-    if source and source.op_type == "Softplus":  # as in Mish
-        return _is_bounded(source.inputs[0])
-    return source is not None and source.op_type in _BOUNDED
+def can_overflow(known: StaticValues, node: ir.Node) -> bool:
+    """Returns True if a Softplus or a Tanh may get a value that is too large for OpenCV."""
+    low, high = bounds_of(known, node.inputs[0])
+    largest = max(-low, high) if node.op_type == "Tanh" else high
+    return largest > _OVERFLOWS[node.op_type].above and not is_inside_correct_fusion(known, node)

@@ -1,10 +1,12 @@
 from graphhalf.onnx.opencv.repairs.concat_axis import REPAIR
-from tests.onnx.repairing import attributes, repaired
+from tests.onnx.repairing import (
+    attributes,
+    repaired,
+)
 
 
 def joined(axis):
-    text = f"(float[n,3,4] x) => (float[n,3,8] y) {{ y = Concat<axis={axis}>(x, x) }}"
-    return repaired(REPAIR, text, (2, 3, 4))
+    return repaired(REPAIR, "float[n,3,4]", f"y = Concat<axis={axis}>(x, x)")
 
 
 def test_a_negative_axis_is_counted_from_the_start():

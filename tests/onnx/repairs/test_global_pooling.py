@@ -1,12 +1,14 @@
 import pytest
 
 from graphhalf.onnx.opencv.repairs.global_pooling import REPAIR
-from tests.onnx.repairing import ops, repaired
+from tests.onnx.repairing import (
+    ops,
+    repaired,
+)
 
 
 def pooled(sizes, opset=17):
-    text = f"(float[n,3,{sizes}] x) => (float[n,3,1,1] y) {{ y = GlobalMaxPool(x) }}"
-    return repaired(REPAIR, text, (2, 3, 4, 5), opset)
+    return repaired(REPAIR, f"float[n,3,{sizes}]", "y = GlobalMaxPool(x)", opset)
 
 
 @pytest.mark.parametrize("opset", [11, 18])

@@ -1,12 +1,13 @@
-import numpy as np
-
 from graphhalf.onnx.opencv.repairs.squeeze_to_matrix import REPAIR
-from tests.onnx.repairing import ops, repaired
+from tests.onnx.repairing import (
+    ints,
+    ops,
+    repaired,
+)
 
 
 def squeezed(*axes):
-    text = "(float[n,1,1,1] x) => (float[n,1] y) { y = Squeeze(x, axes) }"
-    return repaired(REPAIR, text, (2, 1, 1, 1), axes=np.array(axes))
+    return repaired(REPAIR, "float[n,1,1,1]", "y = Squeeze(x, axes)", axes=ints(*axes))
 
 
 def test_squeezing_the_last_axes_becomes_a_flatten():

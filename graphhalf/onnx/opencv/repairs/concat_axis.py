@@ -2,15 +2,13 @@
 
 import onnx_ir as ir
 
-from graphhalf.onnx.opencv.repairs.repair import Editor, Repair, for_each_node
+from graphhalf.onnx.opencv.editor import Editor, set_attributes
+from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_node
 
 
 def _rewrite(editor: Editor, node: ir.Node) -> bool:
-    axis = node.attributes.get_int("axis") or 0
-    if axis >= 0 or not (rank := len(editor.sizes(node.outputs[0]))):
-        return False
-    node.attributes["axis"] = ir.AttrInt64("axis", axis % rank)
-    return True
+    axis = node.attributes["axis"].as_int()
+    return axis < 0 and set_attributes(node, axis=axis % editor.rank(node.outputs[0]))
 
 
 REPAIR = Repair(

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from graphhalf.onnx.opencv.repairs.repair import Editor, Repair
+from graphhalf.onnx.opencv.editor import Editor
+from graphhalf.onnx.opencv.repairs.repair import Repair
 from graphhalf.onnx.shapes import sizes_of
 
 

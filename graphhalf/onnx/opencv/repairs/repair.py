@@ -1,35 +1,17 @@
-"""What a repair is, and what it may know of the model that it edits."""
+"""What a repair is."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import onnx_ir as ir
 
-from graphhalf.onnx.shapes import Sizes, inferred_shapes
-
-
-class Editor:
-    """A model under repair, with the shapes of its values."""
-
-    def __init__(self, model: ir.Model) -> None:
-        self.model, self.graph = model, model.graph
-        self.opset = model.opset_imports.get("", 0)
-        self._shapes: dict[str, Sizes] | None = None
-
-    def sizes(self, value: ir.Value | None) -> Sizes:
-        """Returns the value's shape at a batch of one. It is empty if the rank is unknown."""
-        if self._shapes is None:
-            self._shapes = inferred_shapes(self.model)
-        return self._shapes.get(value.name or "", ()) if value else ()
-
-    def tidy(self) -> None:
-        """Sorts new nodes into place, and forgets the shapes."""
-        self.graph.sort()
-        self._shapes = None
-
+from graphhalf.onnx.opencv.editor import Editor, label_of
 
 Apply = Callable[[Editor], Iterator[str]]
 """Edits the model, and yields the name of each node that it has repaired."""
+
+Rewrite = Callable[[Editor, ir.Node], bool]
+"""Repairs one node, and returns False if that needs no repair."""
 
 
 class Repair(NamedTuple):
@@ -38,15 +20,33 @@ class Repair(NamedTuple):
     name: str
     description: str
     apply: Apply
+    is_exact: bool = True
+    """False if it changes the outputs by more than float32 rounding."""
 
 
-def for_each_node(ops: Collection[str], rewrite: Callable[[Editor, ir.Node], bool]) -> Apply:
-    """Applies `rewrite` to each node of those ops. It returns True if it changed the node."""
+def for_each_node(ops: Collection[str], rewrite: Rewrite, is_revealing: bool = False) -> Apply:
+    """Applies `rewrite` to each node of those ops whose result is not a constant.
+
+    A rewrite `is_revealing` if more can be known of the later values after it.
+    """
 
     def apply(editor: Editor) -> Iterator[str]:
-        for node in [node for node in editor.graph if node.op_type in ops and not node.domain]:
-            name = node.name or node.outputs[0].name or ""
-            if rewrite(editor, node):
-                yield name
+        is_changed = False
+        for node in editor.nodes(ops):
+            if node.graph is None or editor.is_constant(node.outputs[0]):
+                continue
+            label = label_of(node)
+            if editor.attempt(node, rewrite):
+                is_changed = True
+                yield label
+        if is_changed and is_revealing:
+            editor.forget()
 
     return apply
+
+
+def for_each_float_node(ops: Collection[str], rewrite: Rewrite) -> Apply:
+    """Applies `rewrite` as `for_each_node` does, to the nodes whose first input is float32."""
+    return for_each_node(
+        ops, lambda editor, node: editor.is_float32(node.inputs[0]) and rewrite(editor, node)
+    )

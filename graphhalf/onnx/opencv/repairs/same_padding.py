@@ -1,27 +1,21 @@
-"""OpenCV 5.0 computes SAME_UPPER padding wrongly, and OpenCV 4 does with dilations."""
+"""OpenCV 5.0 computes SAME padding wrongly, and OpenCV 4 does for SAME_LOWER or with dilations."""
 
-import numpy as np
 import onnx_ir as ir
 
-from graphhalf.onnx.opencv.repairs.repair import Editor, Repair, for_each_node
+from graphhalf.onnx.opencv.analysis.windows import POOLINGS, pads_of, windows_of
+from graphhalf.onnx.opencv.editor import Editor, set_attributes
+from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_node
 
 
 def _rewrite(editor: Editor, node: ir.Node) -> bool:
-    attributes = node.attributes
-    if attributes.get_string("auto_pad") != "SAME_UPPER" or "kernel_shape" not in attributes:
+    if not (node.attributes.get_string("auto_pad") or "").startswith("SAME"):
         return False
-    if set(attributes.get_ints("strides", ())) - {1}:  # the padding then depends on the size
-        return False
-    reach = np.subtract(attributes["kernel_shape"].as_ints(), 1)
-    reach *= attributes.get_ints("dilations", ()) or 1
-    del attributes["auto_pad"]
-    pads = np.concatenate([reach // 2, reach - reach // 2])
-    attributes["pads"] = ir.AttrInt64s("pads", pads.tolist())
-    return True
+    windows = windows_of(node, editor.shape(node.inputs[0])[2:])
+    if node.op_type != "Conv" and any(x.dilation > 1 or x.stride > x.length for x in windows):
+        return False  # ONNX Runtime pads these poolings otherwise than the standard says
+    return set_attributes(node, pads=pads_of(windows), auto_pad=None, ceil_mode=None)
 
 
 REPAIR = Repair(
-    "same_padding",
-    "its padding is written out",
-    for_each_node(["AveragePool", "Conv", "LpPool", "MaxPool"], _rewrite),
+    "same_padding", "its padding is written out", for_each_node(["Conv", *POOLINGS], _rewrite)
 )

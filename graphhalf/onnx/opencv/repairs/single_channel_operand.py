@@ -1,31 +1,40 @@
-"""OpenCV 5.0 cannot broadcast a map of one channel over a convolution's result."""
+"""OpenCV 5.0 cannot broadcast a map of one channel while that is in its blocked layout."""
 
 import onnx_ir as ir
 
-from graphhalf.onnx.building import Builder
-from graphhalf.onnx.opencv.repairs.repair import Editor, Repair, for_each_node
-from graphhalf.onnx.shapes import is_map_of
+from graphhalf.onnx.opencv.editor import Editor
+from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_node
+
+_BLOCKING = ("AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "MaxPool")
+_FARTHEST = 16
 
 
 def _rewrite(editor: Editor, node: ir.Node) -> bool:
-    if editor.opset < 8:  # which has no Expand
+    whole = editor.shape(node.outputs[0])
+    if len(whole) != 4 or whole[1] == 1:
         return False
-    sizes = [editor.sizes(value) for value in node.inputs]
-    for position, (own, other) in enumerate(zip(sizes, sizes[::-1], strict=True)):
-        value = node.inputs[position]
-        if value is None or value.is_initializer() or not is_map_of(own, other):
+    is_changed = False
+    for position, value in enumerate(node.inputs):
+        if editor.rank(value) == 4 and editor.shape(value)[1] == 1 and _can_be_blocked(value):
+            is_changed = editor.shield(node, position)
+    return is_changed
+
+
+def _can_be_blocked(value: ir.Value | None) -> bool:
+    """Convolutions and poolings give that layout, and most other ops pass it on."""
+    sources = [value]
+    for each in sources:  # grows as it goes
+        node = each.producer() if each else None
+        if node is None or node.op_type == "Identity" or node.op_type.startswith("Reduce"):
             continue
-        if channels := other[1]:
-            expanded = Builder(editor.graph, node.name or "").op(
-                "Expand", value, [1, channels, 1, 1]
-            )
-            node.replace_input_with(position, expanded)
+        if node.op_type in _BLOCKING or len(sources) > _FARTHEST:
             return True
+        sources += node.inputs
     return False
 
 
 REPAIR = Repair(
     "single_channel_operand",
-    "its operand of one channel is expanded",
-    for_each_node(["Add", "Div", "Mul", "Sub"], _rewrite),
+    "it reads its operand of one channel through an Identity",
+    for_each_node(["Add", "Div", "Max", "Min", "Mul", "Pow", "Sub", "Sum"], _rewrite),
 )

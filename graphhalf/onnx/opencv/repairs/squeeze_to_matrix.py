@@ -2,17 +2,16 @@
 
 import onnx_ir as ir
 
-from graphhalf.onnx.opencv.repairs.repair import Editor, Repair, for_each_node
-from graphhalf.onnx.values import stored_tensor
+from graphhalf.onnx.opencv.analysis.sizes import is_fixed
+from graphhalf.onnx.opencv.editor import Editor
+from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_node
 
 
 def _rewrite(editor: Editor, node: ir.Node) -> bool:
-    axes = stored_tensor(node.inputs[-1]) if node.inputs[1:] else None
-    if axes is None or len(editor.sizes(node.outputs[0])) != 2 or axes.numpy().min(initial=2) < 2:
+    axes, shape = editor.integers(node, "axes", 1), editor.shape(node.outputs[0])
+    if not axes or min(axes) < 2 or len(shape) != 2 or is_fixed(shape):
         return False
-    node.op_type = "Flatten"
-    node.resize_inputs(1)
-    return True
+    return editor.replace(node, editor.add.op("Flatten", node.inputs[0]))
 
 
 REPAIR = Repair("squeeze_to_matrix", "written as a Flatten", for_each_node(["Squeeze"], _rewrite))

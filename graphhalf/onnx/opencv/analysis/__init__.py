@@ -1,0 +1,1 @@
+"""What can be known of an ONNX model's values without running it, for every open size."""

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from graphhalf.onnx.opencv.repairs.unusual_padding import REPAIR
+from tests.onnx.repairing import (
+    ints,
+    ops,
+    repaired,
+)
+
+
+def padded(sizes, mode, *pads):
+    return repaired(REPAIR, f"float[{sizes}]", f'y = Pad<mode="{mode}">(x, p)', 19, p=ints(*pads))
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect"])
+def test_negative_padding_becomes_a_slice(mode):
+    assert ops(padded("n,2,5,5", mode, 0, 0, -1, 2, 0, 0, 1, -2)) == ["Slice", "Pad"]
+
+
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+def test_the_border_of_a_sequence_is_gathered(mode):
+    assert ops(padded("n,2,5", mode, 0, 0, 2, 0, 0, 3)) == ["Gather"]
+
+
+def test_padding_for_some_axes_is_given_for_all():
+    constants = {"p": ints(1, 2), "v": np.float32(3), "axes": ints(-1)}
+    assert repaired(REPAIR, "float[n,2,5]", "y = Pad(x, p, v, axes)", 18, **constants)
+
+
+def test_the_mirrored_border_of_an_image_stays():
+    assert padded("n,2,5,5", "reflect", 0, 0, 1, 2, 0, 0, 1, 2) is None
