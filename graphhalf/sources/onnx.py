@@ -21,6 +21,7 @@ from graphhalf.onnx.values import stored_tensor, values_of
 from graphhalf.precision.floats import Array
 from graphhalf.sources.detect import Format
 from graphhalf.sources.source import Outline, Prepared, Source
+from graphhalf.support import limits
 from graphhalf.support.progress import Progress, no_progress
 from graphhalf.support.text import listed
 
@@ -33,7 +34,7 @@ class OnnxSource(Source):
 
     model: OnnxModel
     path: Path | None
-    """A file that holds all of it, and no more."""
+    """The file to run as the original, unless a check has to write a copy."""
 
     @property
     def signature(self) -> Signature:
@@ -104,13 +105,16 @@ def open_onnx(path: Path, preparation: Preparation, progress: Progress = no_prog
             f"{path} also holds steps for training, which a shrunk model leaves out. "
             "Keep the original to train it further."
         )
+    size = sum(file.stat().st_size for file in (path, *files))
+    # OpenCV 4 needs the original in one file, so a check makes a copy wherever that fits.
+    needs_copy = prune or (files and size <= limits.ONNX_FILE_BYTES)
     return OnnxSource(
         label=str(path),
         format=Format.ONNX,
         model=opened,
-        size=sum(file.stat().st_size for file in (path, *files)),
+        size=size,
         preparation=preparation,
         warnings=tuple(warnings),
         data_files=files,
-        path=None if prune or files else path,
+        path=None if needs_copy else path,
     )

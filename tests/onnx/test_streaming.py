@@ -63,7 +63,10 @@ def test_a_batch_norm_is_folded_chunk_by_chunk(tmp_path, layer, shape, x):
     model = saved(
         tmp_path / "a.onnx", parsed(text, w=kernel, scale=noise(96, seed=1), **statistics)
     )
-    small, options = tmp_path / "small.onnx", ShrinkOptions(slim=True, dtype="float32")
+    small, options = (
+        tmp_path / "small.onnx",
+        ShrinkOptions(slim=True, dtype="float32", no_verify=True),
+    )
     assert peak_bytes(lambda: shrink(model, small, options)) < kernel.nbytes / 2
     assert "BatchNormalization" not in {node.op_type for node in onnx.load(small).graph.node}
     assert error(outputs(model, x=noise(*x))[0], outputs(small, x=noise(*x))[0]) < 1e-5
