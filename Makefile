@@ -44,7 +44,7 @@ fuzz: .venv/ready
 .venv-demo/ready: PACKAGES = --editable ".[opencv,onnx]"
 .venv-oldest/ready: PACKAGES = --editable . pytest numpy==1.23.5 protobuf==4.25.0 rich==13.0.0
 .venv-oldest-extras/ready: PACKAGES = --editable ".[all]" pytest "opencv-python-headless==4.10.*" \
-	onnx==1.17.0 onnx-ir==1.2.0 onnxruntime==1.19.0 onnxscript==0.7.2 tf2onnx==1.17.0 \
+	onnx==1.17.0 onnx-ir==1.2.0 onnxruntime==1.19.0 tf2onnx==1.17.0 \
 	tensorflow==2.18.1 tf-keras==2.18.0
 .venv-opencv45/ready: PACKAGES = "opencv-python-headless==4.5.5.*" "numpy<2"
 .venv-opencv410/ready: PACKAGES = "opencv-python-headless==4.10.*"

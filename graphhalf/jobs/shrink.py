@@ -81,7 +81,7 @@ def _run(
     with Destination(request) as destination:
         source = model.open(request.preparation, progress)
         destination.protect(source.data_files)
-        prepared = source.prepare(request.target, progress)
+        prepared = source.prepare(request.target, progress, is_last=request.check is None)
         known_ops = source.model.known_ops if request.ops else ()
         selection = parse_selection(request.ops, request.keep, known_ops)
         outcome = _build(source, prepared, selection, request, destination, progress)

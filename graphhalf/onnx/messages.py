@@ -6,7 +6,7 @@ message as text. On the way out, the originals are put back.
 """
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -34,6 +34,7 @@ _LONG_NAME_OF_DEFAULT_DOMAIN = "ai.onnx"
 _SPARSE_ATTRIBUTES = (onnx.AttributeProto.SPARSE_TENSOR, onnx.AttributeProto.SPARSE_TENSORS)
 
 _Body = onnx.GraphProto | onnx.FunctionProto
+_Attributes = list[onnx.AttributeProto]
 
 
 def parse(data: bytes) -> onnx.ModelProto:
@@ -49,15 +50,22 @@ def parse(data: bytes) -> onnx.ModelProto:
     return proto
 
 
-def from_message(proto: onnx.ModelProto) -> ir.Model:
-    """Returns the model that the message describes. The message is changed on the way."""
-    _shorten_default_domain(proto)
-    for body in _bodies(proto):
+def from_message(proto: onnx.ModelProto, take_in: Callable[[onnx.TensorProto], None]) -> ir.Model:
+    """Returns the model that the message describes. The message is changed on the way.
+
+    `take_in` gets the values and the indices of each sparse tensor, before those are packed.
+    """
+    imports = (opset for holder in (proto, *proto.functions) for opset in holder.opset_import)
+    _shorten_default_domain([*imports, *proto.functions])
+    for body, attributes in _bodies(proto):
+        _shorten_default_domain(body.node)
+        for part in _sparse_parts(body, attributes):
+            take_in(part)
         for value in _described_values(body):
             if _has_map(value.type):
                 opaque = onnx.TypeProto.Opaque(name=_packed(value.type))
                 value.type.CopyFrom(onnx.TypeProto(opaque_type=opaque))
-        for attribute in filter(_needs_placeholder, _attributes(body)):
+        for attribute in filter(_needs_placeholder, attributes):
             if any(field.number in ROUTES["attribute"] for field, _ in attribute.ListFields()):
                 raise ValueError(f"the attribute {attribute.name} has two values")
             name, text = attribute.name, _packed(attribute)
@@ -69,12 +77,12 @@ def from_message(proto: onnx.ModelProto) -> ir.Model:
 
 def restore_originals(proto: onnx.ModelProto) -> None:
     """Replaces each placeholder in a message that onnx-ir has written with its original."""
-    for body in _bodies(proto):
+    for body, attributes in _bodies(proto):
         for node in (node for node in body.node if OMITTED_OUTPUT in node.output):
             node.output[:] = ["" if name == OMITTED_OUTPUT else name for name in node.output]
         for value in _described_values(body):
             _restore(value.type, value.type.opaque_type.name)
-        for attribute in _attributes(body):
+        for attribute in attributes:
             _restore(attribute, attribute.doc_string)
         if isinstance(body, onnx.GraphProto):
             _restore_sparse_initializers(body)
@@ -95,14 +103,12 @@ def is_sparse(tensor: ir.TensorProtocol) -> bool:
     return is_placeholder(tensor.doc_string)
 
 
-def sparse_parts(proto: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    """Yields the values and the indices of every sparse tensor."""
-    for body in _bodies(proto):
-        tensors = [*body.sparse_initializer] if isinstance(body, onnx.GraphProto) else []
-        for attribute in (each for each in _attributes(body) if each.type in _SPARSE_ATTRIBUTES):
-            tensors += [attribute.sparse_tensor, *attribute.sparse_tensors]
-        for tensor in tensors:
-            yield from (tensor.values, tensor.indices)
+def _sparse_parts(body: _Body, attributes: _Attributes) -> Iterator[onnx.TensorProto]:
+    tensors = [*body.sparse_initializer] if isinstance(body, onnx.GraphProto) else []
+    for attribute in (each for each in attributes if each.type in _SPARSE_ATTRIBUTES):
+        tensors += [attribute.sparse_tensor, *attribute.sparse_tensors]
+    for tensor in tensors:
+        yield from (tensor.values, tensor.indices)
 
 
 @cache
@@ -116,28 +122,23 @@ def _strict_model_class() -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
-def _shorten_default_domain(proto: onnx.ModelProto) -> None:
+def _shorten_default_domain(holders: Iterable[Any]) -> None:
     """Replaces the domain "ai.onnx" with "", the only name for it that the libraries know."""
-    holders: list[Any] = [*proto.opset_import, *proto.functions]
-    holders += [opset for function in proto.functions for opset in function.opset_import]
-    holders += [node for body in _bodies(proto) for node in body.node]
     for holder in holders:
         if holder.domain == _LONG_NAME_OF_DEFAULT_DOMAIN:
             holder.domain = ""
 
 
-def _bodies(proto: onnx.ModelProto) -> Iterator[_Body]:
-    """Yields the main graph, each function, and every graph that is nested in those."""
+def _bodies(proto: onnx.ModelProto) -> Iterator[tuple[_Body, _Attributes]]:
+    """Yields the main graph, each function and every nested graph, each with its attributes."""
     waiting: list[_Body] = [proto.graph, *proto.functions]
     while waiting:
-        yield (body := waiting.pop())
-        for attribute in _attributes(body):
+        body = waiting.pop()
+        defaults = body.attribute_proto if isinstance(body, onnx.FunctionProto) else ()
+        attributes = [*defaults, *(each for node in body.node for each in node.attribute)]
+        yield body, attributes
+        for attribute in attributes:
             waiting += [attribute.g] if attribute.HasField("g") else attribute.graphs
-
-
-def _attributes(body: _Body) -> list[onnx.AttributeProto]:
-    defaults = body.attribute_proto if isinstance(body, onnx.FunctionProto) else ()
-    return [*defaults, *(attribute for node in body.node for attribute in node.attribute)]
 
 
 def _described_values(body: _Body) -> list[onnx.ValueInfoProto]:
@@ -158,11 +159,7 @@ def _needs_placeholder(attribute: onnx.AttributeProto) -> bool:
         return False
     if attribute.type in _SPARSE_ATTRIBUTES or _has_map(attribute.tp):
         return True
-    # ONNX Script also fails on a Constant whose text is not ASCII.
-    texts = list(attribute.strings)
-    if attribute.name == "value_string":
-        texts.append(attribute.s)
-    return not all(text.isascii() for text in texts)
+    return not all(text.isascii() for text in attribute.strings)
 
 
 def _sparse_placeholder(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:

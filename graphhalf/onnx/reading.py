@@ -19,9 +19,8 @@ from graphhalf.onnx.messages import (
     from_message,
     is_sparse,
     parse,
-    sparse_parts,
 )
-from graphhalf.onnx.tensors import StreamedTensor, is_large, replace_tensors
+from graphhalf.onnx.tensors import ParsedTensor, StreamedTensor, is_large, replace_tensors
 from graphhalf.onnx.values import graphs_of
 from graphhalf.support import limits, wire
 from graphhalf.support.chunks import opener_of, read_chunks
@@ -58,11 +57,8 @@ def read_onnx_file(path: Path, progress: Progress = no_progress) -> OnnxFile:
         proto, files = parse(skeleton), DataFiles(path)
         if not proto.graph.output or not proto.opset_import:
             raise ValueError("it has no graph or no opset, and may be cut short")
-        for part in sparse_parts(proto):
-            if isinstance(tensor := ir.serde.deserialize_tensor(part), ir.ExternalTensor):
-                part.CopyFrom(ir.serde.serialize_tensor(files.tensor(tensor)))
         progress("Reading", 1, 3)
-        model = from_message(proto)
+        model = from_message(proto, partial(_take_in, files))
         progress("Reading", 2, 3)
         replace_tensors(model, partial(_with_values, payloads, files))
         _check_and_sort(model)
@@ -105,10 +101,18 @@ def _read_skeleton(path: Path) -> tuple[bytes, list[wire.Payload]]:
         raise ValueError("it does not parse, and may be cut short") from error
 
 
+def _take_in(files: DataFiles, part: onnx.TensorProto) -> None:
+    """Moves the external data of a sparse tensor into its message."""
+    if isinstance(tensor := ir.serde.deserialize_tensor(part), ir.ExternalTensor):
+        part.CopyFrom(ir.serde.serialize_tensor(files.tensor(tensor)))
+
+
 def _with_values(
     payloads: list[wire.Payload], files: DataFiles, tensor: ir.TensorProtocol
 ) -> ir.TensorProtocol:
     """Checks a tensor, and connects it to its values if those are not in the message."""
+    if isinstance(tensor, ir.serde.TensorProtoTensor):
+        tensor = ParsedTensor(tensor.raw)
     name, dtype, shape = tensor.name or "a constant", tensor.dtype, tensor.shape.numpy()
     if dtype == ir.DataType.UNDEFINED or min(shape, default=0) < 0 or len(shape) > _MOST_AXES:
         raise ValueError(f"{name} has no type or an impossible shape")

@@ -100,9 +100,8 @@ def shorten_names(model: ir.Model) -> dict[str, str]:
 
 def likely_saving(model: ir.Model, plan: Plan) -> int:
     """Estimates the bytes that slimming would save in a finished model."""
-    saving = sum(
-        len(node.name or "") + len(node.doc_string or "") for node in model.graph.all_nodes()
-    )
+    nodes = (node for graph in graphs_of(model) for node in graph)
+    saving = sum(len(node.name or "") + len(node.doc_string or "") for node in nodes)
     for value in values_of(model):
         name, is_described = len(value.name or ""), value.producer() and value.type
         saving += max(name - SHORT_NAME_BYTES, 0) * (1 + len(value.uses()))

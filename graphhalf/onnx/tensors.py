@@ -1,7 +1,8 @@
 """Tensors whose values stay on disk, or are computed, until they are read in chunks."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,32 @@ class StreamedTensor(ir.LazyTensor):
     def tobytes(self) -> bytes:
         """Returns the tensor's `raw_data` in one piece."""
         return b"".join(map(bytes, self.chunks()))
+
+
+class ParsedTensor(ir.serde.TensorProtoTensor):
+    """A tensor whose values are in its message. onnx-ir would parse its shape at every use."""
+
+    def __init__(self, proto: onnx.TensorProto) -> None:
+        super().__init__(proto)
+        self._dtype, self._shape = _described(proto.data_type, *proto.dims)
+        self._size = math.prod(self._shape.dims)  # type: ignore[arg-type]
+
+    @property
+    def dtype(self) -> ir.DataType:
+        return self._dtype
+
+    @property
+    def shape(self) -> ir.Shape:
+        return self._shape
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+
+@lru_cache(maxsize=1024)
+def _described(dtype: int, *sizes: int) -> tuple[ir.DataType, ir.Shape]:
+    return ir.DataType(dtype), ir.Shape(sizes, frozen=True)
 
 
 def is_large(size: int) -> bool:

@@ -44,7 +44,7 @@ def check_shrinking(options: ShrinkOptions, model: ModelInput, target: FileKind)
         if not (options.starts_a_check or options.slim):
             why = "has an effect on a frozen graph only with --verify, --opencv or a budget"
             options.refuse(FOR_CHECKING, why)
-    model.check_installed(target, options.slim)
+    model.check_installed(target)
     if options.budget_flag:
         optional.check_installed(target.runtime, purpose=options.budget_flag)
 

@@ -83,12 +83,11 @@ class ModelInput:
         """Returns False for a frozen graph that stays one, since only its weights change."""
         return self.format.needs_freezing or target is ONNX_FILE
 
-    def check_installed(self, target: FileKind, slim: bool) -> None:
+    def check_installed(self, target: FileKind) -> None:
         """Fails before any work is done if writing that kind of file needs a missing package."""
         if target is ONNX_FILE:
             converters = [] if self.format == Format.ONNX else ["tensorflow", "tf2onnx"]
-            slimmers = ["onnxscript"] if slim else []
-            optional.check_installed(*converters, "onnx_ir", *slimmers, purpose="Writing ONNX")
+            optional.check_installed(*converters, "onnx_ir", purpose="Writing ONNX")
 
     def open(self, preparation: Preparation, progress: Progress = no_progress) -> Source:
         """Reads the model, and freezes it if it has variables."""

@@ -40,9 +40,9 @@ class OnnxSource(Source):
     def signature(self) -> Signature:
         return signature_of(self.model.model.graph, self.preparation.named)
 
-    def prepare(self, target: FileKind, progress: Progress) -> Prepared:
+    def prepare(self, target: FileKind, progress: Progress, *, is_last: bool = False) -> Prepared:
         preparation, optional = self.preparation, self.model.optional_inputs
-        copy, repairs = self.model.model.clone(), []
+        copy, repairs = self.model.model if is_last else self.model.model.clone(), []
         is_resized = preparation.fixes_onnx_sizes and fix_input_sizes(
             copy, self.signature.inputs, optional
         )
@@ -52,6 +52,7 @@ class OnnxSource(Source):
         is_edited = is_resized or bool(repairs)
         model = OnnxModel(copy, optional_inputs=optional) if is_edited else self.model
         if preparation.slim:
+            progress("Slimming", 0, 1)
             model = model.slimmed(preparation.keep)
         return Prepared(model, is_edited or preparation.slim, repairs=tuple(repairs))
 

@@ -55,8 +55,11 @@ class Source(ABC):
     """Files of weights that only the model itself names."""
 
     @abstractmethod
-    def prepare(self, target: FileKind, progress: Progress) -> Prepared:
-        """Prunes, converts, repairs and slims the model, as its preparation asks."""
+    def prepare(self, target: FileKind, progress: Progress, *, is_last: bool = False) -> Prepared:
+        """Prunes, converts, repairs and slims the model, as its preparation asks.
+
+        With `is_last`, it may spare a copy by changing the original, which no check will need.
+        """
 
     @abstractmethod
     def reference(self, known: Signature | None) -> Reference:

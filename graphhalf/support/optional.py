@@ -18,7 +18,6 @@ _EXTRA_OF_PACKAGE = {
     "onnx": "onnx",
     "onnx_ir": "onnx",
     "onnxruntime": "onnx",
-    "onnxscript": "onnx",
     "tensorflow": "tensorflow",
     "tf2onnx": "onnx",
     "tf_keras": "tf-keras",

@@ -7,7 +7,6 @@ called the skeleton. Only the lengths of the enclosing messages change on the wa
 
 import io
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -172,7 +171,7 @@ class Splicer:
     ) -> None:
         self._stream, self._routes = stream, routes
         self._is_of_interest, self._swap = is_of_interest, swap
-        self._most, self._seen = most or {}, Counter[str]()
+        self._most, self._seen = most or {}, dict.fromkeys(most or (), 0)
 
     def splice(self, size: int) -> list[Piece]:
         """Returns the pieces that make up the stream's `size` bytes, with the fields swapped."""
@@ -224,6 +223,8 @@ class Splicer:
         self._stream.seek(start)
         # The padding ends a number that is cut short, so that it shows as truncation.
         header = self._stream.read(_LONGEST_HEADER) + b"\0\0"
+        if header[0] & 0x87 == _DELIMITED and header[0] >= 8 and header[1] < 0x80:  # most are so
+            return Field(header[0] >> 3, True, start, start + 2, start + 2 + header[1])
         tag, body = read_varint(header, 0)
         wire_type = tag & 7
         if wire_type == _DELIMITED:

@@ -1,4 +1,4 @@
-"""Sound ONNX files with parts that onnx-ir or ONNX Script do not handle by themselves."""
+"""Sound ONNX files with parts that onnx-ir does not handle by itself."""
 
 import numpy as np
 import onnx

@@ -15,14 +15,17 @@ class Editor(StaticValues):
     def __init__(self, model: ir.Model, optional_inputs: Container[str]) -> None:
         super().__init__(model, optional_inputs)
         self.add = NodeWriter(self)
-        self._listed: list[tuple[str, ir.Node]] | None = None
+        self._listed: dict[str, list[tuple[int, ir.Node]]] | None = None
         self._released: list[ir.Value | None] = []
 
     def nodes(self, ops: Collection[str]) -> list[ir.Node]:
         """Returns the nodes of these ops, in order. An op of another domain is `domain.op`."""
         if self._listed is None:
-            self._listed = [(full_op(node), node) for node in self.graph]
-        return [node for op, node in self._listed if op in ops]
+            self._listed = {}
+            for place, node in enumerate(self.graph):
+                self._listed.setdefault(full_op(node), []).append((place, node))
+        found = (each for op, nodes in self._listed.items() if op in ops for each in nodes)
+        return [node for _, node in sorted(found)]
 
     def attempt(self, node: ir.Node, rewrite: Callable[["Editor", ir.Node], bool]) -> bool:
         """Applies a rewrite to a node. Returns False if it declines or does not understand it.
