@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 
 import numpy as np
@@ -19,7 +19,11 @@ from graphhalf.support.text import split_words
 DTYPES = tuple(PLAIN_CODECS)
 FOR_IMAGES = ("scale", "mean", "std", "swap_rb", "crop")
 RUNTIMES = ("tensorflow", "opencv", "onnxruntime")
-FOR_CHECKING = ("samples", *FOR_IMAGES, "labels", "tolerance", "min_agreement", "runtimes")
+TASKS = ("classify", "detect", "segment", "embed", "image", "none")
+FOR_CHECKING = (
+    *("samples", *FOR_IMAGES, "labels"),
+    *("tolerance", "min_agreement", "runtimes", "task", "decode_boxes"),
+)
 
 _FLAG_OF_FIELD = {"input_shapes": "input-shape", "runtimes": "runtime", "set_inputs": "set-input"}
 _STARTING_A_CHECK = ("verify", "max_error", "max_size", "opencv", "opencv_python")
@@ -55,6 +59,11 @@ class VerifyOptions:
     min_agreement: float | None = None
     opencv: Sequence[str] = ()
     """The releases of OpenCV to check in, such as "4.10", or "all". Each is installed once."""
+    task: str | None = None
+    """How outputs are judged: one of `TASKS`. By default it is recognized from the model."""
+    decode_boxes: Callable[[Mapping[str, Array]], object] | None = None
+    """For a detector whose head is not recognized. It gets the outputs for one sample by name, and
+    returns rows of left, top, right, bottom, score and class. It has no flag."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "samples", as_samples(self.samples))
@@ -73,6 +82,7 @@ class VerifyOptions:
             raise UsageError(f"--opencv {word}: name a release such as 4.10 or 5.1, or all.")
         for runtime in self.runtimes:
             _check_choice("--runtime", runtime, RUNTIMES)
+        self._check_task()
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise UsageError("--tolerance is a relative error of 0 or more, such as 0.02.")
         if self.min_agreement is not None and not 0 <= self.min_agreement <= 1:
@@ -106,6 +116,18 @@ class VerifyOptions:
         """Raises a UsageError if any of these fields is set."""
         for name in filter(self.is_given, names):
             raise UsageError(f"{flag_of(name)} {why}.")
+
+    def _check_task(self) -> None:
+        if self.task is None:
+            return
+        _check_choice("--task", self.task, TASKS)
+        why = f"cannot go with --task {self.task}"
+        if self.task in ("image", "none"):
+            self.refuse(["min_agreement"], f"{why}, which has no agreement")
+        if self.task != "classify":
+            self.refuse(["labels"], f"is for a classifier, so it {why}")
+        if self.task != "detect":
+            self.refuse(["decode_boxes"], why)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,6 +216,8 @@ class ShrinkOptions(VerifyOptions):
 
 def flag_of(name: str) -> str:
     """Returns the command-line flag for a field."""
+    if name == "decode_boxes":
+        return name
     return f"--{_FLAG_OF_FIELD.get(name, name.replace('_', '-'))}"
 
 

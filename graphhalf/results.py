@@ -44,6 +44,46 @@ class SampleChange:
     error: float
     class_before: int | None = None
     class_after: int | None = None
+    agreement: float | None = None
+    """For a detector or a segmenter, the agreement on this sample alone."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One sample as two JPEG images, with the result before and after. Only the report has them."""
+
+    change: SampleChange
+    before: bytes
+    after: bytes
+
+
+@dataclass(frozen=True)
+class BoxFigures:
+    """What became of a detector's boxes, besides the share that was kept."""
+
+    count: int
+    """The number of confident boxes that the original finds."""
+    invented: float
+    """The share of the shrunk model's confident boxes that the original does not find."""
+    score_change: float | None
+    """The mean change in the score of the boxes that were kept."""
+
+
+@dataclass(frozen=True)
+class MaskFigures:
+    """The classes that a segmenter finds, and the one whose mask changed most."""
+
+    classes: int
+    worst_class: int
+    worst_iou: float
+
+
+@dataclass(frozen=True)
+class CosineFigures:
+    """The cosine between each sample's embedding before and after shrinking."""
+
+    mean: float
+    least: float
 
 
 @dataclass(frozen=True)
@@ -59,9 +99,27 @@ class OutputCheck:
     """`agreement`, if the output picks one class for each sample."""
     problem: str | None
     agreement: float | None = None
-    """For class scores: the share of samples, or of pixels, whose best class is unchanged."""
+    """How much of the original's result is kept, from 0 to 1. The task says what is counted."""
     accuracy: Accuracy | None = None
     most_changed: tuple[SampleChange, ...] = ()
+    group_error: float | None = None
+    """If the channels differ in scale, the largest error of any group of like channels."""
+    worst_group: str | None = None
+    task: str | None = None
+    evidence: str | None = None
+    """What the task was recognized by."""
+    boxes: BoxFigures | None = None
+    masks: MaskFigures | None = None
+    cosines: CosineFigures | None = None
+    psnr: float | None = None
+    """For an image, in decibels. It is infinite if the outputs are equal."""
+
+    @property
+    def worst_error(self) -> float | None:
+        """The error that the tolerance applies to."""
+        if self.relative_error is None:
+            return None
+        return max(self.relative_error, self.group_error or 0)
 
 
 @dataclass(frozen=True)

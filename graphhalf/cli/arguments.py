@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar
 
 from graphhalf.cli.terminal import Terminal
 from graphhalf.errors import UsageError, did_you_mean
-from graphhalf.options import VerifyOptions
+from graphhalf.options import TASKS, VerifyOptions
 from graphhalf.support.text import split_words
 
 Group = argparse._ArgumentGroup
@@ -101,7 +101,8 @@ def add_check_options(group: Group) -> None:
     add("--std", metavar="X", **MANY)
     add("--labels", metavar="FILE", help="adds top-1: a CSV of file names and classes, or a .npy")
     add("--tolerance", metavar="X", type=number, help="relative L2 error allowed (default: 2%%)")
-    add("--min-agreement", metavar="X", type=number, help="share of classes that must not change")
+    add("--min-agreement", metavar="X", type=number, help="share of classes or boxes to keep")
+    add("--task", metavar="TASK", type=str.lower, help=", ".join(TASKS))
     add(
         "--runtime", dest="runtimes", metavar="NAME", help="tensorflow, opencv, onnxruntime", **MANY
     )
@@ -118,7 +119,7 @@ def add_opencv_options(group: Group) -> None:
 def options_from(
     arguments: argparse.Namespace, kind: type[_Options], terminal: Terminal
 ) -> _Options:
-    values = {field.name: getattr(arguments, field.name) for field in fields(kind)}
+    values = {x.name: getattr(arguments, x.name) for x in fields(kind) if x.name in arguments}
     for name in ("mean", "std"):
         try:
             values[name] = [number(word) for word in split_words(values[name])]

@@ -56,10 +56,10 @@ def show_shrink(result: ShrinkResult, terminal: Terminal, *, failed: bool, verbo
     else:
         terminal.line(wording.error_line(result.verification), bold=True)
         _show_remarks(result.verification, terminal)
-    if failed:
-        return
     for note in result.notes:
         terminal.line(note)
+    if failed:
+        return
     for line in filter(None, (*result.preprocessing, result.opencv_line)):
         terminal.line(line, bold=True)
 
@@ -83,7 +83,11 @@ def _show_releases(releases: Sequence[ReleaseResult], terminal: Terminal) -> Non
 
 
 def _show_remarks(result: Verification, terminal: Terminal) -> None:
-    for line in (*wording.runtime_problems(result), *wording.accuracies(result)):
+    for line in (
+        *wording.task_lines(result),
+        *wording.accuracies(result),
+        *wording.runtime_problems(result),
+    ):
         terminal.line(f"  {line}")
     _show_releases(result.opencv, terminal)
 

@@ -84,6 +84,8 @@ class OutputHints:
     """The outputs whose rows come in an unstable order, as detections do."""
     steadier: Sequence[str] = ()
     """Inner values to compare in their place."""
+    only_for_boxes: Container[str] = ()
+    """The lists of detections that are compared only on real samples, and only as boxes."""
 
 
 @dataclass(frozen=True, kw_only=True)

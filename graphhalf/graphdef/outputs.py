@@ -26,8 +26,8 @@ def outputs_to_compare(scope: Scope, inputs: Sequence[str]) -> tuple[list[str], 
     if not heads:
         return list(dict.fromkeys(outputs)), []
     warning = (
-        "Detections come in an unstable order, so the outputs before non-maximum suppression "
-        "were compared. --outputs chooses others."
+        "Detections come in an unstable order, so the error is that of the outputs before "
+        "non-maximum suppression. --outputs chooses others."
     )
     return list(dict.fromkeys([n for n in outputs if n not in unstable] + heads)), [warning]
 

@@ -1,6 +1,7 @@
 """Setting a TensorFlow model up as the original in a check."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from graphhalf.graphdef.signature import (
     checked_names,
     describe_input,
     is_channels_last,
+    likely_outputs,
     resolve_signature,
 )
 from graphhalf.precision.floats import Array
@@ -65,11 +67,18 @@ def set_up_reference(
     if not names and (declared := known or unfrozen):
         names = list(declared.outputs)
     signature, warnings = _settle(main, named, names, known)
-    in_opencv = None
-    if own:
-        in_opencv = [name for name in chosen if name in net.nodes] or outputs_of_text_graph(net)
-    compared = {*signature.outputs, *(in_opencv or ())}
     unstable = outputs.after_suppression(main) | outputs.after_suppression(net)
+    in_opencv, lists = None, list[str]()
+    if own:
+        in_opencv = [name for name in chosen if name in net.nodes]
+        if not in_opencv:
+            lists = [node.name for node in net.with_op("DetectionOutput")]
+            in_opencv = [*outputs_of_text_graph(net), *lists]
+    elif unstable and not names:
+        ends = likely_outputs(main, signature.input_names)
+        lists = [x for x in ends if node_name(x) in unstable and x not in signature.outputs]
+        signature = replace(signature, outputs=(*signature.outputs, *lists))
+    compared = {*signature.outputs, *(in_opencv or ())}
     is_cut = any(main.nodes[node_name(n)].op != "Placeholder" for n in signature.input_names)
 
     def load() -> Runner:
@@ -107,6 +116,7 @@ def set_up_reference(
             sigmoids={name for name in compared if outputs.is_sigmoid(main, name)},
             unordered={name for name in compared if node_name(name) in unstable},
             steadier=outputs.raw_heads(main) if unstable else (),
+            only_for_boxes=lists,
         ),
         warnings=warnings,
         is_mixed_precision=bool(unfrozen and unfrozen.is_mixed_precision),

@@ -21,6 +21,7 @@ from graphhalf.support.text import percent
 from graphhalf.verification.blame import add_failure_cause, sensitive_weights
 from graphhalf.verification.checking import is_numeric_failure, run_check
 from graphhalf.verification.images import as_python
+from graphhalf.verification.pictures import pictures_of
 from graphhalf.verification.preparation import (
     PreparationCheck,
     check_preparation,
@@ -92,7 +93,9 @@ class Checker:
         elif find_cause and is_numeric_failure(result):
             changed = _rounded_values(built.plan)
             result = add_failure_cause(result, verifier, file, self.model, changed, self.progress)
-        return Outcome(built, result, refusal=refusal, preprocessing=self._preprocessing(built))
+        pictures = tuple(pictures_of(result, verifier, file)) if self.settings.draws_samples else ()
+        lines = self._preprocessing(built)
+        return Outcome(built, result, refusal=refusal, preprocessing=lines, pictures=pictures)
 
     @property
     def _has_inexact_repair(self) -> bool:
@@ -114,7 +117,7 @@ class Checker:
         """Returns a plan in which a few weights stay float32, if they cause too large an error."""
         assert outcome.verification
         plan, own = outcome.built.plan, outcome.verification.runtimes[0]
-        errors = (output.relative_error for output in own.outputs)
+        errors = (output.worst_error for output in own.outputs)
         is_within = all(error is not None and error <= DEFAULT_TOLERANCE for error in errors)
         if is_within or {choice.codec for choice in plan if choice.is_change} != {FLOAT16}:
             return None
@@ -164,7 +167,7 @@ def _only_reporting_rounding(result: Verification) -> Verification:
     Rounding can change the number of detections, and so the shape of an output.
     """
     outputs = result.runtimes[0].outputs
-    worst = max((output.relative_error or 0 for output in outputs), default=0)
+    worst = max((output.worst_error or 0 for output in outputs), default=0)
     failed = [x for check in result.runtimes for x in check.outputs if not x.passed]
     if is_numeric_failure(result) and all("shape" in (x.problem or "") for x in failed):
         finding = f"Rounding changed the shape of {failed[0].name}"

@@ -142,5 +142,7 @@ def _plan_and_report(result: ShrinkResult, outcome: Outcome, request: Request) -
     if request.report:
         from graphhalf.report.html import render_report
 
-        texts[request.report] = render_report(result, request.command, outcome.failure)
+        texts[request.report] = render_report(
+            result, request.command, outcome.failure, outcome.pictures
+        )
     return texts

@@ -12,7 +12,7 @@ from graphhalf.planning.selection import Selection, make_plan
 from graphhalf.precision.codecs import FLOAT32, Codec
 from graphhalf.precision.metrics import relative_error
 from graphhalf.request.request import Request, SizeBudget
-from graphhalf.results import Budget, Saving, ShrinkResult, Verification, WeightResult
+from graphhalf.results import Budget, Picture, Saving, ShrinkResult, Verification, WeightResult
 from graphhalf.sources.source import Prepared, Source
 from graphhalf.support.globs import unmatched_warnings
 
@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     """Why the model must not be written, if there is more to say than that its check failed."""
     preprocessing: tuple[str, ...] = ()
     not_checked: str | None = None
+    pictures: tuple[Picture, ...] = ()
 
     @property
     def failure(self) -> str | None:
@@ -56,7 +57,7 @@ def summarize(
         check.opencv if check else release_states(request.target.opencv_releases, compatibility)
     )
     may_load = any(release.state != "failing" for release in opencv)
-    fed = compatibility.inputs if may_load else ()
+    fed = compatibility.inputs if may_load and not outcome.failure else ()
     savings = () if request.stored_plan else _further_savings(built.plan, selection, request.codec)
     is_worth_slimming = built.slim_saving >= _WORTH_SLIMMING * built.size
     warnings = _warnings(source, prepared, selection, built, request)
@@ -72,7 +73,7 @@ def summarize(
         further_savings=tuple(savings),
         text_graph=str(text_graph) if text_graph else None,
         opencv_line=destination.opencv_line(built) if may_load else None,
-        notes=(*prepared.notes, *built.notes, *feeding_notes(fed)),
+        notes=(*_privacy(outcome, request), *prepared.notes, *built.notes, *feeding_notes(fed)),
         warnings=(*warnings, *destination.warnings(built)),
         budget=outcome.budget,
         verification=check,
@@ -85,6 +86,11 @@ def summarize(
         repairs=prepared.repairs,
         not_checked=outcome.not_checked,
     )
+
+
+def _privacy(outcome: Outcome, request: Request) -> Iterator[str]:
+    if outcome.pictures:
+        yield f"{request.report} holds {len(outcome.pictures)} of your photos. Share it with care."
 
 
 def _warnings(

@@ -13,9 +13,10 @@ import numpy as np
 from graphhalf.precision.floats import Array
 
 _GAP = 8  # groups part where one channel is this many times larger than the next smaller one
-_FEW_AMONG = 10
+_FEW_AMONG, _MOST_RUN_LENGTHS = 10, 5
 _ENOUGH_TO_TELL_SCORES = 64
-_NOISE_OF_A_SIGMOID = 1e-7  # runtimes approximate it, to about this absolute error
+NOISE_OF_A_SIGMOID = 1e-7
+"""Runtimes approximate a sigmoid to about this absolute error, which swamps tiny scores."""
 
 
 class ChannelGroup(NamedTuple):
@@ -53,7 +54,7 @@ def channel_groups(values: Sequence[Array]) -> list[ChannelGroup]:
     for axis in sorted({min(1, first.ndim - 1), first.ndim - 1}):
         if (channels := _measure(values, axis)) is None:
             continue
-        parts = [part for block in _blocks(channels) for part in _split(block, channels.levels)]
+        parts = [part for block in _blocks(channels) for part in _split(block, channels)]
         spread = 1 / max(min(channels.levels[part].max() for part in parts), 1e-30)
         if len(parts) > 1 and spread > widest:
             widest = spread
@@ -80,7 +81,7 @@ def group_errors(
     for group in groups:
         lost, whole = sums[:, group.channels].sum(axis=1).tolist()
         if group.holds_scores:
-            lost -= min(lost, count * len(group.channels) * _NOISE_OF_A_SIGMOID**2)
+            lost -= min(lost, count * len(group.channels) * NOISE_OF_A_SIGMOID**2)
         if math.isfinite(lost) and whole:
             errors.append(math.sqrt(lost / whole))
         else:
@@ -127,24 +128,37 @@ def _blocks(channels: _Channels) -> list[Array]:
     everything, are_scores = np.arange(len(channels.levels)), channels.are_scores
     start = int(are_scores.argmax())
     is_a_tail = start > 0 and are_scores[start:].all() and channels.levels[start] > 0
-    if not is_a_tail or channels.values_each < _ENOUGH_TO_TELL_SCORES:
+    if not is_a_tail or channels.values_each * are_scores.sum() < _ENOUGH_TO_TELL_SCORES:
         return [everything]
     return [block for block in np.split(everything, [start, start + 1]) if block.size]
 
 
-def _split(block: Array, levels: Array) -> Iterator[Array]:
+def _split(block: Array, channels: _Channels) -> Iterator[Array]:
     """Parts a block at each gap in scale. Channels that are always zero join the smallest group."""
-    order = block[np.argsort(-levels[block], kind="stable")]
-    sizes = levels[order]
+    order = block[np.argsort(-channels.levels[block], kind="stable")]
+    sizes = channels.levels[order]
     gaps = np.flatnonzero((sizes[:-1] > _GAP * sizes[1:]) & (sizes[1:] > 0)) + 1
     group, *others = np.split(order, gaps)
-    for smaller in others:
-        # A few faint channels amid many others are rare classes or features, and of the same kind.
-        neighbours = np.concatenate([smaller - 1, smaller + 1])
-        is_amid = np.isin(neighbours, [*group, *smaller]).all()
-        if is_amid and len(group) >= _FEW_AMONG * len(smaller):
+    has_parted_scores = False
+    for gap, smaller in zip(gaps, others, strict=True):
+        # The scores of rare classes fade over many orders of magnitude, and are still of one kind.
+        are_scores = channels.are_scores[[*group, *smaller]].all()
+        is_regular = _is_regular(np.isin(block, order[:gap]))
+        if (are_scores and has_parted_scores) or not is_regular or _are_strays(smaller, group):
             group = np.concatenate([group, smaller])
         else:
             yield np.sort(group)
-            group = smaller
+            group, has_parted_scores = smaller, has_parted_scores or bool(are_scores)
     yield np.sort(group)
+
+
+def _is_regular(is_large: Array) -> bool:
+    """Tells a layout, such as x, y and score for each keypoint, from activity in random places."""
+    ends = np.flatnonzero(np.diff(is_large, prepend=~is_large[0], append=~is_large[-1]))
+    return len(set(np.diff(ends).tolist())) <= _MOST_RUN_LENGTHS
+
+
+def _are_strays(faint: Array, others: Array) -> bool:
+    """A few faint channels amid many others are rare features of the same kind."""
+    is_amid = np.isin([*(faint - 1), *(faint + 1)], [*others, *faint]).all()
+    return bool(is_amid) and len(others) >= _FEW_AMONG * len(faint)

@@ -8,10 +8,13 @@ import numpy as np
 from graphhalf.precision.floats import Array
 
 
-def relative_error(reference: Iterable[Array], candidate: Iterable[Array]) -> float:
+def relative_error(
+    reference: Iterable[Array], candidate: Iterable[Array], noise: float = 0
+) -> float:
     """Relative L2 over all samples. Infinite for a changed shape or a value that is not finite.
 
-    For booleans and strings, it is the share of the values that differ.
+    For booleans and strings, it is the share of the values that differ. `noise` is an absolute
+    error of each value that does not count.
     """
     lost = whole = 0.0
     is_counted = False
@@ -25,7 +28,7 @@ def relative_error(reference: Iterable[Array], candidate: Iterable[Array]) -> fl
         with np.errstate(all="ignore"):
             exact = wanted.astype(np.float64).ravel()
             difference = got.astype(np.float64).ravel() - exact
-            lost += float(np.einsum("i,i", difference, difference))
+            lost += max(float(np.einsum("i,i", difference, difference)) - exact.size * noise**2, 0)
             whole += float(np.einsum("i,i", exact, exact))
     if not math.isfinite(lost + whole) or (lost and not whole):
         return math.inf

@@ -1,5 +1,6 @@
 """The result of the main job as one self-contained page, with no script."""
 
+import base64
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib.resources import files
@@ -8,28 +9,32 @@ from graphhalf.precision.codecs import CODECS
 from graphhalf.report import wording
 from graphhalf.report.charts import bits_chart, budget_chart, range_chart, size_chart
 from graphhalf.report.markup import Markup, tag
-from graphhalf.results import ShrinkResult, Verification, WeightResult
+from graphhalf.results import Picture, ShrinkResult, Verification, WeightResult
 from graphhalf.support.text import byte_size, counted, figure, percent, shape_text
 from graphhalf.version import __version__
 
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
     '<meta http-equiv="Content-Security-Policy" '
-    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+    "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">"
 )
 _STRUCTURE = "everything else"
 
 
-def render_report(result: ShrinkResult, command: str, failure: str | None) -> str:
+def render_report(
+    result: ShrinkResult, command: str, failure: str | None, pictures: Sequence[Picture] = ()
+) -> str:
     """Returns the page. `failure` says why the model was not written."""
     style = Markup(files(__package__).joinpath("report.css").read_text())
     head = tag("head", _HEAD, tag("title", f"graphhalf: {result.input}"), tag("style", style))
     footer = tag("footer", f"graphhalf {__version__}")
-    body = tag("body", _sections(result, command, failure), footer)
+    body = tag("body", _sections(result, command, failure, pictures), footer)
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _sections(result: ShrinkResult, command: str, failure: str | None) -> Iterator[Markup]:
+def _sections(
+    result: ShrinkResult, command: str, failure: str | None, pictures: Sequence[Picture]
+) -> Iterator[Markup]:
     sizes = f"{byte_size(result.bytes_before)} → {byte_size(result.bytes_to_ship)}"
     yield tag(
         "h1", sizes, tag("small", f" {wording.share_of_the_original(result)}, {_error(result)}")
@@ -54,7 +59,7 @@ def _sections(result: ShrinkResult, command: str, failure: str | None) -> Iterat
     if result.verification or not failure:
         yield tag("h2", "Verification")
         yield from _verification(result.verification, result.not_checked)
-    yield from _most_changed(result.verification)
+    yield from _pictures(pictures) if pictures else _most_changed(result.verification)
     if (budget := result.budget) and budget.curve:
         yield tag("h2", "What other budgets would buy")
         if budget.max_error is None:
@@ -114,7 +119,7 @@ def _size_bars(result: ShrinkResult) -> Markup:
 
 def _error(result: ShrinkResult) -> str:
     worst = wording.worst_output(result.verification) if result.verification else None
-    return f"error {percent(worst.relative_error)}" if worst else "error not measured"
+    return f"error {percent(worst.worst_error)}" if worst else "error not measured"
 
 
 def _verification(result: Verification | None, not_checked: str | None) -> Iterator[Markup]:
@@ -126,12 +131,34 @@ def _verification(result: Verification | None, not_checked: str | None) -> Itera
     yield tag("p", tag("b", wording.verdict(result), class_=kind))
     if rows := wording.check_rows(result):
         yield _table(wording.CHECK_HEADER, rows, numbers=wording.CHECK_FIGURES)
-    yield from (tag("p", line) for line in wording.accuracies(result))
+    yield from (
+        tag("p", line) for line in (*wording.task_lines(result), *wording.accuracies(result))
+    )
     yield from (tag("p", problem, class_="quiet") for problem in wording.runtime_problems(result))
     yield from (tag("p", warning, class_="warning") for warning in result.warnings)
     if result.blame:
         yield tag("p", wording.BLAME)
         yield tag("pre", wording.keep_flag(result))
+
+
+def _pictures(pictures: Sequence[Picture]) -> Iterator[Markup]:
+    def image(jpeg: bytes, caption: str) -> Markup:
+        source = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        return tag("figure", tag("img", src=source, alt=caption), tag("figcaption", caption))
+
+    yield tag("h2", "The samples that changed most")
+    for picture in pictures:
+        change = picture.change
+        has_agreement = change.agreement is not None
+        amount = (
+            f"agreement {wording.share(change.agreement)}"
+            if has_agreement
+            else f"error {percent(change.error)}"
+        )
+        yield tag("p", tag("code", change.sample), f" {amount}")
+        yield tag(
+            "div", image(picture.before, "original"), image(picture.after, "shrunk"), class_="pair"
+        )
 
 
 def _most_changed(result: Verification | None) -> Iterator[Markup]:

@@ -18,7 +18,8 @@ def tag(name: str, *children: str | Iterable[str], **attributes: object) -> Mark
     )
     parts = (p for child in children for p in ([child] if isinstance(child, str) else child))
     content = "".join(p if isinstance(p, Markup) else escape(printable(p)) for p in parts)
-    return Markup(f"<{name}{settings}>{content}</{name}>")
+    end = "" if name == "img" else f"</{name}>"
+    return Markup(f"<{name}{settings}>{content}{end}")
 
 
 def _as_text(value: object) -> str:

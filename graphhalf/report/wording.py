@@ -72,18 +72,50 @@ def repair_count(result: ShrinkResult) -> str:
 def worst_output(result: Verification) -> OutputCheck | None:
     """Returns the output with the largest error, in the first runtime that measured any."""
     outputs = next((check.outputs for check in result.runtimes if check.outputs), ())
-    return max(outputs, key=lambda output: output.relative_error or 0, default=None)
+    return max(outputs, key=lambda output: output.worst_error or 0, default=None)
 
 
 def error_line(result: Verification) -> str:
-    """Returns the figures of a check that has passed, in one line."""
-    check = next(check for check in result.runtimes if check.outputs)
-    worst = worst_output(result)
-    figures = [f"Error: {percent(worst.relative_error if worst else None)}"]
-    agreements = [x.agreement for x in check.outputs if x.agreement is not None]
-    if agreements and not result.random_input:
-        figures.append(f"agreement: {share(min(agreements))}")
-    return f"{', '.join(figures)}, in {check.runtime} {check.version}. {verdict(result)}."
+    """Returns the error of a check that has passed, with what it was measured on."""
+    check, worst = next(check for check in result.runtimes if check.outputs), worst_output(result)
+    assert worst
+    group = f" for {worst.worst_group}" if worst.worst_error != worst.relative_error else ""
+    error = f"Error: {percent(worst.worst_error)}{group}"
+    return f"{error}, in {check.runtime} {check.version}. {verdict(result)}."
+
+
+def task_lines(result: Verification) -> list[str]:
+    """Returns for each task what it was recognized by, and its figures on the worst output."""
+    by_task = defaultdict[str, list[OutputCheck]](list)
+    for output in (output for check in result.runtimes for output in check.outputs):
+        if output.task:
+            by_task[output.task].append(output)
+    lines = []
+    for task, outputs in by_task.items():
+        worst = min(outputs, key=lambda x: (x.agreement or 0, x.psnr or 0))
+        # What a model finds in noise says nothing, unless the user has set a limit on it.
+        is_telling = not result.random_input or result.min_agreement is not None
+        figures = f": {_task_figures(worst)}" if is_telling else ""
+        lines.append(f"Task {task}, from {worst.evidence}{figures}.")
+    return lines
+
+
+def _task_figures(output: OutputCheck) -> str:
+    agreement = share(output.agreement)
+    if boxes := output.boxes:
+        if not boxes.count:
+            return "the original finds no confident box"
+        scores = "" if boxes.score_change is None else f", scores {boxes.score_change:+.3f}"
+        kept = f"kept {agreement} of {boxes.count:,} confident boxes"
+        return f"{kept}, invented {boxes.invented:.1%}{scores}"
+    if masks := output.masks:
+        return f"mean IoU {agreement}, and {share(masks.worst_iou)} for class {masks.worst_class}"
+    if cosines := output.cosines:
+        kept = "" if output.agreement is None else f"{agreement} keep their nearest neighbour, "
+        return f"{kept}mean cosine {cosines.mean:.5f}, least {cosines.least:.5f}"
+    if output.psnr is not None:
+        return f"PSNR {output.psnr:.1f} dB"
+    return f"{agreement} keep their class"
 
 
 def has_limits(result: Verification) -> bool:
@@ -112,7 +144,7 @@ def check_rows(result: Verification) -> list[list[str]]:
         [
             f"{check.runtime} {check.version}",
             output.name,
-            percent(output.relative_error),
+            percent(output.worst_error),
             figure(output.max_abs_error),
             share(output.agreement),
             passed if output.passed else f"FAILED: {output.problem}",

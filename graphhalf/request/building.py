@@ -118,6 +118,7 @@ def _shrink_check_settings(options: ShrinkOptions, target: FileKind) -> "CheckSe
         is_strict=any(map(options.is_given, limits)) or isinstance(options.samples, Lazy),
         tolerance=options.max_error or options.tolerance,
         has_size_budget=options.max_size is not None,
+        draws_samples=bool(options.report),
     )
 
 
@@ -145,6 +146,8 @@ def _check_settings(options: VerifyOptions, small: FileKind) -> "CheckSettings":
         tolerance=options.tolerance,
         has_size_budget=False,
         min_agreement=options.min_agreement,
+        task="detect" if options.decode_boxes else options.task,
+        decode_boxes=options.decode_boxes,
         own_runtime=small.runtime,
         runtimes=options.runtimes,
         opencv_releases=list(dict.fromkeys(release for each in named for release in each)),

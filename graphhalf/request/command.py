@@ -18,7 +18,7 @@ def command_line(model: str, output: Path | None, options: ShrinkOptions) -> str
     for name in (field.name for field in fields(options)):
         if name == "opencv_python":
             words += (word for x in options.opencv_pythons for word in (flag_of(name), str(x)))
-        elif options.is_given(name):
+        elif options.is_given(name) and name != "decode_boxes":  # which has no flag
             words += [flag_of(name), *_values(name, getattr(options, name))]
     return shlex.join(words)
 

@@ -38,7 +38,8 @@ def add_failure_cause(
 
     `unrounded` is the shrunk model in float32. `changed` holds the rounded values of its weights.
     """
-    outputs, feeds = verifier.original.signature.outputs, verifier.feeds[:_MOST_FEEDS]
+    lists, feeds = verifier.original.output_hints.only_for_boxes, verifier.feeds[:_MOST_FEEDS]
+    outputs = [name for name in verifier.original.signature.outputs if name not in lists]
     weights = [weight for weight in unrounded.weights if weight.name in changed]
     # The cause only explains the result, which no fault in finding it may cost.
     with suppress(Exception):
@@ -50,7 +51,7 @@ def add_failure_cause(
             )
             return replace(result, first_wrong_layer=layer, warnings=(*result.warnings, cause))
         report = partial(progress, "Finding the cause")
-        meter = ErrorMeter(probe, feeds, outputs, RelativeError())
+        meter = ErrorMeter(probe, feeds, outputs, RelativeError(verifier.original.output_hints))
         squared = meter.each(changed, verifier.tolerance / 10, report)
         shares = {name: float(errors.max()) for name, errors in squared.items()}
         return replace(result, blame=_worst(shares, verifier.tolerance))
@@ -78,7 +79,9 @@ def sensitive_weights(
     if not (outputs := [name for name in floats if name not in hints.unordered]):
         return ()
     probe = unrounded.probe([weight for weight in unrounded.weights if weight.name in changed])
-    meter = ErrorMeter(probe, verifier.feeds, outputs, RelativeError())
+    meter = ErrorMeter(
+        probe, verifier.feeds, outputs, RelativeError(verifier.original.output_hints)
+    )
     if meter.errors(changed).max() <= tolerance:
         return ()
     report = partial(progress, "Finding sensitive weights")
@@ -102,7 +105,7 @@ def _is_rounding(verifier: Verifier, probe: Probe, changed: Mapping[str, Floats]
         limits = Limits(min(verifier.tolerance, 2 * SAME_WITHIN))
         if not all(x.passed for x in verifier.compare(expected, Run("", exact), limits)):
             return False
-    errors = RelativeError().errors(exact, rounded)
+    errors = RelativeError(verifier.original.output_hints).errors(exact, rounded)
     return errors.max() > verifier.tolerance / 2 or bool(verifier.original.opencv_outputs)
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from graphhalf.core.releases import release_states
 from graphhalf.core.running import ModelFile, Run
 from graphhalf.errors import RunError
-from graphhalf.metrics.metric import Limits
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import OutputCheck, RuntimeCheck, Verification
 from graphhalf.runtimes.own import OWN_RUNTIMES
@@ -61,12 +60,12 @@ def run_check(
     states = release_states(hints.kind.opencv_releases, hints.compatibility, releases)
     result = Verification(
         passed=all(check.status != "failed" for check in checks),
-        tolerance=verifier.tolerance,
+        tolerance=verifier.limits.tolerance,
         samples=len(verifier.samples),
         random_input=verifier.is_random,
         runtimes=tuple(checks),
         warnings=tuple(dict.fromkeys([*warnings, *_weaknesses(verifier, outputs)])),
-        min_agreement=verifier.min_agreement,
+        min_agreement=verifier.limits.min_agreement,
         opencv=with_working_releases(states),
     )
     return Checked(result, own_run)
@@ -91,7 +90,7 @@ def _in_own_runtime(verifier: Verifier, small: ModelFile) -> tuple[RuntimeCheck,
     except RunError as error:
         problem = f"it runs the original, but not the shrunk model: {error}"
         return RuntimeCheck(runtime.name, "failed", None, source, problem=problem), None
-    outputs = verifier.compare(expected, run, Limits(verifier.tolerance, verifier.min_agreement))
+    outputs = verifier.compare(expected, run, verifier.limits)
     is_passed = all(output.passed for output in outputs)
     check = RuntimeCheck(
         runtime.name, "passed" if is_passed else "failed", run.version, source, tuple(outputs)
@@ -110,7 +109,7 @@ def _may_be_the_inputs(verifier: Verifier) -> bool:
 def _weaknesses(verifier: Verifier, checks: Sequence[OutputCheck]) -> Iterator[str]:
     """Yields a warning for each output on which agreeing proves little, or is unlikely."""
     hints = verifier.original.output_hints
-    if any(check.name in hints.unordered and not check.passed for check in checks):
+    if any(check.name in hints.unordered and not (check.passed or check.task) for check in checks):
         yield (
             "A detection can come or go on a tiny change of its score. For a steadier "
             "check, give --outputs from before non-maximum suppression"
@@ -123,6 +122,8 @@ def _weaknesses(verifier: Verifier, checks: Sequence[OutputCheck]) -> Iterator[s
         not np.array_equal(first[name], feed[name]) for feed in others for name in first
     )
     for name, values in verifier.on_samples(expected.outputs).items():
+        if name in hints.only_for_boxes:
+            continue
         if not any(each.size for each in values):
             yield f"The original's {name} is empty on every sample, so it proves nothing."
         elif (

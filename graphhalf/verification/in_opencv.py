@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from graphhalf.core.releases import as_failure, release_of
 from graphhalf.core.running import Feed, ModelFile, Run
 from graphhalf.errors import RunError
-from graphhalf.metrics.metric import Limits, Outputs
+from graphhalf.metrics.metric import Outputs
 from graphhalf.results import OutputCheck, ReleaseResult, RuntimeCheck
 from graphhalf.runtimes.base import ModelRefused
 from graphhalf.runtimes.opencv import OpenCV
@@ -135,7 +135,9 @@ class OpenCVCheck:
         run = run._replace(outputs=from_opencv(wanted, run.outputs, self.small.hints.kind))
         check = self._compared(expected, trial := Trial(run.version, run), source)
 
-        error, rounding = _worst_error(check.outputs), _worst_error(self.own_check.outputs)
+        unordered = original.output_hints.unordered
+        error = _worst_error(x for x in check.outputs if x.name not in unordered)
+        rounding = _worst_error(self.own_check.outputs)
         release = ReleaseResult(release_of(run.version), "right", run.version)
         is_explained = error <= _TIMES_THE_ROUNDING * rounding + 2 * SAME_WITHIN
         if has_own_net and not is_explained and self.own_check.outputs:
@@ -153,7 +155,7 @@ class OpenCVCheck:
         return ReleaseResult(release, "failing", trial.version, node, trial.problem, known.remedy)
 
     def _compared(self, expected: Run, trial: Trial, source: str) -> RuntimeCheck:
-        limits = Limits(self.verifier.tolerance, self.verifier.min_agreement)
+        limits = self.verifier.limits
         outputs = self.verifier.compare(expected, trial.run, limits) if trial.run else []
         is_passed = all(output.passed for output in outputs)
         return RuntimeCheck(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,17 +10,20 @@ import numpy as np
 
 from graphhalf.core.running import Feed
 from graphhalf.core.signature import shape_flag
-from graphhalf.errors import UsageError
+from graphhalf.errors import RunError, UsageError
 from graphhalf.precision.floats import Array
+from graphhalf.precision.metrics import relative_error
 from graphhalf.results import Input
 from graphhalf.support import limits
 from graphhalf.support.text import shape_text
+from graphhalf.verification.original import LoadedOriginal
 from graphhalf.verification.samples import Sample, is_flag
 
 _OPEN_SIZES = (96, 224, 32, 640, 16000, 8, 3, 1)
 _MOST_VALUES_OF_AN_OPEN_INPUT = 2**22
 _INTEGER_LIMITS = (256, 30, 10, 2, 1)
 _MOST_VALUES_OF_A_SETTING = 4
+_WHITE, _HARDLY_CHANGED, _CLEARLY_MORE, _OUT_OF_RANGE = 255, 0.2, 3, 4
 _MASK = re.compile("mask", re.IGNORECASE)
 _SEGMENTS = re.compile("type_id|segment_id", re.IGNORECASE)
 
@@ -34,11 +37,11 @@ class _Guess(NamedTuple):
 
 
 def made_up_samples(
-    inputs: Sequence[Input], count: int, accepts: Callable[[Feed], bool]
+    inputs: Sequence[Input], count: int, original: LoadedOriginal
 ) -> tuple[list[Sample], Feed]:
-    """Returns `count` samples with floats between 0 and 1, and one feed with both signs.
+    """Returns `count` samples with positive floats, and one feed with both signs.
 
-    Open sizes and the range of integers are found by trial: `accepts` runs the original.
+    Open sizes, the range of integers and the range of pixels are found by trying the original.
     """
     for tensor in inputs:
         _check_guessable(tensor)
@@ -49,9 +52,53 @@ def made_up_samples(
             yield {x.name: _value(x, guess, rng, is_signed=number == count) for x in inputs}
 
     guesses = _guesses(inputs)
-    working = (guess for guess in guesses if len(guesses) == 1 or accepts(next(feeds(guess))))
+    working = (
+        guess for guess in guesses if len(guesses) == 1 or original.accepts(next(feeds(guess)))
+    )
     *plain, signed = feeds(next(working, guesses[0]))
+    if _takes_8_bit_pixels(plain[0], original):
+        plain = [_with_images_times(_WHITE, feed) for feed in plain]
     return [Sample(f"noise[{n}]", partial(dict, feed)) for n, feed in enumerate(plain)], signed
+
+
+def _takes_8_bit_pixels(feed: Feed, original: LoadedOriginal) -> bool:
+    """Returns whether the model sees pixels up to 1 as nearly black, and those up to 255 as light.
+
+    On a black image, rounding can look far worse than it is on any photo.
+    """
+    if not any(map(_is_float_image, feed.values())):
+        return False
+
+    def outputs(factor: int) -> list[Array]:
+        return [x for x in original.run(_with_images_times(factor, feed)) if x.dtype.kind == "f"]
+
+    try:
+        black = outputs(0)
+        if not 0 < (dim := _change(black, outputs(1))) < _HARDLY_CHANGED:
+            return False
+        light = outputs(_WHITE)
+    except RunError:
+        return False
+    growths = [_size(b) / (_size(a) or 1) for a, b in zip(black, light, strict=True)]
+    return _change(black, light) > _CLEARLY_MORE * dim and min(growths) < _OUT_OF_RANGE
+
+
+def _change(before: Sequence[Array], after: Sequence[Array]) -> float:
+    """Returns the median change of the outputs, each as a share of its larger state."""
+    pairs = (sorted(pair, key=_size, reverse=True) for pair in zip(before, after, strict=True))
+    return float(np.median([relative_error([large], [small]) for large, small in pairs] or 0))
+
+
+def _size(value: Array) -> float:
+    return float(np.linalg.norm(value.astype(np.float64)))
+
+
+def _with_images_times(factor: int, feed: Feed) -> Feed:
+    return {name: x * factor if _is_float_image(x) else x for name, x in feed.items()}
+
+
+def _is_float_image(value: Array) -> bool:
+    return value.dtype.kind == "f" and value.ndim == 4 and 3 in (value.shape[1], value.shape[3])
 
 
 def _check_guessable(tensor: Input) -> None:

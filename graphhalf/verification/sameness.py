@@ -7,9 +7,9 @@ import numpy as np
 
 from graphhalf.core.running import Feed
 from graphhalf.errors import RunError
-from graphhalf.metrics.channel_groups import channel_groups, group_errors
-from graphhalf.metrics.detections import in_row_order_of
+from graphhalf.metrics.channel_groups import NOISE_OF_A_SIGMOID, channel_groups, group_errors
 from graphhalf.metrics.metric import Outputs
+from graphhalf.metrics.row_order import in_row_order_of
 from graphhalf.precision.floats import Array
 from graphhalf.precision.metrics import relative_error
 from graphhalf.support.lazy import mapped
@@ -18,7 +18,6 @@ from graphhalf.support.text import percent
 SAME_WITHIN = 0.01
 """The relative error on any one input that counts as float rounding."""
 _NUDGE, _CLEARLY_ABOVE = 1e-5, 3
-_ABSOLUTE_NOISE = 1e-7
 
 
 class Difference(NamedTuple):
@@ -73,10 +72,8 @@ def difference_between(
 def _error(wanted: Array, got: Array) -> float:
     if relative_error([wanted], [wanted]):  # it is not finite, so nothing can be asked of `got`
         return 0.0
-    is_float = wanted.dtype.kind == "f" and wanted.shape == got.shape
-    if is_float and np.allclose(got, wanted, rtol=0, atol=_ABSOLUTE_NOISE):
-        return 0.0
-    return relative_error([wanted], [got])
+    are_scores = wanted.dtype.kind == "f" and ((wanted >= 0) & (wanted <= 1)).all()
+    return relative_error([wanted], [got], 3 * NOISE_OF_A_SIGMOID if are_scores else 0)
 
 
 def _nudged(feed: Feed) -> Feed:

@@ -11,6 +11,8 @@ import numpy as np
 from graphhalf.core.model import Reference
 from graphhalf.core.running import Feed
 from graphhalf.errors import UsageError
+from graphhalf.metrics.detection import BoxDecoder
+from graphhalf.metrics.metric import Limits
 from graphhalf.precision.floats import Array
 from graphhalf.runtimes.opencv import OpenCV
 from graphhalf.runtimes.opencv_installs import is_installed, packages_of
@@ -27,6 +29,7 @@ from graphhalf.verification.samples import Sample, distinct, read_samples
 from graphhalf.verification.verifier import Verifier
 
 DEFAULT_TOLERANCE, _INEXACT_TOLERANCE = 0.02, 0.05
+_AGREEMENT_OF_BOXES = 0.95
 _MADE_UP, _MADE_UP_FOR_A_LIMIT = 2, 4
 _WEAK_EVIDENCE = "Random input is weak evidence, either way. Give real inputs with --samples."
 
@@ -49,11 +52,15 @@ class CheckSettings:
     """The tolerance that the user gave."""
     has_size_budget: bool
     min_agreement: float | None
+    task: str | None
+    decode_boxes: BoxDecoder | None
     own_runtime: str
     runtimes: Sequence[str]
     """The runtimes that the user named. Without any, each that is installed is used."""
     opencv_releases: Sequence[str]
     opencv_pythons: Sequence[StrPath]
+    draws_samples: bool = False
+    """True if a report is to show the samples that changed most."""
 
     @property
     def is_required(self) -> bool:
@@ -65,6 +72,15 @@ class CheckSettings:
     def inexact_limit(self) -> float:
         """The error allowed where a model in low precision is made to run in float32."""
         return _INEXACT_TOLERANCE if self.tolerance is None else self.tolerance
+
+    @property
+    def limits_for_boxes(self) -> Limits:
+        """The limits for a detector on real samples, whose error counts only with --tolerance."""
+        usual = None if self.has_size_budget else _AGREEMENT_OF_BOXES
+        return Limits(
+            math.inf if self.tolerance is None else self.tolerance,
+            usual if self.min_agreement is None else self.min_agreement,
+        )
 
     def error_limit(self, is_inexact: bool) -> float:
         """Returns the error above which a check fails."""
@@ -87,7 +103,7 @@ def make_verifier(
         samples, warnings = _samples(original, settings, progress)
     else:
         count = _MADE_UP_FOR_A_LIMIT if settings.is_strict else _MADE_UP
-        samples, signed = made_up_samples(original.signature.inputs, count, loaded.accepts)
+        samples, signed = made_up_samples(original.signature.inputs, count, loaded)
         warnings = [_WEAK_EVIDENCE] if settings.is_strict else []
     return Verifier(
         original=original,
@@ -96,6 +112,9 @@ def make_verifier(
         signed_feed=signed,
         steps=settings.steps,
         min_agreement=settings.min_agreement,
+        limits_for_boxes=settings.limits_for_boxes,
+        task=settings.task,
+        decode_boxes=settings.decode_boxes,
         warnings=warnings,
         tolerance=settings.error_limit(is_inexact),
         reports_own_runtime=settings.own_runtime in (settings.runtimes or [settings.own_runtime]),

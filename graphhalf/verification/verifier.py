@@ -1,14 +1,16 @@
 """One original and one set of inputs, with which shrunk models are compared."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from graphhalf.core.model import Reference
 from graphhalf.core.running import Feed, Run
 from graphhalf.errors import RunError
-from graphhalf.metrics.choosing import metric_for
-from graphhalf.metrics.metric import Limits, Metric, Outputs
+from graphhalf.metrics.choosing import TaskMetric
+from graphhalf.metrics.detection import BoxDecoder, recognize
+from graphhalf.metrics.metric import Limits, Outputs
+from graphhalf.metrics.task import Clues, ImageInput
 from graphhalf.precision.metrics import relative_error
 from graphhalf.results import OutputCheck
 from graphhalf.runtimes.base import Runtime, by_output
@@ -41,6 +43,10 @@ class Verifier:
     """Warnings about the samples."""
     tolerance: float
     min_agreement: float | None = None
+    limits_for_boxes: Limits
+    """They take the place of those two if the original finds boxes in real samples."""
+    task: str | None = None
+    decode_boxes: BoxDecoder | None = None
     steps: Preprocessing | None = None
     """How images are prepared, if any sample is an image file."""
     reports_own_runtime: bool = True
@@ -102,16 +108,49 @@ class Verifier:
 
     def check_questions(self) -> None:
         """Raises now, rather than after a search, if no output can answer what the user asks."""
-        is_asked = self._has_labels or self.min_agreement is not None
+        is_asked = self._has_labels or self.min_agreement is not None or self.task
         if is_asked and isinstance(run := self.expected(), Run):
             self.metric.review(self.compare(run, run, Limits(0)), self.samples)
 
     @cached_property
-    def metric(self) -> Metric:
-        """The metric that suits the original, which a search for a size uses too."""
-        has_limit = self.min_agreement is not None
-        example = self.feeds[0]
-        return metric_for(self.original, example, has_labels=self._has_labels, has_limit=has_limit)
+    def metric(self) -> TaskMetric:
+        """The metric that suits the original, which the searches use too."""
+        original, feed = self.original, self.feeds[0]
+        images = (
+            ImageInput(x.shape, original.is_channels_last(n))
+            for n, x in feed.items()
+            if x.ndim == 4
+        )
+        clues = Clues(original.output_hints, next(images, ImageInput()), self.task == "detect")
+        may_detect = self.task in (None, "detect") and not self._has_labels
+        # Without OpenCV there is no non-maximum suppression, which only a stated task insists on.
+        may_detect &= clues.is_stated or optional.is_installed("cv2")
+        found = (recognize(each, clues, self.decode_boxes) for each in self._original_outputs())
+        return TaskMetric(
+            original.output_hints,
+            image=clues.image,
+            stated=self.task,
+            detection=next(filter(None, found), None) if may_detect else None,
+            has_labels=self._has_labels,
+            has_limit=self.min_agreement is not None,
+            is_made_up=self.is_random,
+        )
+
+    @cached_property
+    def limits(self) -> Limits:
+        """What a shrunk model has to meet."""
+        detection = None if self.is_random else self.metric.detection
+        for outputs in self._original_outputs() if detection else ():
+            if detection and self.metric.tasks(outputs) and detection.finds_boxes(outputs):
+                return self.limits_for_boxes
+        return Limits(self.tolerance, self.min_agreement)
+
+    def _original_outputs(self) -> Iterator[Outputs]:
+        """Yields the original's outputs in its framework, after any that only OpenCV can give."""
+        cannot_run = isinstance(self.expected(), RunError) and self.original.is_own_file
+        opencvs = self.opencvs[:1] if self.original.opencv_outputs or cannot_run else ()
+        runs = [run for run in map(self.expected, (*opencvs, None)) if isinstance(run, Run)]
+        return (self.on_samples(run.outputs) for run in runs)
 
     @property
     def _has_labels(self) -> bool:

@@ -31,7 +31,7 @@ ERRORS = "CheckFailed GraphhalfError InputError MissingExtraError OutputError Ru
 RESULTS = "CheckpointResult Inspection RestoreStatus ShrinkResult Variable Verification"
 VERIFY_OPTIONS = (
     "config signature inputs outputs input_shapes samples scale mean swap_rb tolerance runtimes "
-    "opencv_python set_inputs std crop labels min_agreement opencv"
+    "opencv_python set_inputs std crop labels min_agreement opencv task decode_boxes"
 )
 CLASSES = {
     "VerifyOptions": VERIFY_OPTIONS,
@@ -43,7 +43,7 @@ CLASSES = {
 }
 VERIFY_FLAGS = (
     "config signature inputs outputs input-shape samples scale mean swap-rb tolerance runtime "
-    "opencv-python set-input json quiet help std crop labels min-agreement opencv"
+    "opencv-python set-input json quiet help std crop labels min-agreement opencv task"
 )
 FLAGS = {
     "shrink": (
@@ -77,10 +77,10 @@ KEYS = {
     "verify.runtimes": "runtime status version reference outputs problem",
     "verify.runtimes.outputs": (
         "name passed relative_error max_abs_error top1_agreement problem agreement accuracy "
-        "most_changed"
+        "most_changed group_error worst_group task evidence boxes masks cosines psnr"
     ),
     "verify.runtimes.outputs.accuracy": "samples before after margin",
-    "verify.runtimes.outputs.most_changed": "sample error class_before class_after",
+    "verify.runtimes.outputs.most_changed": "sample error class_before class_after agreement",
     "inspect": (
         "input input_format bytes nodes inputs outputs ops bytes_by_part weights sizes "
         "sizes_with_ops_all opencv_missing_ops opencv_releases opencv_notes version opencv "

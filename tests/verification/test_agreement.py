@@ -32,7 +32,9 @@ def test_a_segmenter_agrees_pixel_by_pixel(tmp_path, head):
         assert output.agreement is None
         return
     before, after = (pick(run_tensorflow(each, X)) for each in models)
-    assert output.agreement == np.mean(before == after) < 0.9 and output.top1_agreement is None
+    masks = [(before == each, after == each) for each in np.unique(before)]
+    mean_iou = np.mean([np.sum(old & new) / np.sum(old | new) for old, new in masks])
+    assert output.agreement == pytest.approx(mean_iou) and output.top1_agreement is None
     assert not verify(*models, VerifyOptions(samples=X, tolerance=9, min_agreement=0.9)).passed
 
 

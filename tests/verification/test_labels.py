@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from graphhalf import InputError, UsageError, VerifyOptions, verify
-from graphhalf.metrics.classes import accuracy
+from graphhalf.metrics.classification import accuracy
 from graphhalf.verification.labels import labelled
 from graphhalf.verification.samples import Sample
 from tests.conftest import DIGIT_IMAGES, DIGITS, TESTDATA
