@@ -22,13 +22,15 @@ _Options = TypeVar("_Options", bound=VerifyOptions)
 
 
 class Parser(argparse.ArgumentParser):
+    """A parser that raises UsageError, and suggests the flag that may have been meant."""
+
     def __init__(self, prog: str, usage: str, description: str, examples: str) -> None:
         super().__init__(
             prog=prog,
             usage=usage,
             description=description,
             epilog=f"examples:{examples}",
-            formatter_class=lambda prog: _Formatter(prog, max_help_position=35, width=100),
+            formatter_class=lambda prog: _Formatter(prog, max_help_position=37, width=100),
             add_help=False,
             allow_abbrev=False,
         )
@@ -76,35 +78,59 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
 
 
 def add_model_options(group: Group) -> None:
+    """Adds the flags that say how to open a model."""
     add = group.add_argument
     add("--config", metavar="FILE", help="your own text graph for OpenCV, as detectors have")
-    add("--signature", metavar="KEY", help="of a SavedModel (default: serving_default)")
-    add("--inputs", metavar="N", help="if not the placeholders and the graph's ends", **MANY)
+    add("--signature", metavar="KEY", help="the SavedModel's signature (default: serving_default)")
+    add(
+        "--inputs",
+        metavar="N",
+        help="the nodes to feed and to fetch, if not the model's own",
+        **MANY,
+    )
     add("--outputs", metavar="N", **MANY)
     add(
         "--input-shape",
         dest="input_shapes",
         metavar="SHAPE",
-        help="NAME=1,224,224,3; NAME= is optional with one input",
+        help="fix open sizes, as in 1,224,224,3 or NAME=1,224,224,3",
         **MANY,
     )
-    add("--set-input", dest="set_inputs", metavar="SET", help="fix inputs: keep_prob=1", **MANY)
+    add(
+        "--set-input",
+        dest="set_inputs",
+        metavar="SET",
+        help="build a value in: keep_prob=1",
+        **MANY,
+    )
 
 
 def add_check_options(group: Group) -> None:
+    """Adds the flags for the samples, the limits and the runtimes of a check."""
     add = group.add_argument
-    add("--samples", metavar="PATH", help="images, .npy batches, .npz feeds, or folders", **MANY)
-    add("--mean", metavar="X", help="for images, as in blobFromImage: 127.5, 1/255", **MANY)
+    add(
+        "--samples",
+        metavar="PATH",
+        help="real inputs: images, .npy, .npz, or folders of them",
+        **MANY,
+    )
+    add("--mean", metavar="X", help="turn pixels into (pixel - mean) * scale / std", **MANY)
     add("--scale", metavar="X", type=number)
-    add("--swap-rb", action="store_true", help="feed RGB; keep proportions; divide by X last")
-    add("--crop", action="store_true")
     add("--std", metavar="X", **MANY)
-    add("--labels", metavar="FILE", help="adds top-1: a CSV of file names and classes, or a .npy")
-    add("--tolerance", metavar="X", type=number, help="relative L2 error allowed (default: 2%%)")
-    add("--min-agreement", metavar="X", type=number, help="share of classes or boxes to keep")
+    add("--swap-rb", action="store_true", help="feed images as RGB, or crop them to fit")
+    add("--crop", action="store_true")
+    add("--labels", metavar="FILE", help="measure top-1, from a CSV of file names and classes")
+    add(
+        "--tolerance", metavar="X", type=number, help="the relative L2 error allowed (default: 2%%)"
+    )
+    add("--min-agreement", metavar="X", type=number, help="the share of classes or boxes to keep")
     add("--task", metavar="TASK", type=str.lower, help=", ".join(TASKS))
     add(
-        "--runtime", dest="runtimes", metavar="NAME", help="tensorflow, opencv, onnxruntime", **MANY
+        "--runtime",
+        dest="runtimes",
+        metavar="NAME",
+        help="check only in tensorflow, opencv or onnxruntime",
+        **MANY,
     )
     add_opencv_options(group)
 
@@ -112,13 +138,16 @@ def add_check_options(group: Group) -> None:
 def add_opencv_options(group: Group) -> None:
     """Adds the flags that name the releases of OpenCV to check in."""
     add = group.add_argument
-    add("--opencv", metavar="RELEASE", help="install and check in these: 4.10 5.1, or all", **MANY)
+    add(
+        "--opencv", metavar="RELEASE", help="also check in these releases: 4.10 5.1, or all", **MANY
+    )
     add("--opencv-python", metavar="PATH", action="append", help="check in that Python's OpenCV")
 
 
 def options_from(
     arguments: argparse.Namespace, kind: type[_Options], terminal: Terminal
 ) -> _Options:
+    """Returns the options of a job, from the parsed arguments."""
     values = {x.name: getattr(arguments, x.name) for x in fields(kind) if x.name in arguments}
     for name in ("mean", "std"):
         try:
@@ -145,6 +174,7 @@ def _by_name(
 
 
 def number(word: str) -> float:
+    """Reads a number, which may be a fraction or a percentage."""
     numerator, slash, denominator = word.replace("%", "/100").partition("/")
     try:
         value = float(numerator) / (float(denominator) if slash else 1)
@@ -173,6 +203,10 @@ def _setting(word: str) -> tuple[str, float]:
     raise UsageError(f"--set-input {word}: write it as NAME=1, NAME=0.5 or NAME=false.")
 
 
-def add_printing_options(group: Group) -> None:
-    group.add_argument("--json", action="store_true", help="print JSON; print only what is wrong")
+def add_printing_options(group: Group, has_details: bool = False) -> None:
+    """Adds the flags that choose what is printed."""
+    choices = "JSON, only problems, or every detail" if has_details else "JSON, or only problems"
+    group.add_argument("--json", action="store_true", help=f"print {choices}")
     group.add_argument("--quiet", action="store_true")
+    if has_details:
+        group.add_argument("--verbose", action="store_true")

@@ -17,8 +17,7 @@ from graphhalf.version import __version__
 
 _EXAMPLES = """
   graphhalf --input model.pb --output model_fp16.pb --ops Conv2D MatMul
-  graphhalf --input model.keras --output model_fp16.onnx --opencv 4.10 5.1
-  graphhalf --input model.onnx --output small.onnx --max-size 12.5% --samples photos/"""
+  graphhalf --input model.onnx --output small.onnx --max-size 15% --samples photos/ --opencv all"""
 
 
 def build_parser() -> Parser:
@@ -31,40 +30,45 @@ def build_parser() -> Parser:
     )
     add = parser.add_argument_group("what to write").add_argument
     add("--input", required=True, metavar="MODEL", help=".pb, .onnx, SavedModel, Keras or .meta")
-    add("--output", metavar="FILE", help=".pb for TensorFlow and OpenCV up to 5.0, .onnx for 5.1")
-    add("--standalone", action="store_true", help="a .pb that OpenCV loads without a text graph")
+    add("--output", metavar="FILE", help=".pb for OpenCV up to 5.0, or .onnx for 4.10 to 5.1")
     add(
         "--dtype",
         metavar="TYPE",
         type=str.lower,
-        help="float16 (default), uint8, bfloat16, float32",
+        help="float16 (default), uint8, bfloat16 or float32",
     )
-    add("--max-error", metavar="X", type=number, help="the smallest model within this error")
+    add("--ops", metavar="OP", help="shrink these ops' weights, or all (default: kernels)", **MANY)
+    add("--keep", metavar="GLOB", help="leave these weights as they are", **MANY)
+    add("--max-error", metavar="X", type=number, help="find the smallest model within this error")
     add(
-        "--max-size", metavar="SIZE", help="the best model within 5MB or 12.5%%; counted after zlib"
+        "--max-size", metavar="SIZE", help="find the best model within 5MB or 12.5%%, zipped or not"
     )
     add("--zipped", action="store_true")
-    add("--min-bits", metavar="N", type=int, help="2 to 8: how low a budget may go, in ONNX")
-    add("--ops", metavar="OP", help="whose weights to shrink, or all (default: kernels)", **MANY)
-    add("--keep", metavar="GLOB", help="weights to leave as they are", **MANY)
-    add("--prune", action="store_true", help="drop what --outputs do not need")
-    add("--slim", action="store_true", help="that, and all else that inference does not need")
+    add("--min-bits", metavar="N", type=int, help="the fewest bits that a search may use, from 2")
+    add("--prune", action="store_true", help="drop the nodes that --outputs do not need")
+    add("--slim", action="store_true", help="prune, fold batch norms and shorten names")
+    add("--standalone", action="store_true", help="write a .pb that needs no text graph in OpenCV")
     add("--no-repair", action="store_true", help="do not rewrite the layers that OpenCV gets wrong")
-    add("--save-plan", metavar="FILE", help="write each weight's type as JSON; repeat it")
+    add("--save-plan", metavar="FILE", help="save each weight's storage as JSON, or replay that")
     add("--plan", metavar="FILE")
     shared.add_model_options(parser.add_argument_group("about the model"))
 
     checking = parser.add_argument_group("checking")
-    checking.add_argument("--verify", action="store_true", help="apply the tolerance; run nothing")
+    checking.add_argument(
+        "--verify", action="store_true", help="fail above the tolerance, or check nothing"
+    )
     checking.add_argument("--no-verify", action="store_true")
     shared.add_check_options(checking)
 
     reporting = parser.add_argument_group("reporting")
-    reporting.add_argument("--report", metavar="FILE", help="write an HTML page on every weight")
-    reporting.add_argument("--dry-run", action="store_true", help="do all but write the model")
-    reporting.add_argument("--verbose", action="store_true", help="print every detail")
-    shared.add_printing_options(reporting)
-    reporting.add_argument("--version", action="version", version=f"graphhalf {__version__}")
+    reporting.add_argument("--report", metavar="FILE", help="write an HTML page about the result")
+    reporting.add_argument(
+        "--dry-run", action="store_true", help="do everything but write the model"
+    )
+    shared.add_printing_options(reporting, has_details=True)
+    reporting.add_argument(
+        "--version", action="version", version=f"graphhalf {__version__}", help="print the version"
+    )
     return parser
 
 

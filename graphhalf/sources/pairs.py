@@ -1,6 +1,7 @@
 """Opening a shrunk file together with its original, so that the two can be compared."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -122,9 +123,10 @@ def _graph_pair(source: TensorFlowSource, small: ModelInput, scratch: Path) -> P
     deployment, is_binary = source.model.deployment, small.format == Format.BINARY_GRAPH
     model = GraphDefModel(graph, deployment, small.model if is_binary else None)
     file = model.file(scratch, _text_graph_of(small.model, source.preparation.text_graph))
-    text = read_text_graph(file.text_graph, graph.main).graph.main if file.text_graph else None
-    compatibility = findings_of(graph.main, text).as_compatibility()
-    file = file._replace(hints=replace(file.hints, compatibility=compatibility))
+    with suppress(InputError):  # OpenCV will refuse such a text graph, which fails the check
+        text = read_text_graph(file.text_graph, graph.main).graph.main if file.text_graph else None
+        compatibility = findings_of(graph.main, text).as_compatibility()
+        file = file._replace(hints=replace(file.hints, compatibility=compatibility))
     inputs = (describe_input(graph.main, node.name) for node in graph.main.with_op("Placeholder"))
     reference = _at_sizes_of(inputs, source.reference(_signature_if_pruned(source, graph.main)))
     return Pair(reference, model, file, lambda: source.repaired(source.model.graph, deployment))

@@ -104,9 +104,10 @@ class OpenCVCheck:
         return replace(check, status="skipped", problem=problem), release
 
     def _runs_the_original(self, witness: Witness) -> bool:
+        """For a `.pb` that graphhalf froze, the float32 graph stands for the original."""
         original = self.verifier.original
         with suppress(RunError), scratch_folder() as scratch:
-            if original.is_own_file:
+            if original.is_own_file or self.small.hints.kind.runtime == original.runtime:
                 return try_in_opencv(self.opencv, original.file(scratch), witness).problem is None
         return False
 

@@ -117,7 +117,7 @@ def test_the_flags(command):
     flags = {flag[2:] for flag in parser._option_string_actions if flag.startswith("--")}
     assert flags == set(FLAGS[command].split())
     assert all(f"--{flag}" in DOCS for flag in flags - {"help"})
-    assert len(parser.format_help().splitlines()) <= 50
+    assert len(parser.format_help().splitlines()) <= 48
 
 
 def test_the_json_keys(cli, tmp_path):

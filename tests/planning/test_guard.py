@@ -135,4 +135,4 @@ def test_a_weight_that_tensorflow_widens_on_every_call_is_named(tmp_path):
         return data() @ const("small", 512, 2048) @ const("large", 2048, 1281)
 
     result = shrink(save(build(model), tmp_path / "model.pb"), tmp_path / "small.pb")
-    assert "on every call, which slows it: large." in result.notes[-1]
+    assert "on every call, which slows it: large." in result.notes[0]

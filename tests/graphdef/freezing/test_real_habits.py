@@ -10,7 +10,15 @@ import pytest
 import tensorflow as tf
 import tf_keras
 
-from graphhalf import InputError, MissingExtraError, ShrinkOptions, inspect, shrink, verify
+from graphhalf import (
+    CheckFailed,
+    InputError,
+    MissingExtraError,
+    ShrinkOptions,
+    inspect,
+    shrink,
+    verify,
+)
 from graphhalf.graphdef.freezing import from_session
 from graphhalf.support import optional
 from tests.graphs import control_flow_v1, error, noise, placeholder, run_opencv, run_tensorflow, v1
@@ -44,7 +52,10 @@ def test_the_serving_graph_is_taken_and_its_init_op_is_run(swapped_at_load, tmp_
 
 def test_the_check_does_not_share_our_loader(swapped_at_load, tmp_path, monkeypatch):
     monkeypatch.setattr(from_session, "_initializing", lambda *_: [])
-    assert not verify(swapped_at_load, shrink(swapped_at_load, tmp_path / "small.pb").output).passed
+    with pytest.raises(CheckFailed, match="changed what it computes"):
+        shrink(swapped_at_load, small := tmp_path / "small.pb")
+    shrink(swapped_at_load, small, ShrinkOptions(no_verify=True))
+    assert not verify(swapped_at_load, small).passed
 
 
 def test_a_saved_model_without_its_folder(swapped_at_load, tmp_path):

@@ -223,7 +223,7 @@ def test_a_graph_that_needs_opencvs_clean_up_gets_no_text_graph(tmp_path):
     assert shrink(DIGITS, tmp_path / "small.pb").text_graph  # it must not outlive its model
     _, result = shrink_to(tmp_path, build(model))
     assert result.text_graph is None and result.opencv_line is None
-    assert "--set-input training=false" in result.notes[1]
+    assert "--set-input training=false" in result.opencv[1].remedy
     assert not (tmp_path / "small.pbtxt").exists()
 
 
