@@ -55,8 +55,8 @@ def from_message(proto: onnx.ModelProto, take_in: Callable[[onnx.TensorProto], N
 
     `take_in` gets the values and the indices of each sparse tensor, before those are packed.
     """
-    imports = (opset for holder in (proto, *proto.functions) for opset in holder.opset_import)
-    _shorten_default_domain([*imports, *proto.functions])
+    imports = (opset for function in proto.functions for opset in function.opset_import)
+    _shorten_default_domain([*proto.opset_import, *imports, *proto.functions])
     for body, attributes in _bodies(proto):
         _shorten_default_domain(body.node)
         for part in _sparse_parts(body, attributes):

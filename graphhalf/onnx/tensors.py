@@ -48,14 +48,14 @@ class ParsedTensor(ir.serde.TensorProtoTensor):
     def __init__(self, proto: onnx.TensorProto) -> None:
         super().__init__(proto)
         self._dtype, self._shape = _described(proto.data_type, *proto.dims)
-        self._size = math.prod(self._shape.dims)  # type: ignore[arg-type]
+        self._size = math.prod(self._shape.numpy())
 
     @property
-    def dtype(self) -> ir.DataType:
+    def dtype(self) -> ir.DataType:  # type: ignore[override]
         return self._dtype
 
     @property
-    def shape(self) -> ir.Shape:
+    def shape(self) -> ir.Shape:  # type: ignore[override]
         return self._shape
 
     @property
