@@ -1,5 +1,6 @@
 """The check of one shrunk file: in its own runtime, and then in each OpenCV."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -121,12 +122,15 @@ def _weaknesses(verifier: Verifier, checks: Sequence[OutputCheck]) -> Iterator[s
     inputs_differ = not first or any(
         not np.array_equal(first[name], feed[name]) for feed in others for name in first
     )
-    for name, values in verifier.on_samples(expected.outputs).items():
-        if name in hints.only_for_boxes:
-            continue
+    outputs, weak = verifier.on_samples(expected.outputs), []
+    for name in (name for name in outputs if name not in hints.only_for_boxes):
+        values = outputs[name]
         if not any(each.size for each in values):
-            yield f"The original's {name} is empty on every sample, so it proves nothing."
+            weak.append(f"The original's {name} is empty on every sample, so it proves nothing.")
         elif (
             inputs_differ and relative_error([values[0]] * len(values), values) <= _CONSTANT_WITHIN
         ):
-            yield f"The original's {name} does not depend on the input, so it proves little."
+            weak.append(f"The original's {name} does not depend on the input, so it proves little.")
+    # In a check that nobody asked for, a table of anchors beside other outputs is no news.
+    is_unasked = verifier.is_random and verifier.tolerance == math.inf
+    yield from weak if len(weak) == len(outputs) or not is_unasked else ()

@@ -33,7 +33,7 @@ PLACES = {
     "initializer": "{ y = MatMul(x, w) }",
     "constant": f"{{ {HOLDER} y = MatMul(x, w) }}",
     "shared": "{ a = MatMul(x, w) y = Gemm<transB=1>(a, w, x) }",
-    "moved": "{ t = Transpose<perm=[1,0]>(w) y = MatMul(x, t) }",
+    "moved": "{ t = Transpose(w) y = MatMul(x, t) }",
     "branch": f"""{{ {TRUE} y = If(c) <
         then_branch = a () => (float[N,64] p) {{ {HOLDER} p = MatMul(x, w) }},
         else_branch = b () => (float[N,64] q) {{ {HOLDER} q = MatMul(x, w) }}> }}""",

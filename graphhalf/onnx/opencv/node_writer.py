@@ -16,6 +16,7 @@ from graphhalf.support.text import claim_name
 
 Operand = ir.Value | Array | list[int] | float | None
 """A list becomes an int64 constant, and a number a float32 constant."""
+_LONGEST_STEM = 32
 
 
 class NodeWriter:
@@ -30,7 +31,8 @@ class NodeWriter:
 
     def begin(self, place: ir.Node | None, stem: str) -> None:
         """Starts one repair. Without a place, nodes go to the end of the graph."""
-        self._place, self._stem, self.added = place, stem, []
+        # Some exporters write names of hundreds of bytes, and each new name is stored three times.
+        self._place, self._stem, self.added = place, stem[-_LONGEST_STEM:], []
 
     def new_name(self, wanted: str) -> str:
         """Returns a name that no node or value has, and reserves it."""

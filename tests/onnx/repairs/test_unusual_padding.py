@@ -23,6 +23,12 @@ def test_the_border_of_a_sequence_is_gathered(mode):
     assert ops(padded("n,2,5", mode, 0, 0, 2, 0, 0, 3)) == ["Gather"]
 
 
+@pytest.mark.parametrize("mode", ["edge", "reflect", "wrap"])
+def test_a_long_signal_gets_no_index_for_each_value(mode):
+    model = padded("n,1,40000", mode, 0, 0, 2, 0, 0, 3)
+    assert ops(model) == ["Gather", "Gather", "Concat"] and model.ByteSize() < 1000
+
+
 def test_padding_for_some_axes_is_given_for_all():
     constants = {"p": ints(1, 2), "v": np.float32(3), "axes": ints(-1)}
     assert repaired(REPAIR, "float[n,2,5]", "y = Pad(x, p, v, axes)", 18, **constants)

@@ -1,10 +1,14 @@
 """OpenCV 4 pads only with a constant, or by mirroring or repeating the border of an image."""
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
 from graphhalf.onnx.opencv.editor import Editor, operand
 from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_node
+
+_SHORT = 32
 
 
 def _rewrite(editor: Editor, node: ir.Node) -> bool:
@@ -25,12 +29,23 @@ def _rewrite(editor: Editor, node: ir.Node) -> bool:
         return editor.replace(node, x)
     if not is_native:
         for axis in np.flatnonzero(pads.any(0)).tolist():
-            places = np.pad(np.arange(editor.size(x, axis)), pads[:, axis], mode)  # type: ignore[call-overload]
-            x = add.gather(x, places, axis)
+            x = _gathered(editor, x, axis, pads[:, axis].tolist(), mode)
         return editor.replace(node, x)
     if editor.opset < 11:
         return editor.replace(node, add.like(node, x, pads=pads.ravel().tolist()))
     return editor.replace(node, add.like(node, x, pads.ravel(), *filter(None, node.inputs[2:3])))
+
+
+def _gathered(editor: Editor, x: ir.Value, axis: int, pads: list[int], mode: Any) -> ir.Value:
+    """Only the borders are gathered, since indices for a whole signal would fill the file."""
+    add, size = editor.add, editor.size(x, axis)
+    places = np.pad(np.arange(size), pads, mode)
+    if size <= sum(pads) + _SHORT:
+        return add.gather(x, places, axis)
+    before, _, after = np.split(places, [pads[0], pads[0] + size])
+    parts = [add.gather(x, before, axis)] if before.size else []
+    parts += [x, add.gather(x, after, axis)] if after.size else [x]
+    return add.op("Concat", *parts, axis=axis)
 
 
 REPAIR = Repair(
