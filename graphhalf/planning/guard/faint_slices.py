@@ -22,6 +22,7 @@ _CHANGE_THE_SCALE = (Kind.MULTIPLY, Kind.DIVIDE, Kind.BATCH_NORM)
 _MOST_OPS_FOLLOWED, _MOST_SLICES = 100, 2**22
 _DEAD_ROW = 1e-20  # of a typical row; not even a time in nanoseconds makes up for that
 _OUTSIZED_VALUE = 16
+_SMALL = 4096
 _FAINT_FOR_LEVELS = 1 / 32  # of a typical row; then its values are about one step of 8 bits
 
 
@@ -30,11 +31,23 @@ def lost_slices(weight: Weight, codec: Codec) -> Hazard | None:
     half = codec if isinstance(codec, HalfCodec) else FLOAT16  # levels are coarser still
     # No slice loses much if its largest value outweighs the worst rounding of all its values.
     slice_size = weight.count / min((size for size in weight.shape if size > 1), default=1)
-    is_safe = half.smallest / 2 * math.sqrt(slice_size) < MOST_LOSS * weight.extremes.faintest_peak
+    safe_peak = half.smallest / 2 * math.sqrt(slice_size) / MOST_LOSS
+    is_safe = weight.extremes.faintest_peak > safe_peak or _is_bright_matrix(weight, safe_peak)
     hazard = None if is_safe else _underflow(weight, half)
     if hazard is None and codec.has_levels:
         return _rows_below_a_step(weight)
     return hazard
+
+
+def _is_bright_matrix(weight: Weight, peak: float) -> bool:
+    """True for a small matrix with a value above `peak` in each input row and output channel.
+
+    One tiny value makes a small tensor seem faint, and linking a large graph for that is slow.
+    """
+    if len(weight.shape) != 2 or len(weight.layout.channel_axes) != 1 or weight.count > _SMALL:
+        return False
+    is_large = np.abs(weight.values()) > peak
+    return bool(is_large.any(axis=0).all() and is_large.any(axis=1).all())
 
 
 def _underflow(weight: Weight, codec: HalfCodec) -> Hazard | None:
