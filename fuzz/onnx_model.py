@@ -20,7 +20,11 @@ JOBS = [
 
 
 def seeds() -> list[bytes]:
-    return [PACKED.read_bytes(), *small_files()]
+    return [
+        PACKED.read_bytes(),
+        PACKED.with_name("smooth_packed_v2.onnx").read_bytes(),
+        *small_files(),
+    ]
 
 
 def read(data: bytes, folder: Path) -> bool:

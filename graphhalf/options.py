@@ -208,7 +208,7 @@ class ShrinkOptions(VerifyOptions):
         if self.min_bits is not None and not 2 <= self.min_bits <= 8:
             raise UsageError("--min-bits is a number from 2 to 8.")
         if self.zipped:
-            self.refuse(["min_bits"], "cannot go with --zipped, which keeps a byte for each value")
+            self.refuse(["min_bits"], "cannot go with --zipped, where zlib decides the bits")
         if not self.samples:
             raise UsageError(f"{flag} needs --samples: real inputs to measure the error on.")
         self.refuse(["dtype"], f"cannot go with {flag}, which picks one for each weight")

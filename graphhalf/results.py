@@ -190,7 +190,7 @@ class WeightResult:
     rounding_error: float | None = None
     """Relative L2. Measured only for a report, since it takes another pass over the weights."""
     bits: int = 32
-    """The number of bits that each value takes."""
+    """The number of bits that each value takes. In the vector coding, their mean, rounded."""
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,27 @@ from graphhalf.core.weight import Weight
 from graphhalf.precision.codecs import Codec, Encoded, Rounding
 from graphhalf.precision.floats import Array, Floats
 from graphhalf.precision.grid import Grid
+from graphhalf.precision.vectors import VectorCodes
 from graphhalf.results import Reason
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Choice:
+    """How one weight is stored, and why."""
+
     weight: Weight
     codec: Codec
     reason: Reason
     detail: str
     """The reason in words."""
     offsets: Array | None = None
-    """As in `Rounding`."""
+    """Levels that were fitted to samples, as their distance from the nearest level."""
     grid: Grid | None = None
     """Set by a search, if it is not the one that 8 bits get without samples."""
+    vectors: VectorCodes | None = None
+    """Codes of the vector coding that were fitted to samples."""
+    size: int | None = None
+    """A search's estimate of the bytes with their nodes, where the codec does not decide those."""
 
     @property
     def is_change(self) -> bool:
@@ -28,11 +35,17 @@ class Choice:
 
     @property
     def bytes_saved(self) -> int:
-        return self.weight.stored_bytes - self.weight.bytes_as(self.codec)
+        return self.weight.stored_bytes - (self.size or self.weight.bytes_as(self.codec))
+
+    @property
+    def value_bytes(self) -> int:
+        """The size of the codes alone."""
+        return self.vectors.codes.size if self.vectors else self.weight.value_bytes(self.codec)
 
     def rounding(self) -> Rounding:
         own = self.weight.rounding()
-        return own._replace(fixed_grid=self.grid or own.fixed_grid, offsets=self.offsets)
+        grid = self.grid or own.fixed_grid
+        return own._replace(fixed_grid=grid, offsets=self.offsets, vectors=self.vectors)
 
     def encoded(self) -> Encoded:
         return self.codec.encode(self.weight.values(), self.rounding())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count, takewhile
 
 import numpy as np
@@ -13,6 +14,8 @@ from graphhalf.errors import RunError
 from graphhalf.jobs.checking import Checker
 from graphhalf.jobs.summary import Outcome
 from graphhalf.metrics.metric import Limits
+from graphhalf.metrics.relative_error import RelativeError
+from graphhalf.planning.calibration import Calibration
 from graphhalf.planning.ladders import Ladder, ladders_of, only_if_needed
 from graphhalf.planning.search import Point, Search
 from graphhalf.planning.selection import Selection
@@ -49,7 +52,9 @@ def _within_error(budget: ErrorBudget, selection: Selection, checker: Checker) -
     fitting, tuning, verifier = _split_samples(checker.verifier, for_fewer_bits=budget.min_bits < 8)
     checker.verifier, outputs = verifier, verifier.original.signature.outputs
     ladders, probe = _probed(ladders_of(checker.model.weights, selection, budget.min_bits), checker)
-    search = Search(ladders, probe, fitting, tuning, outputs, verifier.tolerance, checker.progress)
+    calibration = Calibration(ladders, probe, fitting, checker.progress)
+    meter_on = partial(ErrorMeter, probe, outputs=outputs, metric=RelativeError())
+    search = Search(calibration, fitting, tuning, meter_on, verifier.tolerance, checker.progress)
     for chosen in search.attempts():
         outcome = checker.build_and_check(chosen.plan, find_cause=False)
         result = outcome.verification
@@ -85,7 +90,7 @@ def _within_size(budget: SizeBudget, selection: Selection, checker: Checker) -> 
             refusal += " This model is shrunk already, so start from the original."
         return Outcome(model.build(search.smallest), None, figures, refusal)
     meter = ErrorMeter(probe, tuning, verifier.original.signature.outputs, verifier.metric)
-    search.measure(allowed, probe, fitting, meter)
+    search.measure(allowed, Calibration(ladders, probe, fitting, progress, zipped=zipped), meter)
     plan = search.within(allowed)
 
     others = dict.fromkeys(search.near(factor * allowed) for factor in _OTHER_SIZES)

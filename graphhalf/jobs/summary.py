@@ -135,7 +135,7 @@ def _describe(choice: Choice, measure_rounding: bool) -> WeightResult:
         reason=choice.reason,
         detail=choice.detail,
         bytes_before=weight.stored_bytes,
-        bytes_after=weight.value_bytes(choice.codec),
+        bytes_after=choice.value_bytes,
         min=extremes.low if extremes else None,
         max=extremes.high if extremes else None,
         rounding_error=rounding_error,

@@ -23,8 +23,7 @@ from graphhalf.onnx.probe import OnnxProbe
 from graphhalf.onnx.signature import sources_of, with_inner_layers
 from graphhalf.onnx.slimming import likely_saving, shorten_names, slim
 from graphhalf.onnx.storage.decoders import Decoders
-from graphhalf.onnx.storage.forms import FORM_OF_CODEC
-from graphhalf.onnx.storage.packed import notes_on_unpacking
+from graphhalf.onnx.storage.forms import FORM_OF_CODEC, notes_on_unpacking
 from graphhalf.onnx.values import graphs_of, values_of
 from graphhalf.onnx.weights import OnnxWeight, find_weights
 from graphhalf.onnx.writing import Serialized

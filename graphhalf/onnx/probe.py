@@ -7,12 +7,13 @@ from onnx_ir.passes.common import InlinePass
 
 from graphhalf.core.running import Feed
 from graphhalf.onnx.signature import needed_for
+from graphhalf.onnx.stages import Stage, StagedSession, split_into_stages
 from graphhalf.onnx.values import remove_if_unread, stored_tensor, value_names, values_of
 from graphhalf.onnx.weights import OnnxWeight
-from graphhalf.onnx.writing import loadable
 from graphhalf.precision.floats import Array, Floats
-from graphhalf.runtimes.onnxruntime import Session
 from graphhalf.support.text import claim_name
+
+_FEWEST_VALUES_FOR_STAGES = 2**20  # a smaller model runs too quickly to gain from them
 
 
 class OnnxProbe:
@@ -24,7 +25,8 @@ class OnnxProbe:
         InlinePass()(model := model.clone())
         model.ir_version = max(model.ir_version, 4)
         self._model, self._is_transposed = model, is_transposed
-        self._sessions: dict[tuple[str, ...], Session] = {}
+        self._sessions: dict[tuple[str, ...], StagedSession] = {}
+        self._is_large = sum(weight.count for weight in weights) >= _FEWEST_VALUES_FOR_STAGES
 
         self._inputs, taken = dict[str, ir.Value](), value_names(model)
         places = [(id(stored_tensor(value)), value) for value in values_of(model)]
@@ -47,18 +49,23 @@ class OnnxProbe:
         self, feeds: Sequence[Feed], tensors: Sequence[str], weights: Mapping[str, Floats]
     ) -> Iterator[list[Array]]:
         if tuple(tensors) not in self._sessions:
-            self._sessions = {tuple(tensors): self._load(tensors)}
+            self._sessions.clear()  # first, so that two are never in memory
+            self._sessions[tuple(tensors)] = self._session_for(tensors)
         session = self._sessions[tuple(tensors)]
         swapped = {self._inputs[name].name or "": values for name, values in weights.items()}
-        return (session.run({**swapped, **feed}, tensors) for feed in feeds)
+        return session.run(feeds, tensors, swapped)
 
     def needed_by(self, outputs: Sequence[str], fed: Collection[str]) -> set[str]:
         needed = needed_for(self._model.graph, outputs)
         return {name for name, value in self._inputs.items() if value in needed}
 
-    def _load(self, tensors: Sequence[str]) -> Session:
+    def _session_for(self, tensors: Sequence[str]) -> StagedSession:
         graph = (model := self._model.clone()).graph
         values = ir.convenience.create_value_mapping(graph, include_subgraphs=False)
-        graph.outputs.extend([values[n] for n in tensors if not values[n].is_graph_output()])
-        with loadable(model) as source:
-            return Session(source, self._is_transposed)
+        inner = [values[name] for name in tensors if not values[name].is_graph_output()]
+        graph.outputs.extend(inner)
+        if not self._is_large:
+            return StagedSession([Stage(model, self._is_transposed, ())])
+        parts = [] if inner else split_into_stages(model, tensors)
+        weights = {value.name or "" for value in self._inputs.values()}
+        return StagedSession([Stage(x, self._is_transposed, weights) for x in parts or [model]])

@@ -1,60 +1,119 @@
-"""Fitting a kernel's levels to the inputs that it sees on the samples."""
+"""Fitting each kernel's codes to the inputs that it sees on the samples."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from graphhalf.core.plan import Choice
 from graphhalf.core.running import Feed, Probe
 from graphhalf.core.weight import Weight
-from graphhalf.planning.ladders import Ladder
-from graphhalf.precision.codecs import UINT8, LevelCodec
+from graphhalf.planning.ladders import Ladder, is_usual_uint8
+from graphhalf.planning.moments import Moments, moments_of
+from graphhalf.precision.codecs import VECTOR, LevelCodec, vector_codec
 from graphhalf.precision.floats import Array
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.rounding import Compensation, round_cancelling, round_compensating
+from graphhalf.precision.vector_fitting import KernelTransform
+from graphhalf.precision.widths import Widths, rising_widths
 from graphhalf.support.lazy import Spool
 from graphhalf.support.progress import Progress
 
-_WIDEST_INPUT = 5000  # the work grows with its cube
-_MOMENTS_AT_ONCE = 2**27
-_PATCHES, _PATCHES_PER_FEED, _PATCHES_AT_ONCE = 2**16, 1024, 2048
+_MOST_COLUMNS = 5000  # the work grows with their cube
 # Damping keeps the fit from leaning on correlations or quiet inputs that only the samples have.
 _OWN_DAMPING, _MEAN_DAMPING = 0.02, 0.01
 _DAMPING_FOR_FEW = 0.6  # times the inputs for each patch seen
 _WEIGHT_OF_FLAT_INPUT = 2
+# With fewer, the vector coding's bytes for each column, or its codebooks, cost more than it saves.
+_FEWEST_CHANNELS, _FEWEST_VALUES_IN_ALL = 32, 2**17
 
 
-class _Moments(NamedTuple):
-    sums: Array
-    """For each group of channels, that of x x^T over the patches x that it is applied to."""
-    patches: int
+class _VectorRung(NamedTuple):
+    transform: KernelTransform
+    widths: Widths
+    compensation: Callable[[], Compensation]
 
 
 class Calibration:
-    def __init__(
-        self, ladders: Sequence[Ladder], probe: Probe, feeds: Sequence[Feed], progress: Progress
-    ) -> None:
-        lowest = {x[0].weight: x[0] for x in ladders if x[1:] and x[0].codec.has_levels and feeds}
-        fittable = [w for w in lowest if w.layer_inputs() and _width(w.layout) <= _WIDEST_INPUT]
-        self._compensations: dict[Weight, Callable[[], Compensation]] = {}
-        spool, batches = Spool(), list(_batches(fittable))
-        for number, batch in enumerate(batches):
-            sums = _Sums(batch, min(_PATCHES_PER_FEED, _PATCHES // len(feeds)))
-            for done, feed in enumerate(feeds, number * len(feeds)):
-                progress("Calibrating", done, len(batches) * len(feeds))
-                sums.add(probe, feed)
-            for weight, moments in sums.totals():
-                if np.isfinite(moments.sums).all() and moments.sums.any():
-                    damped = _damped(moments, weight.layout, not _is_usual(lowest[weight]))
-                    self._compensations[weight] = spool.keep(Compensation.for_inputs(damped))
+    """Runs the model on some samples, and then fits any rung of a ladder to them."""
 
-    def fitted(self, choice: Choice) -> Choice:
-        """With its levels chosen. A kernel whose inputs are unknown is rounded without data."""
-        weight, codec, is_usual = choice.weight, choice.codec, _is_usual(choice)
+    def __init__(
+        self,
+        ladders: Sequence[Ladder],
+        probe: Probe,
+        feeds: Sequence[Feed],
+        progress: Progress,
+        *,
+        zipped: bool = False,
+        importance: Sequence[Array] | None = None,
+    ) -> None:
+        """`importance` weighs each feed and each place of its image. See `moments_of`."""
+        self._spool, self._zipped = Spool(), zipped
+        self._compensations: dict[Weight, Callable[[], Compensation]] = {}
+        self._vector_rungs: dict[Choice, _VectorRung] = {}
+        self.fitted = cache(self._fit)
+        """Returns a rung with its codes. A kernel with unknown inputs is rounded without data."""
+        self.noise = cache(self._noise)
+        """Estimates the mean square of what a rung's codes do to a kernel, to compare rungs."""
+
+        by_weight = {ladder[0].weight: ladder for ladder in ladders}
+        fittable = [weight for weight, ladder in by_weight.items() if feeds and _can_fit(ladder)]
+        for_vectors = {weight for weight in fittable if _suits_vectors(by_weight[weight])}
+        if sum(weight.count for weight in for_vectors) < _FEWEST_VALUES_IN_ALL:
+            for_vectors.clear()
+        for weight, moments in moments_of(fittable, probe, feeds, progress, importance):
+            has_few_levels = not is_usual_uint8(by_weight[weight][0])
+            self._compensations[weight] = self._when_needed(moments, weight.layout, has_few_levels)
+            if weight in for_vectors:
+                by_weight[weight] = self._with_vector_rungs(by_weight[weight], moments)
+        self.ladders = list(by_weight.values())
+        """The ladders, with the vector coding below 8 bits for each kernel that it suits."""
+
+    def _when_needed(
+        self, moments: Moments, layout: KernelLayout, has_few_levels: bool
+    ) -> Callable[[], Compensation]:
+        read = self._spool.keep(moments)
+
+        @cache
+        def kept() -> Callable[[], Compensation]:
+            damped = _damped(read(), layout, has_few_levels)
+            return self._spool.keep(Compensation.for_inputs(damped))
+
+        return lambda: kept()()
+
+    def _with_vector_rungs(self, ladder: Ladder, moments: Moments) -> Ladder:
+        weight = (lowest := ladder[0]).weight
+        kernel, layout = weight.values(), weight.layout
+        damped = _damped(moments, layout, has_few_levels=True)
+        energies = np.einsum("gii->i", damped).reshape(layout.inputs, -1).mean(axis=1)
+        transform = KernelTransform.for_kernel(kernel, layout, energies)
+        compensation = Compensation.for_inputs(transform.moments(damped))
+        kept, rungs = self._spool.keep(compensation), list[Choice]()
+        wider = [x for x in ladder if is_usual_uint8(x) or not x.codec.has_levels]
+        fewest_bits = 1 if self._zipped else lowest.codec.bits
+        for widths in rising_widths(transform.statistics(kernel, compensation), self._zipped):
+            codec = vector_codec(widths.bits)
+            rung = Choice(weight, codec, "budget", lowest.detail)
+            rung = replace(rung, size=widths.size + weight.overhead(codec))
+            if round(widths.bits) >= fewest_bits and rung.bytes_saved > wider[0].bytes_saved:
+                self._vector_rungs[rung] = _VectorRung(transform, widths, kept)
+                rungs.append(rung)
+        return [*rungs, *wider] if rungs else ladder
+
+    def _noise(self, choice: Choice) -> float:
+        if rung := self._vector_rungs.get(choice):
+            return rung.widths.error or 1e-300
+        assert isinstance(choice.codec, LevelCodec)
+        return choice.codec.rounding_noise(choice.weight.values(), choice.rounding()) or 1e-300
+
+    def _fit(self, choice: Choice) -> Choice:
+        weight, codec, is_usual = choice.weight, choice.codec, is_usual_uint8(choice)
+        if rung := self._vector_rungs.get(choice):
+            vectors = rung.transform.encode(weight.values(), rung.widths, rung.compensation())
+            return replace(choice, vectors=vectors)
         compensation = self._compensations.get(weight)
         if not isinstance(codec, LevelCodec) or (is_usual and not compensation):
             return choice
@@ -70,88 +129,27 @@ class Calibration:
         return replace(choice, offsets=offsets.astype(np.int8), grid=None if is_usual else grid)
 
 
-def _is_usual(choice: Choice) -> bool:
-    """Whether it has the grid that `--dtype uint8` gives."""
-    return choice.codec is UINT8 and choice.grid is None
+def _can_fit(ladder: Ladder) -> bool:
+    weight = ladder[0].weight
+    has_levels = len(ladder) > 1 and ladder[0].codec.has_levels
+    return has_levels and bool(weight.layer_inputs()) and weight.layout.columns <= _MOST_COLUMNS
 
 
-def _width(layout: KernelLayout) -> int:
-    return layout.inputs * math.prod(layout.window)
+def _suits_vectors(ladder: Ladder) -> bool:
+    """Levels suit a pruned kernel better, since they keep its zeros."""
+    weight = ladder[0].weight
+    return (
+        not is_usual_uint8(ladder[0])
+        and weight.barred.keys().isdisjoint(VECTOR.values())
+        and weight.layout.channels >= _FEWEST_CHANNELS
+        and 2 * int(np.count_nonzero(weight.values())) > weight.count
+    )
 
 
-def _batches(weights: Sequence[Weight]) -> Iterator[list[Weight]]:
-    batch, size = [], 0
-    for weight in weights:
-        batch.append(weight)
-        size += _width(weight.layout) ** 2
-        if size > _MOMENTS_AT_ONCE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-class _Sums:
-    """Patches wait until they are many, since adding to a large matrix costs the same for few."""
-
-    def __init__(self, weights: Sequence[Weight], patches_per_feed: int) -> None:
-        self._most = patches_per_feed
-        self._sources = [(weight, each) for weight in weights for each in weight.layer_inputs()]
-        self._waiting: dict[Weight, list[Array]] = {weight: [] for weight in weights}
-        self._moments: dict[Weight, _Moments] = {}
-        self._rng = np.random.default_rng(0)
-
-    def add(self, probe: Probe, feed: Feed) -> None:
-        tensors = list(dict.fromkeys(source.tensor for _, source in self._sources))
-        activations = dict(zip(tensors, next(probe.run([feed], tensors, {})), strict=True))
-        for weight, source in self._sources:
-            values = activations[source.tensor]
-            values = np.moveaxis(values, 1, -1) if source.channels_first else values
-            if (patches := _patches(values, weight.layout, self._most, self._rng)) is not None:
-                self._waiting[weight].append(patches)
-                if sum(each.shape[1] for each in self._waiting[weight]) >= _PATCHES_AT_ONCE:
-                    self._flush(weight)
-
-    def totals(self) -> Iterator[tuple[Weight, _Moments]]:
-        for weight in self._waiting:
-            self._flush(weight)
-            if weight in self._moments:
-                yield weight, self._moments.pop(weight)
-
-    def _flush(self, weight: Weight) -> None:
-        if waiting := self._waiting[weight]:
-            patches = np.concatenate(waiting, axis=1) if waiting[1:] else waiting[0]
-            earlier, count = self._moments.get(weight, (0, 0))
-            with np.errstate(all="ignore"):
-                sums = patches.transpose(0, 2, 1) @ patches
-                sums += earlier
-            self._moments[weight] = _Moments(sums, count + patches.shape[1])
-            waiting.clear()
-
-
-def _patches(
-    values: Array, layout: KernelLayout, most: int, rng: np.random.Generator
-) -> Array | None:
-    """Groups x positions x (inputs x window), at random positions. Strides change nothing much."""
-    window = layout.window
-    groups, remainder = divmod(values.shape[-1], layout.inputs)
-    if not values.size or remainder or layout.channels % groups or (groups > 1 and not window):
-        return None
-    if window:
-        padding = [(0, 0), *(((size - 1) // 2, size // 2) for size in window), (0, 0)]
-        spatial = tuple(range(1, 1 + len(window)))
-        values = sliding_window_view(np.pad(values, padding), window, spatial)
-    grid = values.shape[: values.ndim - len(window) - 1] or (1,)
-    count = math.prod(grid)
-    chosen = rng.choice(count, min(count, most), replace=False)
-    picked = np.atleast_2d(values)[np.unravel_index(chosen, grid)]
-    return np.ascontiguousarray(picked.reshape(len(chosen), groups, -1).transpose(1, 0, 2))
-
-
-def _damped(moments: _Moments, layout: KernelLayout, for_few_levels: bool) -> Array:
+def _damped(moments: Moments, layout: KernelLayout, has_few_levels: bool) -> Array:
     damped, own = moments.sums.astype(np.float64), _OWN_DAMPING
-    if for_few_levels:
-        own += _DAMPING_FOR_FEW * _width(layout) / moments.patches
+    if has_few_levels:
+        own += _DAMPING_FOR_FEW * layout.columns / moments.patches
         # Later layers average over the image, so an error counts most where the input is flat.
         places = math.prod(layout.window)
         split = damped.reshape(len(damped), layout.inputs, places, layout.inputs, places)

@@ -9,7 +9,7 @@ import numpy as np
 from graphhalf.core.plan import Choice
 from graphhalf.core.weight import Weight
 from graphhalf.planning.selection import Selection, make_plan, suits_8_bits, try_storage
-from graphhalf.precision.codecs import FLOAT16, FLOAT32, LEVEL_CODECS, UINT8, LevelCodec, Rounding
+from graphhalf.precision.codecs import FLOAT16, FLOAT32, LEVEL_CODECS, UINT8, Rounding
 from graphhalf.precision.floats import Array
 from graphhalf.precision.grid import coarse_grids
 
@@ -21,6 +21,7 @@ _VALUES_SAMPLED = 2**16
 def ladders_of(
     weights: Sequence[Weight], selection: Selection, min_bits: int = 8, zipped: bool = False
 ) -> list[Ladder]:
+    """Returns a ladder for each weight. Calibration adds the rungs that depend on samples."""
     ladders: list[Ladder] = []
     for half in make_plan(weights, selection, FLOAT16):
         weight, ladder = half.weight, [half]
@@ -38,7 +39,7 @@ def ladders_of(
 
 
 def only_if_needed(ladders: Sequence[Ladder], needed: Container[str]) -> list[Ladder]:
-    """A weight that the measured outputs do not need may still serve another output."""
+    """Fixes the storage of each weight that is not `needed`. It may serve an unmeasured output."""
 
     def unmeasured(ladder: Ladder) -> Choice:
         if ladder[0].weight.role == "unused":
@@ -49,14 +50,15 @@ def only_if_needed(ladders: Sequence[Ladder], needed: Container[str]) -> list[La
     return [each if each[0].weight.name in needed else [unmeasured(each)] for each in ladders]
 
 
-def rounding_noise(choice: Choice) -> float:
-    """About the mean square of what its levels do to a kernel. It compares a ladder's rungs."""
-    assert isinstance(choice.codec, LevelCodec)
-    return choice.codec.rounding_noise(choice.weight.values(), choice.rounding()) or 1e-300
+def is_usual_uint8(choice: Choice) -> bool:
+    """Returns whether a choice has 8 bits, on the grid that `--dtype uint8` gives."""
+    return choice.codec is UINT8 and choice.grid is None
 
 
 def zipped_bytes(choice: Choice) -> int:
-    """About what the weight takes after zlib, judged by a part of it."""
+    """Estimates what a weight takes after zlib, from a part of it."""
+    if choice.size:
+        return choice.size
     weight, codec = choice.weight, choice.codec
     values = weight.values()
     if codec.has_levels:

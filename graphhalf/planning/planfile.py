@@ -4,7 +4,6 @@ Rounding that was fitted to samples is stored too, so that a plan gives the same
 the samples or a runtime.
 """
 
-import base64
 import hashlib
 import json
 import zlib
@@ -20,17 +19,15 @@ from graphhalf.core.plan import Choice, Plan
 from graphhalf.core.weight import Weight
 from graphhalf.errors import InputError, gist
 from graphhalf.planning.guard import certain_hazard, likely_hazard
+from graphhalf.planning.plan_rounding import field, rounding_entry, with_rounding
 from graphhalf.planning.selection import try_storage
-from graphhalf.precision.codecs import CODECS, FLOAT32, UINT8, LevelCodec
-from graphhalf.precision.floats import Array
-from graphhalf.precision.grid import Grid
+from graphhalf.precision.codecs import CODECS, FLOAT32, UINT8
 from graphhalf.results import Reason
 from graphhalf.support import limits
 from graphhalf.support.files import decode_text, explain_read_errors
 
 FORMAT, VERSION = "graphhalf plan", 4
 _KEY_OF_SETTING = {"skip_repairs": "unspelled", "prefers_keras_3": "as_in_version_1"}
-_SMALLEST_STEP, _LARGEST_STEP = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 def fingerprint(weights: Sequence[Weight]) -> str:
@@ -55,19 +52,10 @@ def render_plan(plan: Plan, options: Mapping[str, Any]) -> str:
         for choice in plan
     ]
     rounding = [
-        {
-            "name": choice.weight.name,
-            "per_channel": choice.weight.rounding().per_channel,
-            "storage": choice.codec.name,
-            "step": float(choice.grid.step) if choice.grid else None,
-            "scales": _as_text(choice.grid.scales if choice.grid else None, "<f2"),
-            "input_scales": _as_text(choice.grid.input_scales if choice.grid else None, "i1"),
-            "offsets": _as_text(choice.offsets, "i1"),
-        }
+        {"name": choice.weight.name, "storage": choice.codec.name, **entry}
         for choice in plan
-        if choice.offsets is not None or choice.grid
+        if (entry := rounding_entry(choice))
     ]
-
     options = {_KEY_OF_SETTING.get(name, name): value for name, value in options.items()}
 
     def lines(items: Sequence[object]) -> str:
@@ -99,11 +87,11 @@ class StoredPlan:
         saved. So if the model `is_rewritten`, weights that the plan lacks stay float32.
         """
         with _as_input_error(self.label):
-            names = {_field(entry, "name", str) for entry in _field(self.document, "weights", list)}
+            names = {field(entry, "name", str) for entry in field(self.document, "weights", list)}
             unlisted = [weight.name for weight in weights if weight.name not in names]
             is_excused = is_rewritten or all((self.never_lists or "\0") in x for x in unlisted)
             planned = [weight for weight in weights if weight.name in names or not is_excused]
-            if fingerprint(planned) != _field(self.document, "weights_sha256", str):
+            if fingerprint(planned) != field(self.document, "weights_sha256", str):
                 raise InputError(
                     f"{self.label} was made for a different graph: the weights differ. Use the "
                     "model, output format and options that it was saved with, or make it again."
@@ -132,7 +120,7 @@ def parse_plan(label: str, data: bytes) -> StoredPlan:
         document = json.loads(decode_text(data, errors="replace"))
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise ValueError("it does not say that it is one")
-        if not 1 <= (version := _field(document, "version", int)) <= VERSION:
+        if not 1 <= (version := field(document, "version", int)) <= VERSION:
             raise InputError(
                 f"{label} is a plan of version {version}, and this graphhalf reads up to version "
                 f"{VERSION}. Upgrade graphhalf, or make the plan again."
@@ -141,7 +129,7 @@ def parse_plan(label: str, data: bytes) -> StoredPlan:
             options = {"skip_repairs": True, "prefers_keras_3": True}
             return StoredPlan(label, options, document, never_lists="/channel_scales")
         settings = {key: setting for setting, key in _KEY_OF_SETTING.items()}
-        recorded = _field(document, "options", dict)
+        recorded = field(document, "options", dict)
         return StoredPlan(label, {settings.get(x, x): recorded[x] for x in recorded}, document)
 
 
@@ -166,16 +154,10 @@ def _as_input_error(label: str) -> Iterator[None]:
         ) from error
 
 
-def _field(entry: Any, key: str, kind: type) -> Any:
-    if not isinstance(entry, dict) or type(entry.get(key)) is not kind:
-        raise ValueError(f"'{key}' is missing or of the wrong type")
-    return entry[key]
-
-
 def _by_name(document: Any, key: str, weights: Sequence[Weight]) -> dict[str, Any]:
     known, entries = {weight.name for weight in weights}, {}
-    for entry in _field(document, key, list):
-        name = _field(entry, "name", str)
+    for entry in field(document, key, list):
+        name = field(entry, "name", str)
         if name not in known or name in entries:
             raise ValueError(f"{name} is listed twice, or is no weight of this graph")
         entries[name] = entry
@@ -186,7 +168,7 @@ def _choice(weight: Weight, entries: dict[str, Any], rounding: dict[str, Any]) -
     if weight.name not in entries:
         raise ValueError(f"it has no entry for {weight.name}")
     storage, reason, detail = (
-        _field(entries[weight.name], key, str) for key in ("storage", "reason", "detail")
+        field(entries[weight.name], key, str) for key in ("storage", "reason", "detail")
     )
     if storage not in CODECS or reason not in get_args(Reason):
         raise ValueError(f"{weight.name} has an unknown storage or reason: {storage}, {reason}")
@@ -199,49 +181,4 @@ def _choice(weight: Weight, entries: dict[str, Any], rounding: dict[str, Any]) -
     fitted = rounding.get(weight.name)
     # Before version 3 it names no storage. One that differs was edited, and is rounded afresh.
     is_fitted = fitted is not None and fitted.get("storage", UINT8.name) == storage
-    return _with_rounding(choice, fitted) if is_fitted and codec.has_levels else choice
-
-
-def _with_rounding(choice: Choice, entry: Any) -> Choice:
-    weight = choice.weight
-    if _field(entry, "per_channel", bool) != weight.rounding().per_channel:
-        raise ValueError(f"{weight.name} was rounded for another --config or other --outputs")
-    offsets = _from_text(entry, "offsets", "i1", weight.count)
-    return replace(
-        choice,
-        grid=None if entry.get("step") is None else _grid(choice, entry),
-        offsets=None if offsets is None else offsets.reshape(weight.shape),
-    )
-
-
-def _grid(choice: Choice, entry: Any) -> Grid:
-    layout, step = choice.weight.layout, _field(entry, "step", float)
-    scales = _from_text(entry, "scales", "<f2", layout.channels)
-    of_inputs = _from_text(entry, "input_scales", "i1", choice.weight.count // layout.channels)
-    if not (
-        _SMALLEST_STEP <= step <= _LARGEST_STEP
-        and (scales is not None) == entry["per_channel"]
-        and (scales is None or ((scales > 0) & (scales <= 1)).all())
-        and (of_inputs is None or (of_inputs > 0).all())
-    ):
-        raise ValueError(f"the step or the scales of {choice.weight.name} are out of range")
-    scales = None if scales is None else scales.astype(np.float32)
-    assert isinstance(choice.codec, LevelCodec)
-    return choice.codec.stored_grid(layout, step, scales, of_inputs)
-
-
-def _as_text(values: Array | None, dtype: str) -> str | None:
-    if values is None:
-        return None
-    return base64.b64encode(zlib.compress(values.astype(dtype).tobytes())).decode()
-
-
-def _from_text(entry: Any, key: str, dtype: str, count: int) -> Array | None:
-    if key in entry and entry[key] is None:
-        return None
-    packed = base64.b64decode(_field(entry, key, str), validate=True)
-    inflater, size = zlib.decompressobj(), count * np.dtype(dtype).itemsize
-    data = inflater.decompress(packed, size + 1)
-    if len(data) != size or not inflater.eof:
-        raise ValueError(f"the rounding of {entry['name']} does not fit its shape")
-    return np.frombuffer(data, dtype)
+    return with_rounding(choice, fitted) if is_fitted and codec.has_levels else choice

@@ -1,17 +1,16 @@
 """Finding the smallest plan whose output error stays within a budget."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from graphhalf.core.plan import Choice, Plan, bytes_saved
-from graphhalf.core.running import Feed, Probe
-from graphhalf.metrics.relative_error import RelativeError
+from graphhalf.core.running import Feed
 from graphhalf.planning.allocation import Option, choose_rungs
 from graphhalf.planning.calibration import Calibration
-from graphhalf.planning.ladders import Ladder, rounding_noise
+from graphhalf.planning.ladders import Ladder
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.precision.codecs import FLOAT16, FLOAT32, UINT8
 from graphhalf.precision.floats import Array
@@ -20,15 +19,19 @@ from graphhalf.support.progress import Progress, tracked
 _MARGIN = 0.8  # of the budget: other inputs will not give the same error
 _NEGLIGIBLE = 0.1  # of the budget: 1% of its square
 _UNSEEN = 1e-4  # of the budget
+_NOISE_OF_A_PROBE = 3e-6  # it may add in another order where a weight is swapped
 _LEAST_ERROR_OF_LEVELS, _LEAST_ERROR_OF_FLOATS = 0.02, 0.002  # of the budget
 _MOST_FOR_RANKING, _MOST_FOR_SECOND_LOOK = 4, 12
 _MOST_RUNS = 128  # for each type, on the samples for ranking
 _TUNING_ROUNDS, _WIDENING_ROUNDS = 5, 8
 _OTHER_BUDGETS = (0.0, 0.125, 0.25, 0.5, 2.0, 4.0, np.inf)  # times the budget
 _BITS_MEASURED = 5  # the error at other widths below 8 follows from that
+_RUNGS_KEPT_DECODED = 4  # for each weight
 
 
 class Point(NamedTuple):
+    """A plan that the search has tried."""
+
     plan: Plan
     error: float
     """Measured on the tuning samples."""
@@ -39,23 +42,24 @@ class Search:
 
     def __init__(
         self,
-        ladders: Sequence[Ladder],
-        probe: Probe,
+        calibration: Calibration,
         fitting: Sequence[Feed],
         tuning: Sequence[Feed],
-        outputs: Sequence[str],
+        meter_on: Callable[[Sequence[Feed]], ErrorMeter],
         budget: float,
         progress: Progress,
     ) -> None:
+        """`meter_on` makes a meter for some feeds. Each error that it gives must fit the budget."""
         self._budget, self._progress = budget, progress
-        meter_on = partial(ErrorMeter, probe, outputs=outputs, metric=RelativeError())
         self._meter = meter_on(tuning)
         self._measured: dict[tuple[int, ...], Point] = {}
         self._target = budget * _MARGIN
 
+        ladders, fitted = calibration.ladders, calibration.fitted
         movable = [ladder for ladder in ladders if len(ladder) > 1]
-        self._fitted = fitted = cache(Calibration(movable, probe, fitting, progress).fitted)
-        self._values = cache(lambda choice: fitted(choice).decoded())
+        self._fitted, self._noise = fitted, calibration.noise
+        remembered = lru_cache(_RUNGS_KEPT_DECODED * len(movable))
+        self._values = remembered(lambda choice: fitted(choice).decoded())
 
         first = meter_on(tuning[:_MOST_FOR_RANKING])
         others = [*tuning[_MOST_FOR_RANKING:], *fitting[:_MOST_FOR_SECOND_LOOK]]
@@ -65,7 +69,7 @@ class Search:
         for codec in (UINT8, FLOAT16):
             choices = [choice for ladder in movable for choice in ladder if choice.codec is codec]
             errors |= self._measure(choices, meters)
-        exact = np.zeros(len(outputs))
+        exact = self._meter.no_errors
         self._ladders = [[Option(c, errors.get(c, exact)) for c in ladder] for ladder in ladders]
 
     def attempts(self) -> Iterator[Point]:
@@ -95,6 +99,7 @@ class Search:
             last = point
 
     def frontier(self) -> list[Point]:
+        """Tries other budgets, and returns the plans that no other beats in both size and error."""
         for factor in tracked(_OTHER_BUDGETS, "Trying other budgets", self._progress):
             self._point(factor * self._budget)
         # Plain float16 is what most users would compare with.
@@ -117,7 +122,7 @@ class Search:
             if rungs
         }
         return {
-            choice: errors * rounding_noise(choice) / rounding_noise(measured)
+            choice: errors * self._noise(choice) / self._noise(measured)
             for measured, errors in self._measure(list(around), meters).items()
             for choice in around[measured]
         }
@@ -140,7 +145,7 @@ class Search:
         squared, unseen = {}, values
         for meter in meters:
             squared.update(meter.each(unseen, self._budget * _NEGLIGIBLE, report, _MOST_RUNS))
-            floor = (self._budget * _UNSEEN) ** 2
+            floor = max(self._budget * _UNSEEN, _NOISE_OF_A_PROBE) ** 2
             unseen = {name: values[name] for name in unseen if squared[name].max() < floor}
         # No error counts as none at all, so that a tighter target comes to widen these too.
         least = _LEAST_ERROR_OF_LEVELS if codec.has_levels else _LEAST_ERROR_OF_FLOATS

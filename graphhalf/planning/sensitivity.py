@@ -22,8 +22,9 @@ class ErrorMeter:
     ) -> None:
         self._probe, self._feeds, self._outputs, self._metric = probe, feeds, outputs, metric
         self._reference = self._run({})
-        self._no_errors = metric.errors(self._reference, self._reference)
-        for name, error in zip(outputs, self._no_errors, strict=False):
+        self.no_errors = metric.errors(self._reference, self._reference)
+        """A zero for each error that the metric gives."""
+        for name, error in zip(outputs, self.no_errors, strict=False):
             if error:
                 raise RunError(f"The original's {name} is NaN or infinite. Check the --samples.")
 
@@ -32,7 +33,7 @@ class ErrorMeter:
         try:
             return np.minimum(self._metric.errors(self._reference, self._run(weights)), _BROKEN)
         except RunError:  # a check inside the model can trip on rounded weights
-            return self._no_errors + _BROKEN
+            return self.no_errors + _BROKEN
 
     def each(
         self,

@@ -15,6 +15,8 @@ from graphhalf.precision.guard import Chunks, Hazard, ValueRange
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.metrics import relative_error
 from graphhalf.precision.rounding import round_cancelling
+from graphhalf.precision.vector_fitting import encode_without_data
+from graphhalf.precision.vectors import VectorCodes
 
 # Plain rounding costs at most 0.05% in float16 and 0.4% in bfloat16; more than this is underflow.
 MOST_LOSS = 0.01
@@ -31,20 +33,27 @@ class Rounding(NamedTuple):
     """Chosen elsewhere, as by training. Without offsets, only the nearest level is right."""
     offsets: Array | None = None
     """Levels that were fitted to samples, as their distance from the nearest level."""
+    vectors: VectorCodes | None = None
+    """Codes of the vector coding that were fitted to samples."""
 
 
 class Encoded(NamedTuple):
+    """A weight's codes, with what is needed to decode them."""
+
     codes: Array
     grid: Grid | None = None
+    vectors: VectorCodes | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Codec(ABC):
+    """Turns a weight's values into codes, and back."""
+
     name: str
     """As `--dtype`, the JSON and plan files spell it."""
     bits: int
     has_levels: ClassVar[bool] = False
-    """A few levels suit kernels only."""
+    """True if it has 8 bits or fewer. Such a codec suits only kernels."""
 
     def size(self, count: int) -> int:
         return math.ceil(count * self.bits / 8)
@@ -205,6 +214,23 @@ class PackedCodec(LevelCodec):
         return np.asarray(np.bitwise_or.reduce(runs << shifts)).view(np.int8)
 
 
+class VectorCodec(Codec):
+    """Indices into codebooks, with a width for each column. `bits` is their mean, rounded."""
+
+    has_levels = True
+
+    def encode(self, values: Floats, rounding: Rounding) -> Encoded:
+        vectors = rounding.vectors or encode_without_data(values, rounding.layout, self.bits)
+        return Encoded(vectors.codes, vectors=vectors)
+
+    def decode(self, encoded: Encoded) -> Floats:
+        assert encoded.vectors
+        return encoded.vectors.decode()
+
+    def find_hazard(self, chunks: Chunks, extremes: ValueRange) -> Hazard | None:
+        return None if extremes.is_finite else guard.NON_FINITE
+
+
 FLOAT32 = _Float32("float32", 32)
 FLOAT16 = HalfCodec("float16", 16, floats.to_float16, floats.from_float16, 65520.0, 2.0**-24, 2048)
 BFLOAT16 = HalfCodec(
@@ -214,9 +240,15 @@ UINT8 = LevelCodec("uint8", 8)
 
 PACKED = {bits: PackedCodec(f"int{bits}", bits) for bits in range(2, 8)}
 LEVEL_CODECS = (UINT8, *reversed(PACKED.values()))
-"""The codecs that a search may give a kernel, from the most bits to the fewest."""
+"""The codecs that a search may give any kernel, from the most bits to the fewest."""
+VECTOR = {bits: VectorCodec(f"vq{bits}", bits) for bits in range(1, 8)}
 
 PLAIN_CODECS: dict[str, Codec] = {each.name: each for each in (FLOAT32, FLOAT16, BFLOAT16, UINT8)}
 """Those that are safe without samples."""
-CODECS = PLAIN_CODECS | {codec.name: codec for codec in PACKED.values()}
+CODECS = PLAIN_CODECS | {codec.name: codec for codec in (*PACKED.values(), *VECTOR.values())}
 HALVES = {name: codec for name, codec in CODECS.items() if isinstance(codec, HalfCodec)}
+
+
+def vector_codec(bits: float) -> VectorCodec:
+    """Returns the vector codec that names a kernel with so many bits a value, on average."""
+    return VECTOR[min(max(round(bits), min(VECTOR)), max(VECTOR))]

@@ -28,18 +28,23 @@ class KernelLayout(NamedTuple):
         return math.prod(self.shape[axis] for axis in self.input_axes)
 
     @property
+    def columns(self) -> int:
+        """The number of values in each channel."""
+        return self.inputs * math.prod(self.window)
+
+    @property
     def channel_shape(self) -> tuple[int, ...]:
         """The shape in which one value per channel broadcasts against the kernel."""
         return tuple(n if axis in self.channel_axes else 1 for axis, n in enumerate(self.shape))
 
     def by_channel(self, kernel: Array) -> Array:
-        blocks = kernel.reshape(self.shape).transpose(self._order)
+        blocks = kernel.reshape(self.shape).transpose(self.order)
         return blocks.reshape(self.channels, self.inputs, math.prod(self.window))
 
     def as_stored(self, blocks: Array) -> Array:
         """The reverse of `by_channel`."""
-        permuted = blocks.reshape([self.shape[axis] for axis in self._order])
-        return np.asarray(permuted.transpose(np.argsort(self._order)), order="C")
+        permuted = blocks.reshape([self.shape[axis] for axis in self.order])
+        return np.asarray(permuted.transpose(np.argsort(self.order)), order="C")
 
     def per_input(self, values: Array) -> Array:
         """Takes one channel's worth, as `by_channel` orders it, to broadcast against the kernel."""
@@ -52,7 +57,8 @@ class KernelLayout(NamedTuple):
         return tuple(axis for axis in range(len(self.shape)) if axis not in taken)
 
     @property
-    def _order(self) -> tuple[int, ...]:
+    def order(self) -> tuple[int, ...]:
+        """The stored axes, in the order in which `by_channel` puts them."""
         return self.channel_axes + self.input_axes + self.window_axes
 
 

@@ -1,8 +1,9 @@
 """Choosing levels so that rounding errors cancel in a layer's output.
 
-Both methods take and return arrays of channels x inputs x window.
+The functions that return levels take and give arrays of channels x inputs x window.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +77,8 @@ class Compensation(NamedTuple):
 
     order: Array
     shares: Floats
+    residuals: Array
+    """Groups x inputs: the energy of each that the inputs rounded after it cannot make up for."""
 
     @classmethod
     def for_inputs(cls, moments: Array) -> "Compensation":
@@ -86,23 +89,42 @@ class Compensation(NamedTuple):
         # entry i depends on the errors up to i only. So each level can bring one entry near zero.
         backwards = order[::-1]
         upper = np.linalg.cholesky(moments.take(backwards, 1).take(backwards, 2))[:, ::-1, ::-1]
-        shares = (upper / np.einsum("gii->gi", upper)[:, None, :]).astype(np.float32)
-        return cls(order, np.ascontiguousarray(shares.transpose(0, 2, 1)))
+        diagonal = np.einsum("gii->gi", upper)
+        shares = (upper / diagonal[:, None, :]).astype(np.float32)
+        residuals = np.square(diagonal)[:, np.argsort(order)]
+        return cls(order, np.ascontiguousarray(shares.transpose(0, 2, 1)), residuals)
 
 
-def round_compensating(in_steps: Floats, compensation: Compensation, grid: Grid) -> Array:
-    """Passes each error on to the values not yet rounded (the idea of GPTQ, arXiv 2210.17323)."""
-    order, shares = compensation
+def compensate(
+    columns: Floats, compensation: Compensation, rounded: Callable[[int, Array], Array]
+) -> None:
+    """Passes each error on to the values not yet rounded (the idea of GPTQ, arXiv 2210.17323).
+
+    `columns` is channels x inputs. `rounded` is called once for each input, with its number and
+    the values that are now wanted for it, as groups x channels. It returns what they become.
+    """
+    order, shares, _ = compensation
     groups, width, _ = shares.shape
-    exact = np.ascontiguousarray(in_steps.reshape(groups, -1, width).transpose(0, 2, 1)[:, order])
-    scales = np.ones(width, np.float32) if grid.input_scales is None else grid.input_scales[order]
-    exact *= scales[:, None]
-    errors, levels = np.zeros_like(exact), np.empty(exact.shape, np.int16)
+    exact = np.ascontiguousarray(columns.reshape(groups, -1, width).transpose(0, 2, 1)[:, order])
+    errors = np.zeros_like(exact)
     for start in range(0, width, _BLOCK_COLUMNS):
         stop = min(start + _BLOCK_COLUMNS, width)
         wanted = exact[:, start:stop] + shares[:, start:stop, :start] @ errors[:, :start]
         for i in range(start, stop):
             owed = (shares[:, i : i + 1, start:i] @ errors[:, start:i])[:, 0]
-            levels[:, i] = nearest = grid.nearest((wanted[:, i - start] + owed) / scales[i])
-            errors[:, i] = exact[:, i] - grid.value_of(nearest) * scales[i]
-    return np.reshape(levels[:, np.argsort(order)].transpose(0, 2, 1), in_steps.shape)
+            errors[:, i] = exact[:, i] - rounded(int(order[i]), wanted[:, i - start] + owed)
+
+
+def round_compensating(in_steps: Floats, compensation: Compensation, grid: Grid) -> Array:
+    """Returns levels of the grid, chosen by `compensate`."""
+    columns = in_steps.reshape(len(in_steps), -1)
+    scales = np.ones(columns.shape[1], np.int8) if grid.input_scales is None else grid.input_scales
+    levels = np.empty(columns.shape[::-1], np.int16)
+
+    def rounded(column: int, wanted: Array) -> Array:
+        nearest = grid.nearest(wanted / scales[column])
+        levels[column] = nearest.ravel()
+        return np.asarray(grid.value_of(nearest) * scales[column])
+
+    compensate(columns * scales, compensation, rounded)
+    return levels.T.reshape(in_steps.shape)

@@ -5,6 +5,8 @@ import pytest
 
 from graphhalf import ShrinkOptions, inspect, load_tensor, shrink
 from tests.conftest import DIGITS, TESTDATA
+from tests.onnx.models import saved
+from tests.onnx.smooth_net import smooth_net
 
 RELEASED = TESTDATA / "released"
 REPLAYS = {
@@ -12,6 +14,7 @@ REPLAYS = {
     "plan_v3.json": (TESTDATA / "digits_cnn.onnx", "digits_packed_v1.onnx"),
     "plan_v3_converted.json": (DIGITS, "digits_converted_packed_v1.onnx"),
     "plan_v3_zipped.json": (DIGITS, "digits_zipped_v1.pb"),
+    "plan_v4.json": (None, "smooth_packed_v2.onnx"),
 }
 
 
@@ -24,6 +27,7 @@ def widened_weights(model, folder):
 @pytest.mark.parametrize("plan", REPLAYS)
 def test_a_plan_gives_the_weights_that_it_gave(plan, tmp_path):
     source, released = REPLAYS[plan][0], RELEASED / REPLAYS[plan][1]
+    source = source or saved(tmp_path / "smooth.onnx", smooth_net())
     again = tmp_path / f"again{released.suffix}"
     shrink(source, again, ShrinkOptions(plan=RELEASED / plan, standalone=plan == "plan_v1.json"))
     wanted, got = (widened_weights(model, tmp_path) for model in (released, again))

@@ -40,6 +40,10 @@ class StorageForm(ABC):
     def overhead(self, weight: Weight, codec: Codec) -> int:
         """Estimates the bytes that the nodes take, besides the weight's codes."""
 
+    def unpacking_bytes(self, weight: Weight) -> int:
+        """Estimates the memory that OpenCV 4 takes to load a packed weight. Others give zero."""
+        return 0
+
     @abstractmethod
     def write(self, nodes: Decoders, choice: Choice) -> ir.Value:
         """Adds the nodes, and returns the decoded weight. Codes are made only as they are saved."""
