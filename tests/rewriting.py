@@ -55,7 +55,8 @@ def repaired(function, rewrite, *shape):
 
     graph = rewritten(model, with_shapes(rewrite), noise(3, *shape))
     batches = [with_extremes(*shape), noise(1, *shape)]
-    if "Conv2D" not in ops_of(graph):  # with oneDNN, it gives an empty batch the wrong channels
+    # With oneDNN, a convolution gives an empty batch the wrong shape.
+    if not {"Conv2D", "DepthwiseConv2dNative"} & {*ops_of(graph)}:
         batches.append(noise(0, *shape))
     for x in batches:
         assert_same(build(model), to_tensorflow(graph), x)

@@ -48,7 +48,8 @@ class OnnxSource(Source):
         )
         if preparation.repair:
             progress("Repairing", 0, 1)
-            repairs = repair_model(copy, repairs_named(preparation.onnx_repairs), optional)
+            chosen = repairs_named(preparation.onnx_repairs, is_slimmed_later=preparation.slim)
+            repairs = repair_model(copy, chosen, optional)
         is_edited = is_resized or bool(repairs)
         model = OnnxModel(copy, optional_inputs=optional) if is_edited else self.model
         if preparation.slim:

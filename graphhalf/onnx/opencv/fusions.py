@@ -22,10 +22,13 @@ _OPS_IN_PATTERNS = frozenset(
         *("Add", "Cast", "Clip", "Concat", "Constant", "ConstantOfShape", "Div", "Elu", "Equal"),
         *("Erf", "Exp", "Expand", "Floor", "Gather", "HardSigmoid", "Log", "Max", "Mul", "Pow"),
         *("Reciprocal", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceSum", "Resize", "Shape"),
-        *("Slice", "Softplus", "Sqrt", "Sub", "Tanh", "Unsqueeze", "Upsample", "Where"),
+        *("Reshape", "Slice", "Softplus", "Sqrt", "Sub", "Tanh", "Transpose", "Unsqueeze"),
+        *("Upsample", "Where"),
     )
 )
 """The ops from which the importer assembles Celu, HardSwish, Mish, Softmax, norms and the like."""
+_ARITHMETIC = ("Add", "Div", "Max", "Min", "Mul", "Pow", "Sub", "Sum")
+"""OpenCV 5.0 needs an Identity before an operand of these that has one channel."""
 
 
 def edges_after_identities(graph: ir.Graph) -> set[Edge]:
@@ -39,10 +42,13 @@ def prevent_wrong_fusions(model: ir.Model, had_identity: Container[Edge]) -> Non
     shapes, taken = inferred_shapes(model), value_names(model)
 
     def needs_identity(value: ir.Value, node: ir.Node, position: int) -> bool:
-        if (source := value.producer()) is None:
-            return False
+        if (source := value.producer()) is None:  # as the repair for a Concat of the input
+            is_joined = value.is_graph_input() and node.op_type == "Concat"
+            return is_joined and (node, position) in had_identity
         is_pattern = {source.op_type, node.op_type} <= _OPS_IN_PATTERNS
-        is_fragile = is_pattern or node.op_type == "Resize"  # 5.1 misreads some right after a Conv
+        is_map = node.op_type in _ARITHMETIC and shapes.get(value.name or "", ())[1:2] == (1,)
+        # OpenCV 5.1 misreads some Resizes right after a Conv.
+        is_fragile = is_pattern or is_map or node.op_type == "Resize"
         return (
             (is_fragile and (node, position) in had_identity)
             or (position == 0 and _is_misfolded_batch_norm(source, node))

@@ -21,6 +21,7 @@ from graphhalf.onnx.opencv.repairs import (
     depthwise_padding,
     dilated_pooling,
     dynamic_quantization,
+    einsum,
     empty_concat_part,
     empty_split_part,
     false_fusion,
@@ -29,6 +30,7 @@ from graphhalf.onnx.opencv.repairs import (
     gather_per_sample,
     global_pooling,
     hard_sigmoid_gate,
+    integer_division,
     kernel_shape,
     large_softplus,
     large_tanh,
@@ -42,6 +44,7 @@ from graphhalf.onnx.opencv.repairs import (
     old_resize,
     open_expansion,
     pixel_shuffle,
+    pointwise_padding,
     prelu_axis,
     quantized_operator,
     recurrent_direction,
@@ -63,11 +66,13 @@ from graphhalf.onnx.opencv.repairs import (
     static_quantization,
     tile,
     transposed_1d,
+    transposed_batch_norm,
     transposed_dilation,
     transposed_padding,
     triangle,
     uneven_split,
     unusual_padding,
+    vector_kernel,
     vector_operand,
     zero_state,
 )
@@ -101,6 +106,7 @@ REPAIRS = (
     lp_pooling.REPAIR,
     same_padding.REPAIR,
     depthwise_padding.REPAIR,
+    pointwise_padding.REPAIR,
     dilated_pooling.REPAIR,
     ceil_mode.REPAIR,
     average_padding.REPAIR,
@@ -121,6 +127,8 @@ REPAIRS = (
     pixel_shuffle.REPAIR,
     gather_nd.REPAIR,
     concat_axis.REPAIR,
+    einsum.REPAIR,
+    vector_kernel.REPAIR,
     stacked_kernel.REPAIR,
     prelu_axis.REPAIR,
     softmax_axes.REPAIR,
@@ -130,6 +138,7 @@ REPAIRS = (
     many_reduced_axes.REPAIR,
     triangle.REPAIR,
     special_values.REPAIR,
+    integer_division.REPAIR,
     skipped_cast.REPAIR,
     logic.REPAIR,
     large_softplus.REPAIR,
@@ -142,6 +151,7 @@ REPAIRS = (
     # These depend on a node's neighbors, and so come last.
     hard_sigmoid_gate.REPAIR,
     false_fusion.REPAIR,
+    transposed_batch_norm.REPAIR,
     batch_norm_folding.REPAIR,
     broadcast_residual.REPAIR,
     single_channel_operand.REPAIR,
@@ -154,9 +164,14 @@ _FOR_EVERY_CONVERSION = (
 )
 
 
-def repairs_named(names: Container[str] | None) -> list[Repair]:
-    """Returns the repairs with these names, in order. None stands for all."""
-    return [repair for repair in REPAIRS if names is None or repair.name in names]
+def repairs_named(names: Container[str] | None, is_slimmed_later: bool = False) -> list[Repair]:
+    """Returns the repairs with these names, in order. None stands for all.
+
+    Slimming folds a batch norm into its ConvTranspose, which is better than keeping them apart.
+    """
+    needless = transposed_batch_norm.REPAIR if is_slimmed_later else None
+    named = (repair for repair in REPAIRS if names is None or repair.name in names)
+    return [repair for repair in named if repair is not needless]
 
 
 def repairs_for_conversion(names: Container[str] | None) -> list[Repair]:

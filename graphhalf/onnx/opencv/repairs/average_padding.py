@@ -10,6 +10,8 @@ from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_float_node
 
 
 def _rewrite(editor: Editor, node: ir.Node) -> bool:
+    if (node.attributes.get_string("auto_pad") or "").startswith("SAME"):
+        return False  # what the repair of SAME padding has left is not settled
     add, x, get = editor.add, operand(node), node.attributes.get_int
     windows = windows_of(node, editor.shape(x)[2:])
     pads, rounds_up, is_counted = pads_of(windows), bool(get("ceil_mode")), get("count_include_pad")

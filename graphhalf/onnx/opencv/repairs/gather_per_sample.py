@@ -6,17 +6,20 @@ import numpy as np
 import onnx_ir as ir
 
 from graphhalf.onnx.opencv.analysis.batch_indices import batch_index
-from graphhalf.onnx.opencv.analysis.sizes import quotient
+from graphhalf.onnx.opencv.analysis.sizes import product, quotient
 from graphhalf.onnx.opencv.editor import Editor, operand
+from graphhalf.onnx.opencv.gathering import pick_places
 from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_node
 
 
 def _rewrite(editor: Editor, node: ir.Node) -> bool:
     if node.attributes.get_int("axis") or node.attributes.get_int("batch_dims"):
         return False
-    if editor.is_constant(node.inputs[1]):
+    if editor.is_constant(node.inputs[1]):  # whose values need not be read
         return False
     x, (batch, step, first) = operand(node), batch_index(editor, node.inputs[1])
+    if batch is None:
+        return False
     shape = editor.shape(x)
     if node.op_type == "Gather":
         indexed, length = 1, quotient(shape[0], batch)
@@ -33,13 +36,9 @@ def _rewrite(editor: Editor, node: ir.Node) -> bool:
         places = np.ravel_multi_index(tuple(np.moveaxis(first[0], -1, 0)), [1, *sizes])
     if places.min() < 0 or places.max() >= length:
         return False
-    dtype = editor.dtype(x)
-    is_mask = dtype == ir.DataType.BOOL  # which OpenCV 5.0 cannot gather
-    x = editor.add.reshape(editor.add.cast(x) if is_mask else x, [batch, length, *shape[indexed:]])
-    if not np.array_equal(np.ravel(places), np.arange(length)):
-        x = editor.add.gather(x, np.ravel(places), axis=1)
-    x = editor.add.reshape(x, [batch, *np.shape(places), *shape[indexed:]])
-    return editor.replace(node, editor.add.op("Greater", x, 0.5) if is_mask else x)
+    rest = shape[indexed:]
+    layout, result = [batch, length, product(rest)], (batch, *np.shape(places), *rest)
+    return editor.replace(node, pick_places(editor, x, layout, np.asarray(places), result))
 
 
 REPAIR = Repair(

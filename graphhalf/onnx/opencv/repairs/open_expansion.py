@@ -9,6 +9,7 @@ from graphhalf.onnx.opencv.open_sizes import zeros_along
 from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_node
 
 _BROADCASTING = ("Add", "Div", "Max", "Min", "Mul", "Sub", "Where")
+_MOVING = ("Cast", "Expand", "Identity", "Reshape", "Slice", "Split", "Transpose", "Unsqueeze")
 _LARGEST_EXACT_INTEGER = 2**24
 
 
@@ -49,8 +50,11 @@ def _repeated_value(editor: Editor, node: ir.Node) -> ir.Value:
 
 def _is_first_state(value: ir.Value) -> bool:
     """OpenCV 4 needs a recurrent layer's first state as a constant, for a batch of one."""
-    slices = (node.outputs[0] for node in value.consumers() if node.op_type == "Slice")
-    return any(node.op_type in ("GRU", "LSTM") for x in (value, *slices) for node in x.consumers())
+    readers = list(value.consumers())
+    for node in readers:  # grows as it goes
+        if node.op_type in _MOVING:
+            readers += (later for result in node.outputs for later in result.consumers())
+    return any(node.op_type in ("GRU", "LSTM") for node in readers)
 
 
 def _is_broadcast_anyway(editor: Editor, value: ir.Value) -> bool:

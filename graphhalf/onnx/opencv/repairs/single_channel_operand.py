@@ -6,6 +6,7 @@ from graphhalf.onnx.opencv.editor import Editor
 from graphhalf.onnx.opencv.repairs.repair import Repair, for_each_node
 
 _BLOCKING = ("AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "MaxPool")
+_PLAIN = ("Cast", "Gather", "Gemm", "Identity", "MatMul", "Reduce", "Softmax")
 _FARTHEST = 16
 
 
@@ -25,7 +26,7 @@ def _can_be_blocked(value: ir.Value | None) -> bool:
     sources = [value]
     for each in sources:  # grows as it goes
         node = each.producer() if each else None
-        if node is None or node.op_type == "Identity" or node.op_type.startswith("Reduce"):
+        if node is None or node.op_type.startswith(_PLAIN):
             continue
         if node.op_type in _BLOCKING or len(sources) > _FARTHEST:
             return True

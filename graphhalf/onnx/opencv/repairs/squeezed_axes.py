@@ -13,8 +13,8 @@ def _rewrite(editor: Editor, node: ir.Node) -> bool:
         return False
     open_sizes = sum(not isinstance(size, int) for size in shape)
     if node.op_type == "Flatten":
-        is_outermost = node.attributes.get_int("axis", 1) in (0, editor.rank(x), -editor.rank(x))
-        needs_reshape = is_outermost and open_sizes > 0
+        axis, rank = node.attributes.get_int("axis", 1), editor.rank(x)
+        needs_reshape = axis == rank or (axis in (0, -rank) and open_sizes > 0)
     else:
         axes = editor.integers(node, "axes", 1)
         has_several = node.op_type == "Unsqueeze" and len(axes or ()) > 1

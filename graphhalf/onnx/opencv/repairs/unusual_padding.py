@@ -1,5 +1,6 @@
 """OpenCV 4 pads only with a constant, or by mirroring or repeating the border of an image."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ def _rewrite(editor: Editor, node: ir.Node) -> bool:
     pads = np.zeros((2, rank), np.int64)
     pads[:, axes or slice(None)] = np.reshape(editor.integers(node, "pads", 1) or [], (2, -1))
     is_border = mode in ("edge", "reflect") and rank == 4 and not pads[:, :2].any()
-    is_native = mode == "constant" or is_border
+    sizes = [size if isinstance(size, int) else math.inf for size in editor.shape(x)]
+    is_native = mode == "constant" or (is_border and (pads <= sizes).all())
     if is_native and pads.min() >= 0 and len(node.inputs) < 4:
         return False
     if cut := np.flatnonzero(pads.min(0) < 0).tolist():
