@@ -22,6 +22,8 @@ class Preparation:
     """Globs for the weights that no rewrite may change."""
     repair: bool = True
     """True if layers are rewritten into the ops that OpenCV computes correctly."""
+    skip_newer_repairs: bool = False
+    """True if a frozen graph gets only the repairs that a plan of version 3 or older assumes."""
     onnx_repairs: tuple[str, ...] | None = None
     """The names of the repairs that ONNX may get, as a plan records them. None allows all."""
     fixes_onnx_sizes: bool = True

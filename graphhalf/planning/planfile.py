@@ -130,6 +130,8 @@ def parse_plan(label: str, data: bytes) -> StoredPlan:
             return StoredPlan(label, options, document, never_lists="/channel_scales")
         settings = {key: setting for setting, key in _KEY_OF_SETTING.items()}
         recorded = field(document, "options", dict)
+        if version < 4:
+            recorded = {**recorded, "skip_newer_repairs": True}
         return StoredPlan(label, {settings.get(x, x): recorded[x] for x in recorded}, document)
 
 

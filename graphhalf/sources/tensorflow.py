@@ -78,7 +78,12 @@ class TensorFlowSource(Source):
 
             signature = resolve_signature(graph.main, self._named_or_declared)
             names = [node_name(name) for name in (*signature.outputs, *signature.input_names)]
-            repair_frozen_graph(graph := graph.copy(), names, is_standalone=deployment.standalone)
+            repair_frozen_graph(
+                graph := graph.copy(),
+                names,
+                is_standalone=deployment.standalone,
+                with_newer=not self.preparation.skip_newer_repairs,
+            )
             deployment = replace(deployment, is_frozen_here=True)
         return GraphDefModel(graph, deployment)
 

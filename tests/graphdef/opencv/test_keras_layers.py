@@ -80,3 +80,17 @@ def classifier(x):
 def test_a_net_for_images_of_any_size(tmp_path, function):
     model = keras.Model(x := keras.Input((None, None, 3)), function(x))
     assert_right([*shrunk(model, tmp_path / "model.keras", VARIANTS, (12, 16, 3))])
+
+
+def hard_layers(x):
+    layers = keras.layers
+    x = layers.GroupNormalization(4)(layers.Conv2D(16, 3)(x))
+    x = layers.Activation("softplus")(layers.Rescaling(100)(x))
+    row = layers.DepthwiseConv2D(3, padding="same")(layers.AveragePooling2D((4, 1))(x))
+    sequence = layers.Reshape((-1, 16))(row)
+    return layers.Conv1D(16, 2, padding="causal", dilation_rate=2)(sequence)
+
+
+def test_group_norms_causal_convolutions_and_overflows(tmp_path):
+    model = keras.Model(x := keras.Input((6, 9, 3)), hard_layers(x))
+    assert_right([*shrunk(model, tmp_path / "model.keras", VARIANTS, (6, 9, 3))])
