@@ -30,7 +30,7 @@ class Parser(argparse.ArgumentParser):
             usage=usage,
             description=description,
             epilog=f"examples:{examples}",
-            formatter_class=lambda prog: _Formatter(prog, max_help_position=37, width=100),
+            formatter_class=lambda prog: _Formatter(prog, max_help_position=38, width=100),
             add_help=False,
             allow_abbrev=False,
         )
@@ -45,7 +45,7 @@ class Parser(argparse.ArgumentParser):
 
 
 class _StoreOne(argparse.Action):
-    """argparse would keep the last value, and drop the others without a word.
+    """Stores a value, and objects to a second one, where argparse would silently keep the last.
 
     A script may override a setting that way, but whoever names two files expects both to be used.
     """

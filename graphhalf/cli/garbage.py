@@ -7,8 +7,10 @@ from contextlib import contextmanager
 
 @contextmanager
 def collecting_no_garbage() -> Iterator[None]:
-    """For work that makes many small objects and keeps most: looking them over again and again
-    takes a quarter of its time."""
+    """Pauses the collector during work that makes many small objects, and keeps most of them.
+
+    Looking them over again and again would take a quarter of the time.
+    """
     gc.disable()
     try:
         yield

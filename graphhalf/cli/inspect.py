@@ -28,6 +28,7 @@ _MOST_WEIGHTS, _MOST_OPS, _MOST_OUTPUTS = 10, 12, 12
 
 
 def build_parser() -> Parser:
+    """Returns the parser for this command's arguments."""
     parser = Parser(
         "graphhalf inspect",
         "graphhalf inspect MODEL [options]",
@@ -46,6 +47,7 @@ def build_parser() -> Parser:
 
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
+    """Runs the job, prints its result, and returns the exit code."""
     path, name = Path(arguments.model), arguments.tensor
     freezing = {"signature": arguments.signature, "outputs": arguments.outputs}
     lists_variables = not arguments.outputs and identify(path).is_checkpoint

@@ -25,6 +25,7 @@ _IN_WORDS = {
 
 
 def main(argv: Sequence[str], terminal: Terminal) -> int:
+    """Runs the command that the arguments name, and returns its exit code."""
     name = argv[0] if argv and argv[0] in _SUBCOMMANDS else "shrink"
     try:
         with collecting_no_garbage():

@@ -21,10 +21,10 @@ _EXAMPLES = """
 
 
 def build_parser() -> Parser:
+    """Returns the parser for this command's arguments."""
     parser = Parser(
         "graphhalf",
-        "graphhalf --input MODEL --output FILE [options]\n"
-        "       graphhalf {inspect,verify,checkpoint} --help",
+        "graphhalf --input MODEL --output FILE [options], or graphhalf {inspect,verify,checkpoint}",
         "Shrinks a model's weights, and proves that the model still works.",
         _EXAMPLES,
     )
@@ -73,6 +73,7 @@ def build_parser() -> Parser:
 
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
+    """Runs the job, prints its result, and returns the exit code."""
     options, failure = shared.options_from(arguments, ShrinkOptions, terminal), None
     files = filter(None, (arguments.input, arguments.output))
     runs_the_model = options.starts_a_check or (options.slim and not options.no_verify)

@@ -14,6 +14,8 @@ _BOLD, _RED, _YELLOW = "1", "1;31", "33"
 
 
 class Terminal:
+    """Standard output for results, and standard error for warnings, errors and progress."""
+
     def __init__(self, out: TextIO, err: TextIO, *, colour: bool = True) -> None:
         self.out, self._err, self._colour = out, err, colour
         self.quiet = False
@@ -23,7 +25,7 @@ class Terminal:
             self._write(self.out, text, _BOLD if bold else None)
 
     def table(self, rows: Sequence[Sequence[str]], *, right: Collection[int] = ()) -> None:
-        """Indented columns. `right` numbers those that hold figures."""
+        """Prints indented columns. Those whose numbers are in `right` are aligned to the right."""
         cells = [[printable(cell) for cell in row] for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         for row in cells:
@@ -47,7 +49,7 @@ class Terminal:
 
     @contextmanager
     def progress(self) -> Iterator[Progress]:
-        """A bar that appears only on a terminal, and only once the job has proved slow."""
+        """Shows a progress bar on a terminal, once the job has proved slow."""
         if self.quiet or not self._err.isatty():
             yield no_progress
             return

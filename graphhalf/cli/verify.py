@@ -17,6 +17,7 @@ _EXAMPLES = """
 
 
 def build_parser() -> Parser:
+    """Returns the parser for this command's arguments."""
     parser = Parser(
         "graphhalf verify",
         "graphhalf verify ORIGINAL SMALL [options]",
@@ -34,6 +35,7 @@ def build_parser() -> Parser:
 
 
 def run(arguments: argparse.Namespace, terminal: Terminal) -> int:
+    """Runs the job, prints its result, and returns the exit code."""
     options = shared.options_from(arguments, VerifyOptions, terminal)
     with terminal.progress() as progress:
         result = verify(arguments.original, arguments.small, options, progress)

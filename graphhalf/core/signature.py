@@ -10,6 +10,8 @@ from graphhalf.support.text import listed, shape_text
 
 @dataclass(frozen=True)
 class Signature:
+    """The inputs that a model is fed, and the names of the outputs that are fetched."""
+
     inputs: tuple[Input, ...]
     outputs: tuple[str, ...]
 
@@ -26,10 +28,11 @@ class RequestedSignature:
     outputs: Sequence[str] = ()
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     values: Mapping[str, float] = field(default_factory=dict)
-    """Of the inputs that are fixed."""
+    """The values that `--set-input` builds in, by input name."""
 
 
 def with_shapes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) -> tuple[Input, ...]:
+    """Returns the inputs with the shapes of `--input-shape`, which have to fit them."""
     by_name = {tensor.name: tensor for tensor in inputs}
     for key, shape in shapes.items():
         name = key if key in by_name else key.removesuffix(":0")
@@ -48,7 +51,7 @@ def with_shapes(inputs: Sequence[Input], shapes: Mapping[str, Sequence[int]]) ->
 
 
 def shape_flag(tensor: Input) -> str:
-    """An example for a message, with the sizes that are known filled in."""
+    """Returns an example of `--input-shape` for a message, with the known sizes filled in."""
     if tensor.shape is None:
         return f"--input-shape {tensor.name}=SIZE,SIZE,..."
     is_one_image = len(tensor.shape) == 3 and tensor.shape[1] is None
@@ -58,6 +61,7 @@ def shape_flag(tensor: Input) -> str:
 
 
 def fits(shape: tuple[int, ...], declared: tuple[int | None, ...] | None) -> bool:
+    """Returns whether a shape matches a declared one, in which None is any size."""
     if declared is None:
         return True
     return len(shape) == len(declared) and all(

@@ -78,7 +78,7 @@ def budget_chart(budget: Budget, max_error: float, bytes_before: int) -> Markup:
 
 
 def size_chart(budget: Budget, bytes_before: int) -> Markup:
-    """Draws the agreement against the size, or the error if no output holds class scores."""
+    """Draws the agreement against the size, or the error if the model has no agreement."""
     points, allowed = budget.curve, budget.max_bytes or 0
     has_classes = all(point.agreement is not None for point in points)
     if has_classes:

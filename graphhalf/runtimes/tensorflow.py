@@ -28,6 +28,7 @@ class TensorFlow:
 
 
 def version() -> str:
+    """Returns TensorFlow's version."""
     return str(require("tensorflow").__version__)
 
 
@@ -83,7 +84,7 @@ class Session:
 
 
 def aligned(values: Array) -> Array:
-    """TensorFlow copies a feed on every run unless it starts on a 64-byte boundary."""
+    """Returns a copy on a 64-byte boundary, which TensorFlow need not copy on every run."""
     room = np.empty(values.nbytes + 64, np.uint8)
     start = -room.ctypes.data % 64
     copy = room[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
@@ -92,4 +93,5 @@ def aligned(values: Array) -> Array:
 
 
 def tensor_name(name: str) -> str:
+    """Returns the name of a tensor. A node's name stands for its first output."""
     return name if ":" in name else f"{name}:0"

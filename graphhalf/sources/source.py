@@ -63,7 +63,7 @@ class Source(ABC):
 
     @abstractmethod
     def reference(self, known: Signature | None) -> Reference:
-        """The original in a check. `known` is the shrunk model's signature, if that is settled."""
+        """Returns the original for a check. `known` is the shrunk model's signature, if any."""
 
     @abstractmethod
     def outline(self) -> Outline:

@@ -10,11 +10,11 @@ import cv2
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
-from graphhalf import ShrinkOptions, shrink
 from tests.conftest import DIGIT_IMAGES, DIGITS, ROOT, TESTDATA
-from tests.graphs import build, conv, placeholder, save, v1
+from tests.metrics.detectors import detector
+from tests.onnx.models import saved
+from tests.releases import PYTHONS
 
 README = (ROOT / "README.md").read_text()
 
@@ -34,11 +34,17 @@ def users_folder(tmp_path, monkeypatch):
     layers = [keras.Input((8, 8, 3)), keras.layers.Conv2D(32, 3), keras.layers.Flatten()]
     keras.Sequential([*layers, keras.layers.Dense(4, "softmax")]).save("model.keras")
 
-    detector = build(lambda: tf.sigmoid(conv(placeholder(None, None, None, 3), "head", 8)))
-    config = v1.GraphDef(node=[node for node in detector.node if node.op != "Const"])
-    save(detector, tmp_path / "detector.pb")
-    (tmp_path / "detector.pbtxt").write_text(str(config))
-    shrink("model.pb", "detector.onnx", ShrinkOptions(dtype="float32"))
+    shutil.copy("classifier.onnx", "model.onnx")
+    saved("yolo.onnx", detector("YOLOv8", channels=256))
+
+
+def with_pythons(words):
+    """The tests' own environments stand for `--opencv`, which would download each release."""
+    if "--opencv" not in words:
+        return words
+    start = words.index("--opencv")
+    pythons = (PYTHONS[release] for release in words[start + 1 :] if release in PYTHONS)
+    return [*words[:start], *(word for python in pythons for word in ("--opencv-python", python))]
 
 
 def test_every_command_and_snippet_runs(users_folder, cli):
@@ -49,7 +55,7 @@ def test_every_command_and_snippet_runs(users_folder, cli):
             continue
         for program, *words in filter(None, (shlex.split(x, True) for x in block.splitlines())):
             if program == "graphhalf":
-                outcome = cli(*words)
+                outcome = cli(*with_pythons(words))
                 assert outcome.code == 0, (words, outcome.err)
                 commands += 1
             elif program == "make":

@@ -37,7 +37,7 @@ HEADS = {
 }
 
 
-def detector(head, gain=1.0, shift=0.0):
+def detector(head, gain=1.0, shift=0.0, channels=32):
     """`gain` multiplies every score, and `shift` moves every box by that many pixels."""
     outputs, ending = HEADS[head]
     per_cell, has_objectness = 3 if head == "YOLOv5" else 1, head in ("YOLOX", "YOLOv5")
@@ -45,7 +45,7 @@ def detector(head, gain=1.0, shift=0.0):
     bias = np.float32([0] * 4 + ([-1] + [0] * CLASSES if has_objectness else [-3.5] * CLASSES))
     cells = np.concatenate([np.tile(CELLS[CELLS[:, 2] == s], (per_cell, 1)) for s in STRIDES])
     constants = {
-        "first": noise(32, 3, 8, 8) / 14,
+        "first": noise(channels, 3, 8, 8) / 14,
         "bias": np.tile(bias, per_cell),
         "gain": np.float32(gain),
         "spans": cells[:, 2:] * np.float32([1, 1, 2, 2]),
@@ -62,7 +62,8 @@ def detector(head, gain=1.0, shift=0.0):
     body = "features = Conv<kernel_shape=[8,8], strides=[8,8]>(x, first)"
     for level, stride in enumerate(STRIDES):
         size = stride // 8
-        constants[f"k{level}"] = noise(per_cell * width, 32, size, size, seed=level) / (4 * size)
+        constants[f"k{level}"] = noise(per_cell * width, channels, size, size, seed=level)
+        constants[f"k{level}"] /= size * (channels / 2) ** 0.5
         constants[f"k{level}"].reshape(per_cell, width, -1)[:, :4] /= 3
         body += f""" o{level} = Conv<kernel_shape=[{size},{size}], strides=[{size},{size}]>
             (features, k{level}, bias) q{level} = Reshape(o{level}, split)
