@@ -18,6 +18,7 @@ from graphhalf.support.text import split_words
 
 DTYPES = tuple(PLAIN_CODECS)
 FOR_IMAGES = ("scale", "mean", "std", "swap_rb", "crop")
+AUTO_SIZE = "auto"
 RUNTIMES = ("tensorflow", "opencv", "onnxruntime")
 TASKS = ("classify", "detect", "segment", "embed", "image", "none")
 FOR_CHECKING = (
@@ -147,7 +148,7 @@ class ShrinkOptions(VerifyOptions):
     report: StrPath | None = None
     dry_run: bool = False
     max_size: int | str | None = None
-    """In bytes, or as on the command line: "5MB" or "12.5%"."""
+    """In bytes, or as on the command line: "5MB", "12.5%" or "auto"."""
     zipped: bool = False
     min_bits: int | None = None
     slim: bool = False
@@ -195,8 +196,10 @@ class ShrinkOptions(VerifyOptions):
     def _check_budget(self) -> None:
         if self.max_size is None:
             self.refuse(["zipped"], "says how --max-size is counted, so it needs that")
-        else:
+        elif self.max_size != AUTO_SIZE:
             size_in_bytes(self.max_size, whole=1)
+        elif self.min_agreement is None and self.tolerance is None:
+            raise UsageError("--max-size auto needs a limit to meet, such as --min-agreement 97%.")
         if not (flag := self.budget_flag):
             self.refuse(["min_bits"], "has an effect only with --max-error or --max-size")
             return

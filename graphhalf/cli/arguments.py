@@ -39,6 +39,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
 
     def error(self, message: str) -> NoReturn:
+        """Reports wrong arguments, with the nearest flag to one that is unknown."""
         unknown = message.partition("unrecognized arguments: ")[2].split()
         hint = did_you_mean(unknown[0], self._option_string_actions) if unknown else ""
         raise UsageError(f"{message}.{hint} See `{self.prog} --help`.")

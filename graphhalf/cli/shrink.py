@@ -40,9 +40,7 @@ def build_parser() -> Parser:
     add("--ops", metavar="OP", help="shrink these ops' weights, or all (default: kernels)", **MANY)
     add("--keep", metavar="GLOB", help="leave these weights as they are", **MANY)
     add("--max-error", metavar="X", type=number, help="find the smallest model within this error")
-    add(
-        "--max-size", metavar="SIZE", help="find the best model within 5MB or 12.5%%, zipped or not"
-    )
+    add("--max-size", metavar="SIZE", help="find the best model within 5MB or 12.5%%; or auto")
     add("--zipped", action="store_true")
     add("--min-bits", metavar="N", type=int, help="the fewest bits that a search may use, from 2")
     add("--prune", action="store_true", help="drop the nodes that --outputs do not need")

@@ -21,6 +21,7 @@ class Terminal:
         self.quiet = False
 
     def line(self, text: str = "", *, bold: bool = False) -> None:
+        """Prints a line of the summary, unless the run is quiet."""
         if not self.quiet:
             self._write(self.out, text, _BOLD if bold else None)
 
@@ -36,15 +37,18 @@ class Terminal:
             self.line(("  " + "  ".join(padded)).rstrip())
 
     def json(self, result: object) -> None:
+        """Prints a result as JSON."""
         from graphhalf.report.data import as_data  # NumPy loads later, with the collector paused
 
         self.out.write(json.dumps(as_data(result), indent=2, allow_nan=False) + "\n")
         self.out.flush()
 
     def warning(self, text: str) -> None:
+        """Prints a warning to standard error."""
         self._write(self._err, f"warning: {text}", _YELLOW)
 
     def error(self, text: str) -> None:
+        """Prints an error to standard error."""
         self._write(self._err, f"error: {text}", _RED)
 
     @contextmanager

@@ -31,10 +31,12 @@ class Choice:
 
     @property
     def is_change(self) -> bool:
+        """True if the weight gets another storage than it has."""
         return self.codec is not self.weight.stored_as
 
     @property
     def bytes_saved(self) -> int:
+        """By how much the file gets smaller. It is negative if the file grows."""
         return self.weight.stored_bytes - (self.size or self.weight.bytes_as(self.codec))
 
     @property
@@ -43,11 +45,13 @@ class Choice:
         return self.vectors.codes.size if self.vectors else self.weight.value_bytes(self.codec)
 
     def rounding(self) -> Rounding:
+        """Returns how to round the weight, with anything that was fitted to samples."""
         own = self.weight.rounding()
         grid = self.grid or own.fixed_grid
         return own._replace(fixed_grid=grid, offsets=self.offsets, vectors=self.vectors)
 
     def encoded(self) -> Encoded:
+        """Returns the codes to store."""
         return self.codec.encode(self.weight.values(), self.rounding())
 
     def decoded(self) -> Floats:
@@ -59,4 +63,5 @@ Plan = tuple[Choice, ...]
 
 
 def bytes_saved(choices: Iterable[Choice]) -> int:
+    """Returns by how much these choices together make the file smaller."""
     return sum(choice.bytes_saved for choice in choices)

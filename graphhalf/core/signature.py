@@ -17,6 +17,7 @@ class Signature:
 
     @property
     def input_names(self) -> list[str]:
+        """The names of the inputs, in order."""
         return [tensor.name for tensor in self.inputs]
 
 

@@ -55,6 +55,7 @@ class Weight(ABC):
         return Rounding(self.layout)
 
     def requirements(self) -> Iterable[PrecisionRequirement]:
+        """Yields what the ops that read the weight need of its precision."""
         return ()
 
     def dataflow(self) -> Dataflow:
@@ -83,6 +84,7 @@ class Weight(ABC):
 
     @property
     def count(self) -> int:
+        """The number of values."""
         return math.prod(self.shape)
 
     @property
@@ -101,6 +103,7 @@ class Weight(ABC):
         return self.stored_bytes if codec is self.stored_as else codec.size(self.count)
 
     def bytes_as(self, codec: Codec) -> int:
+        """Returns its size in that storage, with the nodes that decode it."""
         return self.value_bytes(codec) + (0 if codec is self.stored_as else self.overhead(codec))
 
     def values(self) -> Floats:
@@ -108,5 +111,5 @@ class Weight(ABC):
         for chunk in self.chunks():
             values[filled : filled + chunk.size] = chunk
             filled += chunk.size
-        assert filled == self.count, "a compact tensor is never spelled out"
+        assert filled == self.count, "a compact tensor is never expanded"
         return values.reshape(self.shape)

@@ -105,7 +105,7 @@ def convert(
 
 
 def _keep_loops_whole(graph: Graph) -> None:
-    """tf2onnx cannot convert a loop with lists once TensorFlow has spelled it out with Switch."""
+    """tf2onnx cannot convert a loop with lists once TensorFlow has lowered it to Switch nodes."""
     if graph.main.with_op("TensorListFromTensor", "TensorListReserve"):
         for scope in graph.scopes.values():
             for node in scope.with_op("StatelessWhile", "While"):

@@ -53,6 +53,7 @@ def export(
 
 
 def as_exported(model: ir.Model, signature: Signature | None = None) -> OnnxModel:
+    """Wraps a converted model, with its record of the inputs that became channels first."""
     return OnnxModel(
         model, signature, json.loads(model.metadata_props.get(CHANNELS_FIRST_KEY, "[]"))
     )

@@ -26,6 +26,7 @@ _BEFORE_CONVERSION = (
 
 
 def repair_before_conversion(graph: Graph, io_names: Sequence[str]) -> list[DeferredLayer]:
+    """Rewrites the graph in place. Returns the layers that are built only after tf2onnx."""
     shapes = Shapes(graph.main)
     bypass_copies(graph, io_names)
     deferred = list(defer_loops(graph, shapes))

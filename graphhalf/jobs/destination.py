@@ -71,6 +71,7 @@ class Destination:
         return self._beside if built.text_graph is not None else self._config
 
     def opencv_line(self, built: BuiltModel) -> str | None:
+        """Returns the line of Python that loads the written files in OpenCV."""
         if self.output is None:
             return None
         paths = filter(None, (self.output, self.text_graph(built)))
@@ -78,6 +79,7 @@ class Destination:
         return f"net = cv2.dnn.{built.hints.kind.opencv_reader}({arguments})"
 
     def warnings(self, built: BuiltModel) -> list[str]:
+        """Returns any warning about the name that the text graph gets."""
         usual = self.output.with_suffix(".pbtxt") if self.output else None
         if built.text_graph is None or usual is None or self._beside == usual:
             return []

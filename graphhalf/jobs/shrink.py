@@ -16,7 +16,7 @@ from graphhalf.options import ShrinkOptions
 from graphhalf.planning.selection import Selection, make_plan, parse_selection, plan_widening
 from graphhalf.precision.codecs import FLOAT32
 from graphhalf.request.building import shrink_request
-from graphhalf.request.request import Request
+from graphhalf.request.request import ErrorBudget, Request
 from graphhalf.results import CheckFailed, ShrinkResult
 from graphhalf.sources.inputs import ModelInput
 from graphhalf.sources.source import Prepared, Source
@@ -114,10 +114,14 @@ def _build(
     from graphhalf.jobs.checking import Checker
 
     checker = Checker(source, prepared, request.target, request.check, destination, progress)
-    if request.budget:
-        from graphhalf.jobs.budgets import search_budget
+    if isinstance(request.budget, ErrorBudget):
+        from graphhalf.jobs.error_budget import search_within_error
 
-        return search_budget(request.budget, selection, checker)
+        return search_within_error(request.budget, selection, checker)
+    if request.budget:
+        from graphhalf.jobs.size_budget import search_within_size
+
+        return search_within_size(request.budget, selection, checker)
     plan = _plan(prepared, selection, request, progress)
     return checker.check_plan(plan, may_change_it=request.stored_plan is None)
 

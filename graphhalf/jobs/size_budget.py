@@ -1,31 +1,25 @@
-"""Running a search for a budget, and confirming it. Only here is anything built twice."""
+"""Finding the best model within --max-size, or the smallest that meets the limits."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import count, takewhile
 
-import numpy as np
-
-from graphhalf.core.plan import Plan, bytes_saved
-from graphhalf.core.running import Feed, Probe, Run
+from graphhalf.core.plan import Plan
 from graphhalf.errors import RunError
 from graphhalf.jobs.checking import Checker
+from graphhalf.jobs.searching import calibrate, load_probe, share_samples
 from graphhalf.jobs.summary import Outcome
 from graphhalf.metrics.metric import Limits
-from graphhalf.metrics.relative_error import RelativeError
-from graphhalf.planning.calibration import Calibration
-from graphhalf.planning.ladders import Ladder, ladders_of, only_if_needed
-from graphhalf.planning.search import Point, Search
+from graphhalf.planning.ladders import Ladder, ladders_of
 from graphhalf.planning.selection import Selection
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.planning.size_search import SizeSearch
-from graphhalf.planning.split import split_samples
-from graphhalf.request.request import ErrorBudget, SizeBudget
+from graphhalf.planning.split import MOST_FOR_TUNING, split_samples
+from graphhalf.request.request import SizeBudget
 from graphhalf.results import Budget, TradeOff, Verification
 from graphhalf.runtimes.base import by_output
-from graphhalf.support.lazy import Lazy, spooled
 from graphhalf.support.progress import tracked
 from graphhalf.support.sizes import size_in_bytes
 from graphhalf.support.text import percent
@@ -34,94 +28,147 @@ from graphhalf.verification.verifier import Verifier
 
 _OTHER_SIZES = (0.8, 1.25, 2)  # times the budget
 _MOST_FOR_THE_CURVE = 128
-_USUAL_LIMITS = Limits(tolerance=0.2, min_agreement=0.8)
-_MARGIN = 0.6
+_USUAL_AGREEMENT, _USUAL_TOLERANCE = 0.8, 0.2
 _RUNTIMES_DIFFER_BY = 0.02
+_LIKELY_SHARE = 0.15  # of the original's size: where weights are measured if no size is given
+_FINE_STEP, _COARSE_STEP = 1.04, 1.15
+# Shares of what the limits allow. Other samples, or a new search, will not give the same figures.
+_MARGIN_FOR_CHOOSING, _MARGIN_FOR_ADVICE = 0.8, 0.6
 
 
-def search_budget(
-    budget: ErrorBudget | SizeBudget, selection: Selection, checker: Checker
-) -> Outcome:
+def search_within_size(budget: SizeBudget, selection: Selection, checker: Checker) -> Outcome:
     """Chooses each weight's storage on some of the samples, and checks the result on the rest."""
-    if isinstance(budget, ErrorBudget):
-        return _within_error(budget, selection, checker)
-    return _within_size(budget, selection, checker)
+    job = _SizeJob(budget, selection, checker)
+    if budget.size is None:
+        return job.smallest_that_passes()
+    return job.best_within(size_in_bytes(budget.size, checker.source.size))
 
 
-def _within_error(budget: ErrorBudget, selection: Selection, checker: Checker) -> Outcome:
-    fitting, tuning, verifier = _split_samples(checker.verifier, for_fewer_bits=budget.min_bits < 8)
-    checker.verifier, outputs = verifier, verifier.original.signature.outputs
-    ladders, probe = _probed(ladders_of(checker.model.weights, selection, budget.min_bits), checker)
-    calibration = Calibration(ladders, probe, fitting, checker.progress)
-    meter_on = partial(ErrorMeter, probe, outputs=outputs, metric=RelativeError())
-    search = Search(calibration, fitting, tuning, meter_on, verifier.tolerance, checker.progress)
-    for chosen in search.attempts():
-        outcome = checker.build_and_check(chosen.plan, find_cause=False)
-        result = outcome.verification
+class _SizeJob:
+    def __init__(self, budget: SizeBudget, selection: Selection, checker: Checker) -> None:
+        self._budget, self._checker, self._whole = budget, checker, checker.source.size
+        split = split_samples(
+            len(checker.verifier.samples), for_fewer_bits=True, chooses_size=budget.size is None
+        )
+        self._samples = share_samples(checker.verifier, split, with_mirrored=True)
+        checker.verifier = self._samples.confirming
+        ladders = ladders_of(checker.model.weights, selection, budget.min_bits, budget.zipped)
+        self._ladders, self._probe = load_probe([*map(_worded_for_size, ladders)], checker)
+        self._search = SizeSearch(self._ladders, self._size_of, budget.zipped, checker.progress)
+
+    def best_within(self, allowed: int) -> Outcome:
+        """Fills the size, and refuses the result if it is poor."""
+        if self._search.smallest_size > allowed:
+            return self._out_of_reach(allowed)
+        self._measure_weights(allowed)
+        plan = self._search.within(allowed)
+        return self._judged(plan, self._checker.build_and_check(plan, find_cause=False), allowed)
+
+    def smallest_that_passes(self) -> Outcome:
+        """Bisects the sizes on the tuning samples, and then grows until the others confirm it."""
+        search, checker, verifier = self._search, self._checker, self._checker.verifier
+        verifier.check_questions()
+        self._measure_weights(int(max(_LIKELY_SHARE * self._whole, 1.5 * search.smallest_size)))
+        sizes = list(self._sizes_from(search.smallest_size, _FINE_STEP))
+        try_out, steps = self._trial_on(self._samples.tuning), count()
+
+        def is_enough(size: float) -> bool:
+            checker.progress("Choosing the size", next(steps), len(sizes).bit_length())
+            return _has_room(try_out(search.near(size)), verifier.limits, _MARGIN_FOR_CHOOSING)
+
+        place = bisect_left(sizes, True, hi=len(sizes) - 1, key=is_enough)
+        for step in count(1):
+            outcome = checker.build_and_check(plan := search.near(sizes[place]), find_cause=False)
+            assert outcome.verification
+            can_grow = not outcome.refusal and place < len(sizes) - 1
+            if not (can_grow and is_numeric_failure(outcome.verification)):
+                break
+            place = min(place + step, len(sizes) - 1)
+        return self._judged(plan, outcome, allowed=None)
+
+    def _measure_weights(self, size: int) -> None:
+        verifier, zipped = self._checker.verifier, self._budget.zipped
+        feeds = list(self._samples.tuning.feeds[:MOST_FOR_TUNING])
+        meter = ErrorMeter(self._probe, feeds, verifier.original.signature.outputs, verifier.metric)
+        calibration = calibrate(
+            self._ladders, self._probe, self._samples.fitting, self._checker, zipped=zipped
+        )
+        self._search.measure(size, calibration, meter)
+
+    def _judged(self, plan: Plan, outcome: Outcome, allowed: int | None) -> Outcome:
+        """Adds what other sizes would give, and a refusal if the result misses a limit."""
+        verifier, result = self._checker.verifier, outcome.verification
         assert result
-        if outcome.refusal or not is_numeric_failure(result):  # wider weights would not help
-            break
+        try_out = self._trial_on(replace(verifier, samples=verifier.samples[:_MOST_FOR_THE_CURVE]))
+        chosen = try_out(plan)
+        size = allowed or chosen.bytes
+        others = dict.fromkeys(self._search.near(factor * size) for factor in _OTHER_SIZES)
+        others.pop(plan, None)
+        plans = tracked(list(others), "Trying other sizes", self._checker.progress)
+        curve = tuple(sorted([chosen, *map(try_out, plans)], key=lambda point: point.bytes))
+        outcome = outcome._replace(budget=Budget(None, chosen, curve, allowed, self._budget.zipped))
+        if fault := outcome.refusal or _fault_besides_rounding(result, chosen.error):
+            return outcome._replace(refusal=fault)
 
-    def trade_off(other: Point) -> TradeOff:
-        # Overheads are estimates, so sizes are interpolated through the one that was built.
-        size = outcome.built.size + bytes_saved(chosen.plan) - bytes_saved(other.plan)
-        return TradeOff(size, other.error)
+        has_limits = math.isfinite(result.tolerance) or result.min_agreement is not None
+        error, agreement = _figures(result)
+        limits = Limits(result.tolerance, result.min_agreement)
+        limits = limits if has_limits else _usual_limits(agreement)
+        if not (shortfall := _shortfall(error, agreement, limits)):
+            return outcome
+        sizes = self._sizes_from(size * _COARSE_STEP, _COARSE_STEP) if allowed else ()
+        larger = (try_out(self._search.near(each)) for each in sizes)
+        safe = next((x for x in larger if _has_room(x, limits, _MARGIN_FOR_ADVICE)), None)
+        remedy = f"--max-size {self._share(safe.bytes)}" if safe else "No size"
+        remedy += " would pass"
+        if not has_limits:
+            remedy += "; --tolerance or --min-agreement sets another limit"
+        refusal = f"at this size {shortfall}, so the model was not written. {remedy}."
+        return outcome._replace(verification=replace(result, passed=False), refusal=refusal)
 
-    curve = tuple(map(trade_off, search.frontier()))
-    return outcome._replace(budget=Budget(verifier.tolerance, trade_off(chosen), curve))
+    def _trial_on(self, verifier: Verifier) -> Callable[[Plan], TradeOff]:
+        """Returns a function that measures a plan in the probe, on the verifier's samples."""
+        outputs, metric = verifier.original.signature.outputs, self._checker.verifier.metric
+        exact = by_output(outputs, self._probe.run(verifier.feeds, outputs, {}))
 
+        def try_out(plan: Plan) -> TradeOff:
+            movable = (x for x, ladder in zip(plan, self._ladders, strict=True) if ladder[1:])
+            values = {x.weight.name: x.decoded() for x in movable if x.is_change}
+            try:
+                got = by_output(outputs, self._probe.run(verifier.feeds, outputs, values))
+            except RunError:  # a check inside the model can trip on rounded weights
+                return TradeOff(self._size_of(plan), math.inf)
+            checks = metric.compare(exact, got, Limits(math.inf), verifier.samples)
+            errors = (math.inf if x.worst_error is None else x.worst_error for x in checks)
+            agreements = (x.agreement for x in checks if x.agreement is not None)
+            return TradeOff(self._size_of(plan), max(errors), min(agreements, default=None))
 
-def _within_size(budget: SizeBudget, selection: Selection, checker: Checker) -> Outcome:
-    model, progress, whole = checker.model, checker.progress, checker.source.size
-    allowed, zipped = size_in_bytes(budget.size, whole), budget.zipped
-    fitting, tuning, verifier = _split_samples(checker.verifier, for_fewer_bits=True)
-    checker.verifier = verifier
-    ladders = ladders_of(model.weights, selection, budget.min_bits, zipped)
-    ladders, probe = _probed([*map(_worded_for_size, ladders)], checker)
+        return try_out
 
-    def size_of(plan: Plan) -> int:
-        return checker.destination.bytes_of(model.build(plan), zipped)
-
-    search = SizeSearch(ladders, size_of, zipped, progress)
-    if search.smallest_size > allowed:
-        figures = Budget(None, TradeOff(search.smallest_size, math.nan), (), allowed, zipped)
-        refusal = _out_of_reach(budget, search.smallest_size, whole)
+    def _out_of_reach(self, allowed: int) -> Outcome:
+        budget, model, smallest = self._budget, self._checker.model, self._search.smallest_size
+        share = self._share(smallest) + (" zipped" if budget.zipped else "")
+        refusal = f"--max-size {budget.size} is out of reach. The smallest is {smallest:,} bytes"
+        refusal += f", or {share}."
+        if budget.ways_to_go_lower:
+            refusal += f" To go lower, try {'; '.join(budget.ways_to_go_lower)}."
         if model.narrow_weights:
             refusal += " This model is shrunk already, so start from the original."
-        return Outcome(model.build(search.smallest), None, figures, refusal)
-    meter = ErrorMeter(probe, tuning, verifier.original.signature.outputs, verifier.metric)
-    search.measure(allowed, Calibration(ladders, probe, fitting, progress, zipped=zipped), meter)
-    plan = search.within(allowed)
+        figures = Budget(None, TradeOff(smallest, math.nan), (), allowed, budget.zipped)
+        return Outcome(model.build(self._search.smallest), None, figures, refusal)
 
-    others = dict.fromkeys(search.near(factor * allowed) for factor in _OTHER_SIZES)
-    plans = tracked([plan, *(x for x in others if x != plan)], "Trying other sizes", progress)
-    points = list(_trade_offs(plans, ladders, size_of, probe, verifier))
-    curve = tuple(sorted(points, key=lambda point: point.bytes))
-    outcome = checker.build_and_check(plan, find_cause=False)
-    outcome = outcome._replace(budget=Budget(None, points[0], curve, allowed, zipped))
-    sizes = takewhile(lambda size: size < 1.2 * whole, (allowed * 1.15**n for n in count(1)))
-    larger = _trade_offs(map(search.near, sizes), ladders, size_of, probe, verifier)
-    return _refused_if_poor(outcome, points[0].error, larger, whole)
+    def _size_of(self, plan: Plan) -> int:
+        built = self._checker.model.build(plan)
+        return self._checker.destination.bytes_of(built, self._budget.zipped)
 
+    def _sizes_from(self, first: float, factor: float) -> Iterator[float]:
+        """Yields rising sizes, up to one that holds every weight in float32."""
+        last = max(first, 1.2 * self._whole)
+        return takewhile(lambda size: size <= last, (first * factor**n for n in count()))
 
-def _refused_if_poor(
-    outcome: Outcome, rounding_error: float, larger: Iterator[TradeOff], whole: int
-) -> Outcome:
-    """`larger` measures ever larger sizes, so that a refusal can name one that would pass."""
-    result = outcome.verification
-    assert result
-    if fault := outcome.refusal or _fault_besides_rounding(result, rounding_error):
-        return outcome._replace(refusal=fault)
-    has_limits = math.isfinite(result.tolerance) or result.min_agreement is not None
-    limits = Limits(result.tolerance, result.min_agreement) if has_limits else _USUAL_LIMITS
-    if not (shortfall := _shortfall(result, limits)):
-        return outcome
-    safe = next((point for point in larger if _has_room(point, limits)), None)
-    remedy = f"--max-size {_share(safe.bytes, whole)} would pass" if safe else "No size would pass"
-    if not has_limits:
-        remedy += "; --tolerance or --min-agreement sets another limit"
-    refusal = f"at this size {shortfall}, so the model was not written. {remedy}."
-    return outcome._replace(verification=replace(result, passed=False), refusal=refusal)
+    def _share(self, size: int) -> str:
+        """Rounded up, so that a file of that size fits it."""
+        return f"{math.ceil(1000 * size / self._whole) / 10:g}%"
 
 
 def _worded_for_size(ladder: Ladder) -> Ladder:
@@ -130,52 +177,31 @@ def _worded_for_size(ladder: Ladder) -> Ladder:
     return [replace(each, detail=detail) if each.reason == "budget" else each for each in ladder]
 
 
-def _trade_offs(
-    plans: Iterable[Plan],
-    ladders: Sequence[Ladder],
-    size_of: Callable[[Plan], int],
-    probe: Probe,
-    verifier: Verifier,
-) -> Iterator[TradeOff]:
-    verifier = replace(verifier, samples=verifier.samples[:_MOST_FOR_THE_CURVE])
-    outputs = verifier.original.signature.outputs
-    exact = Run("", by_output(outputs, probe.run(verifier.feeds, outputs, {})))
-    for plan in plans:
-        movable = (choice for choice, ladder in zip(plan, ladders, strict=True) if ladder[1:])
-        values = {choice.weight.name: choice.decoded() for choice in movable if choice.is_change}
-        try:
-            run = Run("", by_output(outputs, probe.run(verifier.feeds, outputs, values)))
-        except RunError:  # a check inside the model can trip on rounded weights
-            yield TradeOff(size_of(plan), math.inf)
-            continue
-        checks = verifier.compare(exact, run, Limits(math.inf))
-        errors = (math.inf if x.relative_error is None else x.relative_error for x in checks)
-        agreements = (x.agreement for x in checks if x.agreement is not None)
-        yield TradeOff(size_of(plan), max(errors), min(agreements, default=None))
-
-
-def _shortfall(result: Verification, limits: Limits) -> str | None:
-    """Which limit the worst output misses, in words."""
+def _figures(result: Verification) -> tuple[float, float | None]:
+    """Returns the largest error and the least agreement, of any output in any runtime."""
     outputs = [output for check in result.runtimes for output in check.outputs]
-    agreement = min((x.agreement for x in outputs if x.agreement is not None), default=1)
-    if agreement < (limits.min_agreement or 0):
+    agreements = (x.agreement for x in outputs if x.agreement is not None)
+    return max((x.worst_error or 0 for x in outputs), default=0), min(agreements, default=None)
+
+
+def _usual_limits(agreement: float | None) -> Limits:
+    return Limits(_USUAL_TOLERANCE) if agreement is None else Limits(math.inf, _USUAL_AGREEMENT)
+
+
+def _shortfall(error: float, agreement: float | None, limits: Limits) -> str | None:
+    """Returns which limit the figures miss, in words."""
+    if agreement is not None and agreement < (limits.min_agreement or 0):
         return f"the agreement is only {agreement:.1%}"
-    if (error := max((x.relative_error or 0 for x in outputs), default=0)) > limits.tolerance:
-        return f"the error is {percent(error)}"
-    return None
+    return f"the error is {percent(error)}" if error > limits.tolerance else None
 
 
-def _has_room(point: TradeOff, limits: Limits) -> bool:
-    """A new search at that size chooses other widths, so the limits must hold with a margin."""
+def _has_room(point: TradeOff, limits: Limits, margin: float) -> bool:
+    """Returns whether the point uses no more than that share of what the limits allow."""
     disagreement = 0 if point.agreement is None else 1 - point.agreement
-    return point.error <= _MARGIN * limits.tolerance and (
-        limits.min_agreement is None or disagreement <= _MARGIN * (1 - limits.min_agreement)
+    is_within = math.isfinite(point.error) and point.error <= margin * limits.tolerance
+    return is_within and (
+        limits.min_agreement is None or disagreement <= margin * (1 - limits.min_agreement)
     )
-
-
-def _share(size: int, whole: int) -> str:
-    """Rounded up, so that a file of that size fits it."""
-    return f"{math.ceil(1000 * size / whole) / 10:g}%"
 
 
 def _fault_besides_rounding(result: Verification, of_rounding: float) -> str | None:
@@ -188,46 +214,3 @@ def _fault_besides_rounding(result: Verification, of_rounding: float) -> str | N
         f"the result is {percent(error)} off, and rounding explains only {percent(of_rounding)}, "
         "so it was not written. Try --dtype float32 --verify, to find the layer at fault."
     )
-
-
-def _split_samples(
-    verifier: Verifier, for_fewer_bits: bool
-) -> tuple[Sequence[Feed], list[Feed], Verifier]:
-    """The feeds to fit to, those to tune on, and a trial on the rest."""
-    samples = verifier.samples
-    split = split_samples(len(samples), for_fewer_bits)
-    replace(verifier, samples=sorted(samples, key=lambda x: x.labels)[-1:]).check_questions()
-    fitting = Lazy(samples[index].read for index in split.fitting)
-    if for_fewer_bits and verifier.steps:
-        fitting = spooled(each for feed in fitting for each in (feed, _mirrored(feed, verifier)))
-    confirming = [samples[index] for index in split.confirming]
-    warnings = [*verifier.warnings]
-    if any(x.labels for x in samples) and not any(x.labels for x in confirming):
-        warnings.append("The search used every labelled sample, so there is no top-1. Label more.")
-    tuning = [samples[index].read() for index in split.tuning]
-    return fitting, tuning, replace(verifier, samples=confirming, warnings=warnings)
-
-
-def _mirrored(feed: Feed, verifier: Verifier) -> Feed:
-    """The last layers see few positions in each image, so more images fit them better."""
-    name = next(name for name, value in feed.items() if value.ndim > 1)
-    columns = -2 if verifier.original.is_channels_last(name) else -1
-    return {**feed, name: np.flip(feed[name], columns).copy()}
-
-
-def _probed(ladders: Sequence[Ladder], checker: Checker) -> tuple[list[Ladder], Probe]:
-    """Loads the model, and takes the weights that the outputs do not need out of the search."""
-    checker.progress("Loading the model", 0, 1)
-    probe = checker.model.probe([ladder[0].weight for ladder in ladders if len(ladder) > 1])
-    needed = probe.needed_by(
-        checker.verifier.original.signature.outputs, fed=checker.verifier.feeds[0]
-    )
-    return only_if_needed(ladders, needed), probe
-
-
-def _out_of_reach(budget: SizeBudget, smallest: int, whole: int) -> str:
-    share = _share(smallest, whole) + (" zipped" if budget.zipped else "")
-    refusal = f"--max-size {budget.size} is out of reach. The smallest is {smallest:,} bytes"
-    refusal += f", or {share}."
-    ways = "; ".join(budget.ways_to_go_lower)
-    return f"{refusal} To go lower, try {ways}." if ways else refusal

@@ -43,6 +43,8 @@ class TaskMetric(RelativeError):
     has_limit: bool = False
     """True if the user has given `--min-agreement`."""
     is_made_up: bool = False
+    is_for_tolerance: bool = False
+    """True if `errors` is to give only those that a check holds to its tolerance."""
 
     def tasks(self, original: Outputs) -> list[Task]:
         """Returns the tasks of these outputs."""
@@ -63,6 +65,8 @@ class TaskMetric(RelativeError):
     def errors(self, original: Outputs, candidate: Outputs) -> Array:
         """A task adds its own errors. Those of a detector's head replace the plain ones."""
         tasks = self.tasks(original)
+        if self.is_for_tolerance:
+            tasks = list(filter(_gives_a_list, tasks))
         of_tasks = [error for task in tasks for error in task.errors(original, candidate)]
         replaced = self.detection.outputs if self.detection and of_tasks else ()
         others = {x: original[x] for x in self._compared(original) if x not in replaced}
@@ -74,7 +78,7 @@ class TaskMetric(RelativeError):
         names = self._compared(original)
         checks = {x: self.measure(x, original[x], candidate[x], samples) for x in names}
         for task in (task for task in self.tasks(original) if task.outputs[0] in checks):
-            if isinstance(task, Detection) and isinstance(task.head, ListHead):
+            if _gives_a_list(task):
                 checks |= self._of_a_list(task, checks, original, candidate)
             if all(checks[name].passed for name in task.outputs):
                 check = replace(checks[task.outputs[0]], task=task.name, evidence=task.evidence)
@@ -111,7 +115,7 @@ class TaskMetric(RelativeError):
 
     def _of_a_list(
         self,
-        task: Detection,
+        task: Task,
         checks: Mapping[str, OutputCheck],
         original: Outputs,
         candidate: Outputs,
@@ -123,6 +127,10 @@ class TaskMetric(RelativeError):
         resized = (x for x in checks.values() if x.name in self.hints.unordered and not x.passed)
         names = [*task.outputs, *(x.name for x in resized if "shape" in (x.problem or ""))]
         return {name: OutputCheck(name, True, error, None, None, None) for name in names}
+
+
+def _gives_a_list(task: Task) -> bool:
+    return isinstance(task, Detection) and isinstance(task.head, ListHead)
 
 
 def _recognized(original: Outputs, kinds: Sequence[str], clues: Clues) -> list[Task]:

@@ -28,6 +28,9 @@ BoxDecoder = Callable[[Values], object]
 _MOST_EXAMPLES = 16
 _NEAR_THE_CUT = 1.1
 _LARGEST_SHARE = 2
+# A map of importance has a bell around each box. Its mean over the image is the box's score.
+_MAP_SIDE, _BACKGROUND, _NEARLY_FOUND = 64, 0.1, 0.1
+_SPREAD = 0.35  # of the box's size
 
 
 @dataclass(frozen=True)
@@ -120,12 +123,28 @@ class Detection(Task):
             sums += (*of_scores, (weights * np.square(shifts).mean(axis=-1)).sum(), weights.sum())
         return [_root(sums[0], sums[1]), _root(sums[2], sums[3])]
 
+    def importance(self, values: Values) -> Array:
+        """Returns a map of the image that is high around each box, and low in the background."""
+        boxes = self.head.boxes(values, _NEARLY_FOUND)
+        corners = self._as_shares(boxes.corners)
+        centres = (corners[:, :2] + corners[:, 2:]) / 2
+        spreads = np.maximum((corners[:, 2:] - corners[:, :2]) * _SPREAD, 1 / _MAP_SIDE)
+        places = (np.arange(_MAP_SIDE) + 0.5) / _MAP_SIDE
+        bells = np.exp(-0.5 * np.square((places - centres[..., None]) / spreads[..., None]))
+        bells /= np.maximum(bells.mean(axis=-1, keepdims=True), 1e-9)
+        around = np.einsum("b,by,bx->yx", boxes.scores, bells[:, 1], bells[:, 0])
+        return np.asarray(_BACKGROUND + np.nan_to_num(around))
+
     def picture(self, photo: Array, values: Values) -> Array | None:
         boxes = self.head.boxes(values)
         boxes = boxes.taken(boxes.images == 0)
-        are_shares = np.abs(boxes.corners).max(initial=0) <= _LARGEST_SHARE
-        corners = boxes.corners / (1 if are_shares else np.tile(self.image.plane[::-1], 2))
+        corners = self._as_shares(boxes.corners)
         return drawing.with_boxes(photo, corners, boxes.scores, boxes.classes)
+
+    def _as_shares(self, corners: Array) -> Array:
+        """Returns the corners as shares of the image's width and height."""
+        are_shares = np.abs(corners).max(initial=0) <= _LARGEST_SHARE or not self.image.shape
+        return corners if are_shares else corners / np.tile(self.image.plane[::-1], 2)
 
     def _boxes(self, outputs: Outputs, lowest: float = STILL_FOUND) -> Iterator[Boxes]:
         return (self.head.boxes(values, lowest) for values in by_sample(outputs, self.outputs))

@@ -21,9 +21,12 @@ class NamedSample(Protocol):
     """What a metric knows of a sample, besides the outputs for it."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What the summary calls the sample."""
+
     @property
-    def labels(self) -> tuple[int, ...]: ...
+    def labels(self) -> tuple[int, ...]:
+        """The right class of each row, if the user has given it."""
 
 
 class Metric(Protocol):

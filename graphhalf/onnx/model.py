@@ -37,6 +37,8 @@ _READS_NO_DATA_FILE = KnownFault(
 
 
 class OnnxModel:
+    """An ONNX model as a `Model`: it finds its weights, and builds itself by a plan."""
+
     fixed_overhead = 0
     undecodable_weights: Sequence[str] = ()
 
@@ -83,6 +85,7 @@ class OnnxModel:
 
     @property
     def op_counts(self) -> Counter[str]:
+        """The number of nodes of each op, with those in branches, loops and functions."""
         return Counter(node.op_type for graph in graphs_of(self.model) for node in graph)
 
     @property

@@ -77,6 +77,7 @@ def with_inferred_shapes(model: ir.Model) -> ir.Model:
 
 
 def inferred_shapes(model: ir.Model) -> dict[str, Sizes]:
+    """Returns the sizes of each input and computed value of the main graph, by name."""
     graph = with_inferred_shapes(model).graph
     return {value.name or "": sizes_of(value) for value in (*graph.inputs, *_computed(graph))}
 

@@ -58,6 +58,7 @@ class OnnxWeight(Weight):
         return Rounding(self.layout, per_channel=True)
 
     def requirements(self) -> Iterable[PrecisionRequirement]:
+        """Yields what the nodes that read the weight need of its precision."""
         return self._requirements
 
     def dataflow(self) -> Dataflow:

@@ -17,7 +17,7 @@ from graphhalf.precision.codecs import VECTOR, LevelCodec, vector_codec
 from graphhalf.precision.floats import Array
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.rounding import Compensation, round_cancelling, round_compensating
-from graphhalf.precision.vector_fitting import KernelTransform
+from graphhalf.precision.vector_fitting import Fit, KernelTransform
 from graphhalf.precision.widths import Widths, rising_widths
 from graphhalf.support.lazy import Spool
 from graphhalf.support.progress import Progress
@@ -34,7 +34,7 @@ _FEWEST_CHANNELS, _FEWEST_VALUES_IN_ALL = 32, 2**17
 class _VectorRung(NamedTuple):
     transform: KernelTransform
     widths: Widths
-    compensation: Callable[[], Compensation]
+    fit: Callable[[], Fit]
 
 
 class Calibration:
@@ -90,11 +90,11 @@ class Calibration:
         damped = _damped(moments, layout, has_few_levels=True)
         energies = np.einsum("gii->i", damped).reshape(layout.inputs, -1).mean(axis=1)
         transform = KernelTransform.for_kernel(kernel, layout, energies)
-        compensation = Compensation.for_inputs(transform.moments(damped))
-        kept, rungs = self._spool.keep(compensation), list[Choice]()
+        fit = transform.fit(kernel, damped)
+        kept, rungs = self._spool.keep(fit), list[Choice]()
         wider = [x for x in ladder if is_usual_uint8(x) or not x.codec.has_levels]
         fewest_bits = 1 if self._zipped else lowest.codec.bits
-        for widths in rising_widths(transform.statistics(kernel, compensation), self._zipped):
+        for widths in rising_widths(transform.statistics(kernel, fit.compensation), self._zipped):
             codec = vector_codec(widths.bits)
             rung = Choice(weight, codec, "budget", lowest.detail)
             rung = replace(rung, size=widths.size + weight.overhead(codec))
@@ -112,7 +112,7 @@ class Calibration:
     def _fit(self, choice: Choice) -> Choice:
         weight, codec, is_usual = choice.weight, choice.codec, is_usual_uint8(choice)
         if rung := self._vector_rungs.get(choice):
-            vectors = rung.transform.encode(weight.values(), rung.widths, rung.compensation())
+            vectors = rung.transform.encode(weight.values(), rung.widths, rung.fit())
             return replace(choice, vectors=vectors)
         compensation = self._compensations.get(weight)
         if not isinstance(codec, LevelCodec) or (is_usual and not compensation):

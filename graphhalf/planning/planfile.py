@@ -31,6 +31,7 @@ _KEY_OF_SETTING = {"skip_repairs": "unspelled", "prefers_keras_3": "as_in_versio
 
 
 def fingerprint(weights: Sequence[Weight]) -> str:
+    """Returns a hash of every weight's name, shape and values."""
     digest = hashlib.sha256()
     for weight in sorted(weights, key=lambda weight: weight.name):
         digest.update(json.dumps([weight.name, weight.shape]).encode())

@@ -10,6 +10,7 @@ from graphhalf.core.running import Feed, Probe
 from graphhalf.errors import RunError
 from graphhalf.metrics.metric import Metric, Outputs
 from graphhalf.precision.floats import Array, Floats
+from graphhalf.precision.metrics import relative_error
 
 _BROKEN = 10.0  # in place of an infinite error, so that errors can still be added up
 
@@ -24,8 +25,8 @@ class ErrorMeter:
         self._reference = self._run({})
         self.no_errors = metric.errors(self._reference, self._reference)
         """A zero for each error that the metric gives."""
-        for name, error in zip(outputs, self.no_errors, strict=False):
-            if error:
+        for name, values in self._reference.items():
+            if relative_error(values, values):
                 raise RunError(f"The original's {name} is NaN or infinite. Check the --samples.")
 
     def errors(self, weights: Mapping[str, Floats]) -> Array:

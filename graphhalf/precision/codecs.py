@@ -50,7 +50,7 @@ class Codec(ABC):
     """Turns a weight's values into codes, and back."""
 
     name: str
-    """As `--dtype`, the JSON and plan files spell it."""
+    """The name that `--dtype`, the JSON and plan files use."""
     bits: int
     has_levels: ClassVar[bool] = False
     """True if it has 8 bits or fewer. Such a codec suits only kernels."""
@@ -69,6 +69,7 @@ class Codec(ABC):
         """The range guard: why the tensor must not be stored this way, if there is a reason."""
 
     def hazard_of(self, values: Floats) -> Hazard | None:
+        """Returns why this storage would spoil the values, if it would."""
         chunks = guard.in_chunks(values)
         return self.find_hazard(chunks, guard.value_range(chunks))
 
@@ -105,9 +106,11 @@ class HalfCodec(Codec):
         return self.widen(encoded.codes)
 
     def rounded(self, values: Floats) -> Floats:
+        """Returns the values as they are after storing and loading."""
         return self.decode(self.encode(values))
 
     def holds(self, chunks: Chunks) -> bool:
+        """Returns whether every value is stored exactly."""
         return all(np.array_equal(chunk, self.rounded(chunk)) for chunk in chunks())
 
     def keeps_each(self, chunks: Chunks, offset: float) -> bool:
@@ -144,6 +147,7 @@ class LevelCodec(Codec):
     has_levels = True
 
     def grid(self, values: Floats, rounding: Rounding) -> Grid:
+        """Returns the levels that the values are rounded to."""
         make = per_channel_grid if rounding.per_channel else per_tensor_grid
         return rounding.fixed_grid or make(values, rounding.layout)
 
@@ -183,6 +187,7 @@ class PackedCodec(LevelCodec):
     """Fewer than 8 bits, as planes of 4, 2 and 1 bits that each fill whole bytes."""
 
     def grid(self, values: Floats, rounding: Rounding) -> Grid:
+        """Returns levels on a cubic curve, unless the kernel has a grid of its own."""
         return rounding.fixed_grid or cubic_grid(values, rounding.layout, self.bits)
 
     def stored_grid(

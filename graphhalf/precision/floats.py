@@ -16,19 +16,23 @@ _FEWEST_FOR_SIMD = 512
 
 
 def to_float16(values: Floats) -> Bits:
+    """Returns the bits of the nearest float16 values."""
     is_small = values.size < _FEWEST_FOR_SIMD
     return _to_float16_with_numpy(values) if is_small else _float16_encoder()(values)
 
 
 def from_float16(bits: Bits) -> Floats:
+    """Returns the values that float16 bits stand for."""
     return bits.view(np.float16).astype(np.float32)
 
 
 def from_bfloat16(bits: Bits) -> Floats:
+    """Returns the values that bfloat16 bits stand for."""
     return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
 
 
 def to_bfloat16(values: Floats) -> Bits:
+    """Returns the bits of the nearest bfloat16 values."""
     bits = values.view(np.uint32)
     nearest = bits >> 16  # in place from here on, which is more than twice as fast
     nearest &= 1

@@ -57,6 +57,7 @@ class Grid:
         return np.asarray(steps * self.layout.per_input(self.input_scales.astype(np.float32)))
 
     def in_steps(self, kernel: Floats) -> Floats:
+        """Returns the kernel divided by its steps."""
         return np.asarray(kernel / self.steps, np.float32)
 
     def positions(self, kernel: Floats) -> Floats:
@@ -80,6 +81,7 @@ class Grid:
         return self.values_of_levels.take(levels - self.lowest)
 
     def nearest_levels(self, kernel: Floats) -> Array:
+        """Returns the number of the nearest level for each value."""
         is_byte = self.lowest >= -128 and self.highest <= 127
         levels = np.empty(kernel.shape, np.int8 if is_byte else np.int16)
         # Dividing by infinity gives level 0 to a channel without a range.
@@ -90,6 +92,7 @@ class Grid:
         return levels
 
     def decode(self, levels: Array) -> Floats:
+        """Returns the kernel that the levels stand for."""
         values = self.value_of(levels)
         values *= self.steps
         return values

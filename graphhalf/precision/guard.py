@@ -32,15 +32,19 @@ class ValueRange:
 
     @property
     def peak(self) -> float:
+        """The largest magnitude."""
         return max(abs(self.low), abs(self.high))
 
     @property
     def is_finite(self) -> bool:
+        """False if any value is NaN or infinite."""
         return math.isfinite(self.low) and math.isfinite(self.high)
 
 
 @dataclass(frozen=True)
 class Hazard:
+    """Why a narrower storage would spoil a weight."""
+
     kind: Literal["overflow", "underflow", "non_finite", "inexact"]
     detail: str
 
@@ -98,5 +102,6 @@ def _faintest_peak(chunk: Floats, start: int, shape: Sequence[int]) -> float:
 
 
 def in_chunks(values: Floats, length: int = 2**17) -> Chunks:
+    """Returns a function that yields the values, in pieces that fit the cache."""
     flat = values.reshape(-1)
     return lambda: (flat[start : start + length] for start in range(0, flat.size, length))

@@ -9,6 +9,8 @@ from graphhalf.precision.floats import Array
 
 
 class KernelLayout(NamedTuple):
+    """Which axes of a kernel are its output channels and its window. The rest are inputs."""
+
     shape: tuple[int, ...]
     channel_axes: tuple[int, ...] = ()
     """The axes that together index an output channel. Without any, the tensor is one channel."""
@@ -17,14 +19,17 @@ class KernelLayout(NamedTuple):
 
     @property
     def channels(self) -> int:
+        """The number of output channels."""
         return math.prod(self.shape[axis] for axis in self.channel_axes)
 
     @property
     def window(self) -> tuple[int, ...]:
+        """The spatial sizes."""
         return tuple(self.shape[axis] for axis in self.window_axes)
 
     @property
     def inputs(self) -> int:
+        """The number of input channels that each output channel reads."""
         return math.prod(self.shape[axis] for axis in self.input_axes)
 
     @property
@@ -38,6 +43,7 @@ class KernelLayout(NamedTuple):
         return tuple(n if axis in self.channel_axes else 1 for axis, n in enumerate(self.shape))
 
     def by_channel(self, kernel: Array) -> Array:
+        """Returns the kernel as channels x inputs x places of the window."""
         blocks = kernel.reshape(self.shape).transpose(self.order)
         return blocks.reshape(self.channels, self.inputs, math.prod(self.window))
 
@@ -53,6 +59,7 @@ class KernelLayout(NamedTuple):
 
     @property
     def input_axes(self) -> tuple[int, ...]:
+        """The axes of the input channels."""
         taken = self.channel_axes + self.window_axes
         return tuple(axis for axis in range(len(self.shape)) if axis not in taken)
 
@@ -63,4 +70,5 @@ class KernelLayout(NamedTuple):
 
 
 def is_vector(shape: tuple[int, ...]) -> bool:
+    """Returns whether at most one axis is longer than 1."""
     return sum(size > 1 for size in shape) <= 1

@@ -44,4 +44,5 @@ def _as_bytes(values: Array) -> Array:
 
 
 def is_numeric(values: Array) -> bool:
+    """Returns False for strings and other objects."""
     return values.dtype.kind not in "OSU"

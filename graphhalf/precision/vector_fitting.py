@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,15 @@ _MOST_BITS_FOR_A_BASIS = 0.3  # for each value. On a trained ResNet, a basis is 
 _LARGEST_SCALE, _SMALLEST_SCALE = 2.0**14, 2.0**-14  # within the normal numbers of float16
 _SMALLEST_STEP = 2.0**-80  # so that its product with any scales is a normal float32
 _PEAK_OF_COLUMNS = 4  # which keeps the scale of every column below one
+_LEAST_GAIN = 0.7
+
+
+class Fit(NamedTuple):
+    """What a kernel's codes are fitted with, from the moments of its inputs."""
+
+    compensation: Compensation
+    responses: Floats
+    """Channels x columns: the product of each channel's output with each input, on the samples."""
 
 
 def basis_bytes(layout: KernelLayout) -> int:
@@ -73,7 +83,14 @@ class KernelTransform:
             values = values.reshape(-1, values.shape[-1]) @ np.linalg.inv(window_basis(self.bases))
         return values.reshape(self.layout.channels, -1)
 
-    def moments(self, of_patches: Array) -> Array:
+    def fit(self, kernel: Floats, of_patches: Array) -> Fit:
+        """Returns the fit to a layer's inputs. `of_patches` has each group's moments of them."""
+        moments, columns = self._in_basis(of_patches), self.columns(kernel)
+        scaled = (moments / moments.max(axis=(1, 2), keepdims=True)).astype(np.float32)
+        responses = columns.reshape(len(moments), -1, columns.shape[1]) @ scaled
+        return Fit(Compensation.for_inputs(moments), responses.reshape(columns.shape))
+
+    def _in_basis(self, of_patches: Array) -> Array:
         """Takes each group's moments of a layer's inputs into the basis."""
         if not self.bases:
             return of_patches
@@ -95,13 +112,12 @@ class KernelTransform:
         spreads = np.sqrt(np.square(columns).mean(axis=0))
         return ColumnStatistics(len(columns), spreads, np.abs(columns).max(axis=0), harms)
 
-    def encode(
-        self, kernel: Floats, widths: Widths, compensation: Compensation | None
-    ) -> VectorCodes:
+    def encode(self, kernel: Floats, widths: Widths, fit: Fit | None) -> VectorCodes:
         """Codes one column after another, and passes each one's error on to those that are left."""
         columns = self.columns(kernel)
         channels, count = columns.shape
         scales, codes = np.zeros(count, np.int8), dict[int, Array]()
+        decoded = np.zeros((count, channels), np.float32)
 
         def rounded(column: int, wanted: Array) -> Array:
             if (group := widths.group_of_column[column]) == DROPPED:
@@ -111,11 +127,14 @@ class KernelTransform:
             scales[column] = stored_column_scale(float(least))
             scale = column_scale(scales[column])
             codes[column] = encode_column(np.asarray(values / scale, np.float32), width.stages)
-            decoded = decode_columns(codes[column], width.stages, channels) * scale
-            return decoded.reshape(wanted.shape)
+            decoded[column] = decode_columns(codes[column], width.stages, channels).ravel() * scale
+            return np.reshape(decoded[column], wanted.shape)
 
-        if compensation:
-            compensate(columns, compensation, rounded)
+        channel_scales = self.channel_scales
+        if fit:
+            compensate(columns, fit.compensation, rounded)
+            restored = channel_scales / _gains(columns, decoded.T, fit.responses)
+            channel_scales = restored.astype(np.float16).astype(np.float32)
         else:
             for column in range(count):
                 rounded(column, columns[:, column])
@@ -130,7 +149,7 @@ class KernelTransform:
             codes=np.concatenate([each.ravel() for each in grouped]),
             column_scales=scales,
             bases=self.bases,
-            channel_scales=self.channel_scales,
+            channel_scales=channel_scales,
             step=self.step,
         )
 
@@ -145,6 +164,17 @@ def encode_without_data(kernel: Floats, layout: KernelLayout, bits: int) -> Vect
         default=even_widths(len(statistics.spreads)),
     )
     return transform.encode(kernel, widths, None)
+
+
+def _gains(exact: Floats, decoded: Floats, responses: Floats) -> Array:
+    """Returns the share of each channel's output that its codes keep.
+
+    A codebook's entries are means of the values that they stand for, so coding shrinks a channel a
+    little. Unlike noise, that adds up from layer to layer, and so it is undone.
+    """
+    whole, kept = (np.einsum("ij,ij->i", responses, x, dtype=float) for x in (exact, decoded))
+    gains = np.divide(kept, whole, out=np.ones_like(whole), where=whole > 0)
+    return np.asarray(gains.clip(_LEAST_GAIN, 1 / _LEAST_GAIN))
 
 
 def _principal_components(covariance: Array, window: tuple[int, ...]) -> Iterator[Floats]:

@@ -97,7 +97,8 @@ def size_chart(budget: Budget, bytes_before: int) -> Markup:
         [(y(level), percent(level)) for level in levels],
         f"{size_name}, against {'agreement' if has_classes else 'error'}",
     )
-    parts += _limit(x(allowed), f"budget {byte_size(allowed)}")
+    if allowed:
+        parts += _limit(x(allowed), f"budget {byte_size(allowed)}")
     places = {p: (x(p.bytes), y(height)) for p, height in zip(points, heights, strict=True)}
     return _svg(parts + _curve(places, budget.chosen), "What each size gives")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from graphhalf.core.file_kinds import FileKind
 from graphhalf.core.preparation import Preparation
 from graphhalf.errors import UsageError
-from graphhalf.options import FOR_IMAGES, ShrinkOptions, VerifyOptions
+from graphhalf.options import AUTO_SIZE, FOR_IMAGES, ShrinkOptions, VerifyOptions
 from graphhalf.precision.codecs import CODECS, FLOAT16
 from graphhalf.request import usage
 from graphhalf.request.preparing import plan_options, preparation_for, shrink_preparation
@@ -107,7 +107,8 @@ def _budget(options: ShrinkOptions, target: FileKind) -> ErrorBudget | SizeBudge
         "fewer --min-bits": (options.min_bits or 2) > 2,
         "no --ops or --keep": options.keep or {*split_words(options.ops)} - {"all"},
     }
-    return SizeBudget(options.max_size, options.zipped, min_bits, [x for x in ways if ways[x]])
+    size = None if options.max_size == AUTO_SIZE else options.max_size
+    return SizeBudget(size, options.zipped, min_bits, [x for x in ways if ways[x]])
 
 
 def _shrink_check_settings(options: ShrinkOptions, target: FileKind) -> "CheckSettings":

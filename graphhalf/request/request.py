@@ -23,8 +23,8 @@ class ErrorBudget(NamedTuple):
 class SizeBudget(NamedTuple):
     """Asks for the most faithful model that fits a size."""
 
-    size: int | str
-    """In bytes, or as the user wrote it."""
+    size: int | str | None
+    """In bytes, or as the user wrote it. None asks for the smallest size that meets the limits."""
     zipped: bool
     min_bits: int
     ways_to_go_lower: Sequence[str]

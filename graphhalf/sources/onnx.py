@@ -100,7 +100,8 @@ def open_onnx(path: Path, preparation: Preparation, progress: Progress = no_prog
     warnings = []
     if quantized:
         warnings.append(
-            f"{path} is quantized already: it has {listed(quantized)}. Start from the float model."
+            f"{path} is quantized already: it has {listed(quantized)}. If you have the float "
+            "model, start from that, which gives a more faithful result."
         )
     if has_training_steps:
         warnings.append(

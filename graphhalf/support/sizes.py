@@ -23,4 +23,4 @@ def size_in_bytes(size: int | str, whole: int) -> int:
             return int(number * whole / 100)
         if (unit := _UNITS.get(match[2])) and (unit > 1 or number.denominator == 1):
             return int(number * unit)
-    raise UsageError(f"--max-size {size}: write it as 5MB, 800kB, 4MiB, 12.5% or whole bytes.")
+    raise UsageError(f"--max-size {size}: write it as 5MB, 4MiB, 12.5%, whole bytes or auto.")

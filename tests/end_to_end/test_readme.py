@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import pytest
 
+from graphhalf.onnx.opencv.repairing import REPAIRS
 from tests.conftest import DIGIT_IMAGES, DIGITS, ROOT, TESTDATA
 from tests.metrics.detectors import detector
 from tests.onnx.models import saved
@@ -71,7 +72,16 @@ def test_the_demo_keeps_its_accuracy():
     assert before > 97 and len(after) == 3 and min(after) > before - 1
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))])
+@pytest.mark.parametrize("page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in (re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings), anchor
+
+
+def test_the_table_of_repairs_names_each():
+    page = (ROOT / "docs" / "opencv.md").read_text()
+    assert [repair.name for repair in REPAIRS if f"`{repair.name}`" not in page] == []

@@ -217,3 +217,21 @@ def test_a_poor_result_is_not_silent(cli, tmp_path):
     words = ["--input", write(tmp_path / "model.onnx"), "--output", tmp_path / "small.onnx"]
     outcome = cli(*words, "--max-size", "12%", "--samples", tmp_path / "x.npy", "--quiet")
     assert outcome.code == 1 and "at this size the agreement" in outcome.err
+
+
+def test_auto_finds_a_small_file_that_meets_the_agreement(digits, tmp_path):
+    small, sizes = tmp_path / "small.onnx", []
+    for limits in ({"min_agreement": 0.97}, {"min_agreement": 0.97, "tolerance": 0.005}):
+        result = shrink(digits, small, ShrinkOptions(max_size="auto", samples=BLOBS, **limits))
+        (got,) = onnxruntime.InferenceSession(small).run(
+            None, {"image": UNSEEN.transpose(0, 3, 1, 2)}
+        )
+        assert np.mean(got.argmax(1) == EXPECTED.argmax(1)) >= 0.97
+        assert result.verification.passed and result.budget.max_bytes is None
+        sizes.append(small.stat().st_size / digits.stat().st_size)
+    assert sizes[0] < 0.2 and sizes[0] < sizes[1] < 0.55 and unseen_error(small) < 0.006
+
+
+def test_auto_needs_a_limit():
+    with pytest.raises(UsageError, match="--min-agreement 97%"):
+        ShrinkOptions(max_size="auto", samples=BLOBS)

@@ -9,7 +9,10 @@ import pytest
 
 from graphhalf import InputError, ShrinkOptions, shrink
 from graphhalf.planning import calibration
-from tests.graphs import error
+from graphhalf.precision.layout import KernelLayout
+from graphhalf.precision.vector_fitting import KernelTransform
+from graphhalf.precision.widths import rising_widths
+from tests.graphs import error, noise
 from tests.onnx.models import outputs, saved
 from tests.onnx.smooth_net import images, smooth_net
 
@@ -88,3 +91,14 @@ def test_damaged_codes_in_a_plan_are_refused(model, searched, tmp_path, change):
     (tmp_path / "plan.json").write_text(json.dumps(plan))
     with pytest.raises(InputError, match="not a valid plan"):
         shrink(model, None, ShrinkOptions(plan=tmp_path / "plan.json", dry_run=True))
+
+
+def test_coding_does_not_shrink_a_channel():
+    kernel, inputs = noise(64, 256), noise(2000, 256, seed=1)
+    transform = KernelTransform.for_kernel(kernel, KernelLayout(kernel.shape, (0,)))
+    fit = transform.fit(kernel, (inputs.T @ inputs)[None].astype(float))
+    rungs = rising_widths(transform.statistics(kernel, fit.compensation), zipped=False)
+    widths = min(rungs, key=lambda each: abs(each.bits - 2))
+    wanted, got = inputs @ kernel.T, inputs @ transform.encode(kernel, widths, fit).decode().T
+    assert error(wanted, got) > 0.2
+    assert np.allclose((wanted * got).sum(0) / (wanted * wanted).sum(0), 1, atol=0.002)

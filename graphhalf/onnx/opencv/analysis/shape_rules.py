@@ -19,10 +19,17 @@ END_OF_AXIS = 2**31 - 1
 class Operands(Protocol):
     """What a rule may ask about a node's inputs. A method raises LookupError if it cannot say."""
 
-    def shape(self, value: ir.Value | None) -> Shape: ...
-    def values(self, value: ir.Value | None) -> Array: ...
-    def entries(self, value: ir.Value | None) -> list[Entry]: ...
-    def integers(self, node: ir.Node, name: str, position: int) -> list[int] | None: ...
+    def shape(self, value: ir.Value | None) -> Shape:
+        """Returns the sizes of a value."""
+
+    def values(self, value: ir.Value | None) -> Array:
+        """Returns the array that a constant holds."""
+
+    def entries(self, value: ir.Value | None) -> list[Entry]:
+        """Returns the entries of a vector that is computed from sizes."""
+
+    def integers(self, node: ir.Node, name: str, position: int) -> list[int] | None:
+        """Returns a setting that is an attribute in some opsets, and an input in others."""
 
 
 def input_at(node: ir.Node, position: int) -> ir.Value | None:
