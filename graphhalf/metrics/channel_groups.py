@@ -14,7 +14,7 @@ from graphhalf.precision.floats import Array
 
 _GAP = 8  # groups part where one channel is this many times larger than the next smaller one
 _FEW_AMONG, _MOST_RUN_LENGTHS = 10, 5
-_ENOUGH_TO_TELL_SCORES = 64
+_ENOUGH_TO_TELL_SCORES, _ENOUGH_TO_TELL_A_SCALE = 64, 4
 NOISE_OF_A_SIGMOID = 1e-7
 """Runtimes approximate a sigmoid to about this absolute error, which swamps tiny scores."""
 
@@ -99,13 +99,14 @@ def _measure(values: Sequence[Array], axis: int) -> _Channels | None:
     rank, size = values[0].ndim, values[0].shape[axis]
     if size < 2:
         return None
-    total, squares = np.zeros(size), np.zeros(size)
+    total, squares, nonzero = np.zeros((3, size))
     are_scores, count, is_softmax = np.ones(size, bool), 0, True
     for value in values:
         if value.ndim != rank or value.shape[axis] != size or not np.isfinite(value).all():
             return None
         rows = _by_channel(value, axis)
         total, squares = total + rows.sum(axis=1), squares + np.einsum("ij,ij->i", rows, rows)
+        nonzero += np.count_nonzero(rows, axis=1)
         are_scores &= ((rows >= 0) & (rows <= 1)).all(axis=1)
         is_softmax = is_softmax and np.allclose(rows.sum(axis=0), 1, atol=1e-3)
         count += rows.shape[1]
@@ -117,6 +118,9 @@ def _measure(values: Sequence[Array], axis: int) -> _Channels | None:
     if deviations.max() < 1e-6 * magnitudes.max():
         return None
     levels = np.maximum(magnitudes / magnitudes.max(), deviations / deviations.max())
+    # One that only just passes a ReLU on a few samples has not shown its scale.
+    is_barely_active = nonzero < min(count, _ENOUGH_TO_TELL_A_SCALE)
+    levels[is_barely_active & (levels < 1 / _GAP)] = 0
     return _Channels(levels, are_scores, count)
 
 

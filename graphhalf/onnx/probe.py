@@ -6,6 +6,7 @@ import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from graphhalf.core.running import Feed
+from graphhalf.errors import RunError, reraised_as
 from graphhalf.onnx.signature import needed_for
 from graphhalf.onnx.stages import Stage, StagedSession, split_into_stages
 from graphhalf.onnx.values import remove_if_unread, stored_tensor, value_names, values_of
@@ -22,7 +23,8 @@ class OnnxProbe:
     def __init__(
         self, model: ir.Model, is_transposed: Callable[[str], bool], weights: Sequence[OnnxWeight]
     ) -> None:
-        InlinePass()(model := model.clone())
+        with reraised_as(RunError, "The model's functions cannot be inlined: {}"):
+            InlinePass()(model := model.clone())
         model.ir_version = max(model.ir_version, 4)
         self._model, self._is_transposed = model, is_transposed
         self._sessions: dict[tuple[str, ...], StagedSession] = {}

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from graphhalf import ShrinkOptions, UsageError, VerifyOptions, shrink, verify
+from graphhalf.metrics.channel_groups import channel_groups
 from tests.graphs import noise
 from tests.onnx.models import outputs, parsed, saved
 
@@ -114,3 +115,10 @@ def test_channels_that_are_small_by_chance_form_no_group(tmp_path, ending):
     model = saved(tmp_path / "model.onnx", parsed(text, w=noise(32, 512)))
     (output,) = verify(model, model, VerifyOptions(runtimes="onnxruntime")).runtimes[0].outputs
     assert output.group_error is None
+
+
+def test_a_channel_that_only_just_passes_a_relu_forms_no_group():
+    values = [np.float32([[1, 0, 2, 0, first]]) for first in (1e-3, 0, 0)]
+    values[1] = values[1] * 2
+    assert channel_groups(values) == []
+    assert len(channel_groups([value + np.float32(1e-3) for value in values])) == 2

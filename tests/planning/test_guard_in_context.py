@@ -144,7 +144,7 @@ def test_an_ordinary_weight_does_not_pay_for_that(tmp_path, case):
     x, function = HARMLESS[case]
     model = saved(tmp_path, x, function)
     for name in ("a.pb", "b.onnx"):
-        weight, loss = shrunk(model, x, name)
+        weight, loss = shrunk(model, x, name, no_verify=True)  # a check would protect any output
         assert weight.storage == "float16" and loss < 3e-3, (name, weight.detail)
 
 

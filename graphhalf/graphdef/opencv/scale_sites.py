@@ -32,6 +32,9 @@ class MulSite:
     the op that is merged as it was before, so that layers keep their names and values."""
     restates_shape: bool = False
     """After a Mul, OpenCV takes a matrix for an image. A Reshape to its own shape corrects that."""
+    stays_unfused: bool = False
+    """OpenCV fuses a Mul into a transposed convolution anew for each size of input, which spoils
+    the bias. A LeakyRelu with a slope of 1 keeps them apart, whereas an Identity is dropped."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,8 @@ def _mul_site(scope: Scope, op: NodeDef, channels: int) -> MulSite | None:
     if any(map(ops.is_channels_first, ahead)):
         return None
     restates = op.op == "MatMul" and any(node.op not in _BLIND_TO_LAYOUT for node in ahead)
-    site = MulSite(op.name, end.name, restates_shape=restates)
+    is_transposed = op.op == "Conv2DBackpropInput"
+    site = MulSite(op.name, end.name, restates_shape=restates, stays_unfused=is_transposed)
 
     readers = _readers_past_identities(scope, end.name)
     additions = [node for node in readers if node.op in ops.ADDITIONS]

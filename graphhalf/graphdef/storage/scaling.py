@@ -100,6 +100,10 @@ def _insert_mul(scope: Scope, site: MulSite, scales: str, shape: str) -> None:
     last = scope.add(site.op, "Mul", [end.name, scales], op.device)
     last.attr["T"].type = DT_FLOAT
     scope.redirect(end.name, last)
+    if site.stays_unfused:
+        barrier = scope.add(f"{site.op}/unfused", "LeakyRelu", [end.name], op.device)
+        barrier.attr["T"].type, barrier.attr["alpha"].f = DT_FLOAT, 1
+        scope.set_inputs(last, [barrier.name, scales])
     if site.addition:
         last = scope.nodes[site.addition]
         last.op = site.addition_op
@@ -115,6 +119,7 @@ def scaling_overhead(scope: Scope, node: NodeDef, placement: Placement, channels
         return sum(4 * channels - size + 8 for size in stored)
     sites = placement.sites if isinstance(placement, MulAfterOps) else ()
     renamed = [name for site in sites for name in {site.op, site.after}]
+    renamed += [site.op for site in sites if site.stays_unfused]
     muls = sum(node_bytes(scope.nodes[name], 2) + len(node.name) for name in renamed)
     restated = [scope.nodes[site.addition or site.op] for site in sites if site.restates_shape]
     reshapes = sum(node_bytes(last, 2) + node_bytes(node, 2) for last in restated)

@@ -13,17 +13,22 @@ from graphhalf.onnx.values import stored_tensor
 def _apply(editor: Editor) -> Iterator[str]:
     functions = editor.model.functions
     calls = [node for node in editor.graph if functions and node.op_identifier() in functions]
-    if not calls:
-        return
-    own = editor.model.opset_imports
-    versions = (pair for each in functions.values() for pair in each.opset_imports.items())
-    if any(own.get(domain, version) != version for domain, version in versions):
+    if not calls or not _can_be_inlined(editor.model):
         return
     labels = [*map(label_of, calls)]
     InlinePass()(editor.model)
     _merge_constants(editor.graph)
     editor.forget()
     yield from labels
+
+
+def _can_be_inlined(model: ir.Model) -> bool:
+    """Tries it on a copy, since the pass can stop halfway, as for a function of another opset."""
+    try:
+        InlinePass()(model.clone())
+    except (ValueError, RuntimeError, ir.passes.InvariantError):
+        return False
+    return True
 
 
 def _merge_constants(graph: ir.Graph) -> None:
