@@ -87,7 +87,7 @@ def commands(folder: Path, is_external: bool = False) -> dict[str, list]:
 def inline(folder: Path) -> None:
     print("1 GB in 16 MatMuls")
     elsewhere(write_layers, str(folder / "model.onnx"), 16, 4096, False)
-    write_chain(graph := folder / "model.pb", 16, 4096)
+    elsewhere(write_chain, graph := str(folder / "model.pb"), 16, 4096)
     frozen = [*GRAPHHALF, "--input", graph, "--output", folder / "small"]
     quick, output = commands(folder), folder / "small.onnx"
     measure({"convert_float_to_float16": quick.pop("convert_float_to_float16")}, output, runs=1)

@@ -30,10 +30,10 @@ open(sys.argv[2], "wb").write(graph.SerializeToString())
 """
 
 
-def write_chain(path: Path, layers: int, width: int) -> None:
+def write_chain(path: Path | str, layers: int, width: int) -> None:
     """Const -> Identity -> MatMul, over and over. Serialized graphs can be concatenated."""
     rng = np.random.default_rng(0)
-    with path.open("wb") as stream:
+    with Path(path).open("wb") as stream:
         for layer in range(layers + 1):
             part = GraphDef()
             if layer == 0:
