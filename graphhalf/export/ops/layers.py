@@ -5,6 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphhalf.export.ops.node import InexactError, Node
+from graphhalf.precision.floats import Array
+
+HAS_USUAL_SIZE = "_has_usual_size"
+"""An attribute of a transposed convolution whose output size follows from that of its input."""
 
 
 def _is_channels_first(node: Node) -> bool:
@@ -68,6 +72,8 @@ def transposed_convolution(node: Node) -> str | list[str] | None:
     if -1 not in (*target, *given) and (np.array(target) >= given).all():
         surplus = strides * (np.array(given) - 1) + reach - target
         return None if surplus.min() >= -1 else _crop_transposed_convolution(node, reach, strides)
+    if node.attr(HAS_USUAL_SIZE):
+        return _pad_transposed_convolution(node, reach, strides)
     # tf2onnx fills up a result that is too short with zeros, which lack the bias.
     may_be_short = (strides > (1 if padding == "VALID" else reach)).any()
     has_bias = len(node.inputs) > 3
@@ -76,15 +82,12 @@ def transposed_convolution(node: Node) -> str | list[str] | None:
     return None
 
 
-def _crop_transposed_convolution(
-    node: Node, reach: np.typing.NDArray[np.int64], strides: np.typing.NDArray[np.int64]
-) -> str:
-    """Computes the longest result that the input can have, and cuts the wanted part out of it."""
-    target, kernel, data, *bias = node.inputs
-    count, is_first = len(reach), _is_channels_first(node)
-    if not is_first:
+def _conv_transpose(node: Node, strides: Array, **padding: list[int]) -> str:
+    """Adds a ConvTranspose of the node's operands, whose result has its channels first."""
+    (_, kernel, data, *bias), count = node.inputs, len(strides)
+    if not _is_channels_first(node):
         data = node.add("Transpose", data, perm=[0, count + 1, *range(1, count + 1)])
-    whole = node.add(
+    return node.add(
         "ConvTranspose",
         data,
         node.add("Transpose", kernel, perm=[count + 1, count, *range(count)]),
@@ -92,8 +95,23 @@ def _crop_transposed_convolution(
         kernel_shape=node.shape(kernel)[:-2],
         strides=strides.tolist(),
         dilations=_spatial(node, node.attr("dilations")),
-        output_padding=(strides - 1).tolist(),
+        **padding,
     )
+
+
+def _pad_transposed_convolution(node: Node, reach: Array, strides: Array) -> str:
+    """Uses constant padding, since OpenCV 4 cannot crop by sizes that are computed."""
+    overlap = (reach - strides) * (node.attr("padding") == "SAME")
+    cut, added = overlap.clip(0), (-overlap).clip(0)
+    pads = [*(cut // 2).tolist(), *(cut - cut // 2).tolist()]
+    result = _conv_transpose(node, strides, pads=pads, output_padding=added.tolist())
+    return node.add("Transpose", result, perm=[0, 2, 3, 1])
+
+
+def _crop_transposed_convolution(node: Node, reach: Array, strides: Array) -> str:
+    """Computes the longest result that the input can have, and cuts the wanted part out of it."""
+    target, count, is_first = node.inputs[0], len(reach), _is_channels_first(node)
+    whole = _conv_transpose(node, strides, output_padding=(strides - 1).tolist())
     first = 2 if is_first else 1
     sizes = node.add("Slice", node.cast(target, np.int64), [first], [first + count])
     starts: str | list[int] = [0] * count

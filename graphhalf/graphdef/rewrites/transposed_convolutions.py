@@ -12,23 +12,17 @@ from graphhalf.graphdef.ir.schema import NodeDef
 from graphhalf.graphdef.ir.scopes import Scope, attr, data_inputs, int_list
 from graphhalf.graphdef.rewrites import each_node
 from graphhalf.graphdef.shapes.shape_inference import Shapes
+from graphhalf.graphdef.shapes.sizes import Size
 
 
 @each_node(["Conv2DBackpropInput"])
 def compute_shape_as_keras_2(scope: Scope, shapes: Shapes, node: NodeDef) -> bool:
     """Rewrites the computed output shape of a Conv2DBackpropInput in the pattern of Keras 2."""
     target, kernel, x = data_inputs(node)
-    if (
-        shapes.is_constant(target)
-        or ops.is_channels_first(node)
-        or target.startswith(f"{node.name}/Pack")
-    ):
+    if not has_usual_open_size(shapes, node) or target.startswith(f"{node.name}/Pack"):
         return False
     is_same, strides = attr(node, "padding", "s") == b"SAME", int_list(node, "strides")
-    margins = [0 if is_same else shapes.shape(kernel)[axis - 1] - strides[axis] for axis in (1, 2)]
-    wanted = [shapes.shape(x)[axis] * strides[axis] + margins[axis - 1] for axis in (1, 2)]
-    if shapes.shape(node.name)[1:] != (*wanted, shapes.shape(kernel)[2]):
-        return False
+    margins = _margins(shapes, node)
     whole = add_op(scope, node, "Shape", x)
     sizes = [size_slice(scope, node, whole, axis, None) for axis in range(3)]
     for axis in (1, 2):
@@ -38,3 +32,21 @@ def compute_shape_as_keras_2(scope: Scope, shapes: Shapes, node: NodeDef) -> boo
     packed = size_op(scope, node, "Pack", *sizes, np.array(shapes.shape(kernel)[2]), N=4, axis=0)
     scope.set_inputs(node, [packed, *node.input[1:]])
     return True
+
+
+def has_usual_open_size(shapes: Shapes, node: NodeDef) -> bool:
+    """Returns whether the computed output size follows from the input's, as it does in Keras."""
+    target, kernel, x = data_inputs(node)
+    if shapes.is_constant(target) or ops.is_channels_first(node):
+        return False
+    strides, margins = int_list(node, "strides"), _margins(shapes, node)
+    wanted = [shapes.shape(x)[axis] * strides[axis] + margins[axis - 1] for axis in (1, 2)]
+    return shapes.shape(node.name)[1:] == (*wanted, shapes.shape(kernel)[2])
+
+
+def _margins(shapes: Shapes, node: NodeDef) -> list[Size]:
+    """Returns by how much the output is longer than the input times the stride."""
+    if attr(node, "padding", "s") == b"SAME":
+        return [0, 0]
+    window, strides = shapes.shape(node.input[1]), int_list(node, "strides")
+    return [window[axis - 1] - strides[axis] for axis in (1, 2)]

@@ -76,13 +76,22 @@ def u_net(x):
     return keras.layers.Conv2D(3, 1, activation="softmax")(joined)
 
 
+def transposed_u_net(x):
+    layers = keras.layers
+    high = layers.Conv2D(8, 1)(x)
+    low = layers.MaxPool2D(4)(high)
+    middle = layers.BatchNormalization()(layers.Conv2DTranspose(16, 3, 2, "same")(low))
+    joined = layers.Concatenate()([high, layers.Conv2DTranspose(8, 2, 2)(middle)])
+    return layers.Conv2D(3, 1)(joined)
+
+
 def classifier(x):
     return keras.layers.Dense(9)(
         keras.layers.GlobalAveragePooling2D()(keras.layers.Conv2D(8, 3)(x))
     )
 
 
-@pytest.mark.parametrize("function", [u_net, classifier])
+@pytest.mark.parametrize("function", [u_net, transposed_u_net, classifier])
 def test_a_net_for_images_of_any_size(tmp_path, function):
     model = keras.Model(x := keras.Input((None, None, 3)), function(x))
     assert_right([*shrunk(model, tmp_path / "model.keras", VARIANTS, (12, 16, 3))])
