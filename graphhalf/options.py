@@ -99,7 +99,7 @@ class VerifyOptions:
             self.refuse(FOR_IMAGES, "applies to image files, so it needs --samples")
             self.refuse(["labels"], "gives the classes of samples, so it needs --samples")
         if self.runtimes and "opencv" not in self.runtimes:
-            self.refuse(["opencv", "opencv_python"], "needs --runtime opencv")
+            self.refuse(["opencv", "opencv_python"], "checks in OpenCV, which --runtime leaves out")
 
     @property
     def opencv_pythons(self) -> Sequence[StrPath]:

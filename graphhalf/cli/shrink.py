@@ -41,7 +41,7 @@ def build_parser() -> Parser:
     add("--keep", metavar="GLOB", help="leave these weights as they are", **MANY)
     add("--max-error", metavar="X", type=number, help="find the smallest model within this error")
     add("--max-size", metavar="SIZE", help="find the best model within 5MB or 12.5%%; or auto")
-    add("--zipped", action="store_true")
+    add("--zipped", action="store_true", help="count that size after zipping")
     add("--min-bits", metavar="N", type=int, help="the fewest bits that a search may use, from 2")
     add("--prune", action="store_true", help="drop the nodes that --outputs do not need")
     add("--slim", action="store_true", help="prune, fold batch norms and shorten names")
@@ -53,7 +53,7 @@ def build_parser() -> Parser:
 
     checking = parser.add_argument_group("checking")
     checking.add_argument(
-        "--verify", action="store_true", help="fail above the tolerance, or check nothing"
+        "--verify", action="store_true", help="fail if the error is too large; or skip the check"
     )
     checking.add_argument("--no-verify", action="store_true")
     shared.add_check_options(checking)

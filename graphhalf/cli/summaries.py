@@ -56,6 +56,8 @@ def show_shrink(result: ShrinkResult, terminal: Terminal, *, failed: bool, verbo
     else:
         terminal.line(wording.error_line(result.verification), bold=True)
         _show_remarks(result.verification, terminal)
+    if result.budget and result.verification:
+        terminal.line("The search used the other samples, so they do not count in these figures.")
     for note in result.notes:
         terminal.line(note)
     if failed:

@@ -66,9 +66,9 @@ class Model(Protocol):
         """Returns the size of the file that a plan would give."""
 
     def build(
-        self, plan: Plan, *, is_last: bool = False, progress: Progress = no_progress
+        self, plan: Plan, *, may_edit_in_place: bool = False, progress: Progress = no_progress
     ) -> BuiltModel:
-        """Carries out a plan. With `is_last`, it may change the weights in place to save memory."""
+        """Carries out a plan. Editing in place saves memory, and spoils the model for later use."""
 
     def probe(self, weights: Sequence[Weight]) -> Probe:
         """Loads the model in a real runtime, ready to have these weights swapped."""

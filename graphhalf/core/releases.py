@@ -43,6 +43,8 @@ class OpenCVCompatibility:
     remedy: str | None = None
     """What to change if a release fails."""
     inputs: Sequence[InputLayout] = ()
+    gives_images: bool = False
+    """True if an output is an image of more than one pixel."""
 
     def fault_in(self, release: str) -> KnownFault | None:
         """Returns the known fault. An unlisted release has that of the listed one before it."""

@@ -100,9 +100,9 @@ class GraphDefModel:
         return self._carry_out(plan)[0].graph.serialized(any_size=True).size
 
     def build(
-        self, plan: Plan, *, is_last: bool = False, progress: Progress = no_progress
+        self, plan: Plan, *, may_edit_in_place: bool = False, progress: Progress = no_progress
     ) -> BuiltModel:
-        draft, plan, warnings = self._carry_out(plan, is_last, progress)
+        draft, plan, warnings = self._carry_out(plan, may_edit_in_place, progress)
         main, edited = draft.graph.main, draft.own_text_graph
         old_names: dict[str, str] = {}
         if slimming := self.deployment.slimming:
@@ -143,12 +143,12 @@ class GraphDefModel:
         return _WITHOUT_A_FORM | barred if barred else _WITHOUT_A_FORM
 
     def _carry_out(
-        self, plan: Plan, is_last: bool = False, progress: Progress = no_progress
+        self, plan: Plan, may_edit_in_place: bool = False, progress: Progress = no_progress
     ) -> tuple[Draft, Plan, list[str]]:
         own = self.deployment.own_text_graph
         changes, done = [choice for choice in plan if choice.is_change], {}
         # Levels are worked out from the graph as it was, up to the moment that they are written.
-        in_place = is_last and all(choice.codec in HALVES.values() for choice in changes)
+        in_place = may_edit_in_place and all(choice.codec in HALVES.values() for choice in changes)
         graph = self.graph if in_place and not self.deployment.slimming else self.graph.copy()
         draft = Draft(graph, own.graph.copy() if own else None)
         order = {codec: position for position, codec in enumerate(self._forms)}

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from graphhalf.core.file_kinds import FileKind
-from graphhalf.core.model import BuiltModel
+from graphhalf.core.model import BuiltModel, Reference
 from graphhalf.core.plan import Choice, Plan
 from graphhalf.core.running import ModelFile
 from graphhalf.errors import RunError, UsageError
@@ -54,8 +54,7 @@ class Checker:
     def verifier(self) -> Verifier:
         """The original and the inputs that every model of this run is compared with."""
         original = self.source.reference(self.model.signature)
-        is_inexact = original.is_mixed_precision or self._has_inexact_repair
-        return make_verifier(original, self.settings, self.progress, is_inexact)
+        return make_verifier(original, self.settings, self.progress, self._is_inexact(original))
 
     def check_plan(self, plan: Plan, may_change_it: bool) -> Outcome:
         """Builds and checks a plan. A check that nobody asked for is left out if it cannot run.
@@ -73,7 +72,7 @@ class Checker:
         if may_change_it and (safer := self._with_sensitive_weights_kept(outcome)):
             outcome = self.build_and_check(safer, find_cause=False)
         assert outcome.verification
-        return outcome._replace(verification=_only_reporting_rounding(outcome.verification))
+        return outcome._replace(verification=_with_rounding_as_warning(outcome.verification))
 
     def build_and_check(self, plan: Plan, *, find_cause: bool = True) -> Outcome:
         """With `find_cause`, a failure names the weights that cause it, which takes more runs."""
@@ -81,8 +80,7 @@ class Checker:
         file = self.destination.stage(built, self.progress)
         result, own_run = run_check(verifier, file, self.progress, self._with_fixed_sizes)
         if self._preparation is None and own_run and self._prepared.is_rewritten:
-            is_inexact = verifier.original.is_mixed_precision or self._has_inexact_repair
-            limit = self.settings.inexact_limit if is_inexact else None
+            limit = self.settings.inexact_limit if self._is_inexact(verifier.original) else None
             self._preparation = check_preparation(verifier, self.model, limit, own_run)
         problem, error = self._preparation or PreparationCheck()
         result, refusal = replace(result, preparation_error=error), None
@@ -97,9 +95,10 @@ class Checker:
         lines = self._preprocessing(built)
         return Outcome(built, result, refusal=refusal, preprocessing=lines, pictures=pictures)
 
-    @property
-    def _has_inexact_repair(self) -> bool:
-        return not all(repair.is_exact for repair in self._prepared.repairs)
+    def _is_inexact(self, original: Reference) -> bool:
+        """True if the original computes in low precision, and the prepared model in float32."""
+        is_exact = all(repair.is_exact for repair in self._prepared.repairs)
+        return original.is_mixed_precision or not is_exact
 
     def _refusal(self, problem: str, layer: str | None) -> str:
         place = f" The first layer that differs is {layer}." if layer else ""
@@ -161,7 +160,7 @@ def _rounded_values(plan: Plan) -> dict[str, Floats]:
     return {choice.weight.name: choice.decoded() for choice in narrowed}
 
 
-def _only_reporting_rounding(result: Verification) -> Verification:
+def _with_rounding_as_warning(result: Verification) -> Verification:
     """Warns of a large error on made-up input, or of a changed shape, but does not fail for them.
 
     Rounding can change the number of detections, and so the shape of an output.

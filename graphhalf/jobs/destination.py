@@ -38,9 +38,9 @@ class Destination:
         for flag, path in self._written.items():
             self._claim(flag, path)
             self._taken[path] = flag
-        self._beside = None
+        self._text_graph_path = None
         if self.output and request.target.takes_text_graph:
-            self._beside = text_graphs.path_beside(self.output, self._user_of)
+            self._text_graph_path = text_graphs.path_beside(self.output, self._user_of)
         self._data_file: Path | None = None
         self._cleanup, self._staging = ExitStack(), Staging()
         self._staged: BuiltModel | None = None
@@ -60,15 +60,15 @@ class Destination:
                 if same_file(file, path):
                     raise _clash(flag, path, self._taken[file])
 
-    def data_file(self, built: BuiltModel, progress: Progress) -> Path | None:
-        """The data file that the model needs, if any. Naming it takes drafting it."""
+    def stage_data_file(self, built: BuiltModel, progress: Progress) -> Path | None:
+        """Drafts the data file, if the model needs one, and returns the name that it will get."""
         if built.external_data and self._staged is not built:
             self.stage(built, progress)
         return self._data_file if built.external_data else None
 
     def text_graph(self, built: BuiltModel) -> Path | None:
         """The text graph that OpenCV is to load with the model: a new one, or the user's."""
-        return self._beside if built.text_graph is not None else self._config
+        return self._text_graph_path if built.text_graph is not None else self._config
 
     def opencv_line(self, built: BuiltModel) -> str | None:
         """Returns the line of Python that loads the written files in OpenCV."""
@@ -81,10 +81,10 @@ class Destination:
     def warnings(self, built: BuiltModel) -> list[str]:
         """Returns any warning about the name that the text graph gets."""
         usual = self.output.with_suffix(".pbtxt") if self.output else None
-        if built.text_graph is None or usual is None or self._beside == usual:
+        if built.text_graph is None or usual is None or self._text_graph_path == usual:
             return []
         whose = "another model's" if text_graphs.is_ours(usual) else "not graphhalf's to replace"
-        return [f"{usual} is {whose}, so the text graph is {self._beside}."]
+        return [f"{usual} is {whose}, so the text graph is {self._text_graph_path}."]
 
     def model_bytes(self, built: BuiltModel) -> int:
         """The size of the model, with its data file if it has one."""
@@ -106,7 +106,7 @@ class Destination:
     def stage(self, built: BuiltModel, progress: Progress) -> ModelFile:
         """Writes the drafts: beside the output, or in a dry run to a scratch folder."""
         self._staging.discard()
-        self._staged, config, model, text = built, self._config, self.output, self._beside
+        self._staged, config, model, text = built, self._config, self.output, self._text_graph_path
         if not self.writes_the_model or model is None:
             scratch = self._cleanup.enter_context(scratch_folder())
             model, text = scratch / f"small{built.hints.kind.suffix}", scratch / "small.pbtxt"
@@ -136,10 +136,10 @@ class Destination:
             self._staging.commit(self.output)
             return
         with alone_in(self.output.parent):
-            if self._beside:
-                self._commit_with_text_graph(built, self.output, self._beside)
+            if self._text_graph_path:
+                self._commit_with_text_graph(built, self.output, self._text_graph_path)
             else:
-                self._commit_with_data_file(self.data_file(built, progress), self.output)
+                self._commit_with_data_file(self.stage_data_file(built, progress), self.output)
 
     def _user_of(self, path: Path) -> str | None:
         return next((flag for other, flag in self._taken.items() if same_file(path, other)), None)

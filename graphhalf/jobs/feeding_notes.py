@@ -1,8 +1,9 @@
-"""Telling the user how to feed a model's inputs in OpenCV."""
+"""Telling the user how to feed a model in OpenCV, and how to read its outputs."""
 
 from collections.abc import Iterator, Sequence
 
-from graphhalf.core.releases import InputLayout
+from graphhalf.core.file_kinds import FileKind
+from graphhalf.core.releases import InputLayout, OpenCVCompatibility
 from graphhalf.support.text import listed, shape_text
 
 _MOST_EXPLAINED = 2
@@ -22,7 +23,16 @@ def feeding_notes(inputs: Sequence[InputLayout]) -> Iterator[str]:
         return
     for tensor in plain:
         shape, remark = shape_text(tensor.shape), _on_3_d_arrays([tensor])
-        yield f"The input {tensor.name} takes {shape}, as the original does.{remark}"
+        yield f"The input {tensor.name} takes {shape}, in the original's order of axes.{remark}"
+
+
+def output_note(compatibility: OpenCVCompatibility, target: FileKind) -> Iterator[str]:
+    """Yields the order of axes of a TensorFlow model's image outputs, which the format decides."""
+    if compatibility.gives_images and any(each.is_transposed for each in compatibility.inputs):
+        if target.takes_text_graph:
+            yield "OpenCV gives image outputs as NCHW, where TensorFlow gives NHWC."
+        else:
+            yield "Image outputs keep TensorFlow's order of axes, which is usually NHWC."
 
 
 def _on_3_d_arrays(inputs: Sequence[InputLayout]) -> str:

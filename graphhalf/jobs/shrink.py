@@ -81,13 +81,13 @@ def _run(
     with Destination(request) as destination:
         source = model.open(request.preparation, progress)
         destination.protect(source.data_files)
-        prepared = source.prepare(request.target, progress, is_last=request.check is None)
+        prepared = source.prepare(request.target, progress, may_edit_in_place=request.check is None)
         known_ops = source.model.known_ops if request.ops else ()
         selection = parse_selection(request.ops, request.keep, known_ops)
-        outcome = _build(source, prepared, selection, request, destination, progress)
+        outcome = _plan_build_and_check(source, prepared, selection, request, destination, progress)
         result = summarize(source, prepared, selection, outcome, destination, request)
         result = replace(result, written=not outcome.failure and destination.writes_the_model)
-        if result.written and (data_file := destination.data_file(outcome.built, progress)):
+        if result.written and (data_file := destination.stage_data_file(outcome.built, progress)):
             result = replace(result, data_file=str(data_file))
         texts = _plan_and_report(result, outcome, request)
         destination.commit(outcome.built if result.written else None, texts, progress)
@@ -96,7 +96,7 @@ def _run(
     return result, outcome.built
 
 
-def _build(
+def _plan_build_and_check(
     source: Source,
     prepared: Prepared,
     selection: Selection,
@@ -108,7 +108,9 @@ def _build(
     if request.check is None:
         plan = _plan(prepared, selection, request, progress)
         reads_weights_again = request.report or request.save_plan or request.stored_plan
-        built = prepared.model.build(plan, is_last=not reads_weights_again, progress=progress)
+        built = prepared.model.build(
+            plan, may_edit_in_place=not reads_weights_again, progress=progress
+        )
         return Outcome(built, not_checked=request.not_checked)
 
     from graphhalf.jobs.checking import Checker

@@ -150,8 +150,10 @@ class _SizeJob:
         share = self._share(smallest) + (" zipped" if budget.zipped else "")
         refusal = f"--max-size {budget.size} is out of reach. The smallest is {smallest:,} bytes"
         refusal += f", or {share}."
-        if budget.ways_to_go_lower:
-            refusal += f" To go lower, try {'; '.join(budget.ways_to_go_lower)}."
+        if str(budget.size).isdigit() and allowed <= 100:
+            refusal += f" A plain number counts bytes. Did you mean {allowed}%?"
+        elif budget.ways_to_go_lower:
+            refusal += f" To go lower, try {', or '.join(budget.ways_to_go_lower)}."
         if model.narrow_weights:
             refusal += " This model is shrunk already, so start from the original."
         figures = Budget(None, TradeOff(smallest, math.nan), (), allowed, budget.zipped)

@@ -7,7 +7,7 @@ from graphhalf.core.model import BuiltModel
 from graphhalf.core.plan import Choice, Plan, bytes_saved
 from graphhalf.core.releases import release_states
 from graphhalf.jobs.destination import Destination
-from graphhalf.jobs.feeding_notes import feeding_notes
+from graphhalf.jobs.feeding_notes import feeding_notes, output_note
 from graphhalf.planning.selection import Selection, make_plan
 from graphhalf.precision.codecs import FLOAT32, Codec
 from graphhalf.precision.metrics import relative_error
@@ -57,7 +57,8 @@ def summarize(
         check.opencv if check else release_states(request.target.opencv_releases, compatibility)
     )
     may_load = any(release.state != "failing" for release in opencv)
-    fed = compatibility.inputs if may_load and not outcome.failure else ()
+    layouts = (*feeding_notes(compatibility.inputs), *output_note(compatibility, request.target))
+    layouts = layouts if may_load and not outcome.failure else ()
     savings = () if request.stored_plan else _further_savings(built.plan, selection, request.codec)
     is_worth_slimming = built.slim_saving >= _WORTH_SLIMMING * built.size
     warnings = _warnings(source, prepared, selection, built, request)
@@ -73,7 +74,7 @@ def summarize(
         further_savings=tuple(savings),
         text_graph=str(text_graph) if text_graph else None,
         opencv_line=destination.opencv_line(built) if may_load else None,
-        notes=(*_privacy(outcome, request), *prepared.notes, *built.notes, *feeding_notes(fed)),
+        notes=(*_privacy(outcome, request), *prepared.notes, *built.notes, *layouts),
         warnings=(*warnings, *destination.warnings(built)),
         budget=outcome.budget,
         verification=check,

@@ -121,9 +121,9 @@ class OnnxModel:
         return Serialized(self._carry_out(plan)).size
 
     def build(
-        self, plan: Plan, *, is_last: bool = False, progress: Progress = no_progress
+        self, plan: Plan, *, may_edit_in_place: bool = False, progress: Progress = no_progress
     ) -> BuiltModel:
-        model = self._carry_out(plan, is_last, progress)
+        model = self._carry_out(plan, may_edit_in_place, progress)
         compatibility = compatibility_of(model, self.channels_first, self.remedy)
         saving = 0 if self.is_slim else likely_saving(model, plan)
         old_names = shorten_names(model) if self.is_slim else {}
@@ -133,11 +133,13 @@ class OnnxModel:
         return _with_data_file(built, data) if data.needs_data_file else built
 
     def _carry_out(
-        self, plan: Plan, is_last: bool = False, progress: Progress = no_progress
+        self, plan: Plan, may_edit_in_place: bool = False, progress: Progress = no_progress
     ) -> ir.Model:
         model, changes = self.model, {_value_of(each): each for each in plan if each.is_change}
         # A narrow weight is decoded through its nodes, up to the moment that it is written.
-        if not is_last or any(each.weight.stored_as is not FLOAT32 for each in changes.values()):
+        if not may_edit_in_place or any(
+            each.weight.stored_as is not FLOAT32 for each in changes.values()
+        ):
             copies = dict(zip(values_of(model), values_of(model := model.clone()), strict=True))
             changes = {copies[value]: choice for value, choice in changes.items()}
         nodes = Decoders(model)

@@ -17,7 +17,7 @@ from graphhalf.precision.codecs import VECTOR, LevelCodec, vector_codec
 from graphhalf.precision.floats import Array
 from graphhalf.precision.layout import KernelLayout
 from graphhalf.precision.rounding import Compensation, round_cancelling, round_compensating
-from graphhalf.precision.vector_fitting import Fit, KernelTransform
+from graphhalf.precision.vector_fitting import Fit, KernelTransform, basis_bytes
 from graphhalf.precision.widths import Widths, rising_widths
 from graphhalf.support.lazy import Spool
 from graphhalf.support.progress import Progress
@@ -29,6 +29,8 @@ _DAMPING_FOR_FEW = 0.6  # times the inputs for each patch seen
 _WEIGHT_OF_FLAT_INPUT = 2
 # With fewer, the vector coding's bytes for each column, or its codebooks, cost more than it saves.
 _FEWEST_CHANNELS, _FEWEST_VALUES_IN_ALL = 32, 2**17
+# With fewer, an input that happens to be quiet gets too few bits. Only a basis makes up for that.
+_FEWEST_FEEDS_WITHOUT_A_BASIS = 24
 
 
 class _VectorRung(NamedTuple):
@@ -62,6 +64,8 @@ class Calibration:
         by_weight = {ladder[0].weight: ladder for ladder in ladders}
         fittable = [weight for weight, ladder in by_weight.items() if feeds and _can_fit(ladder)]
         for_vectors = {weight for weight in fittable if _suits_vectors(by_weight[weight])}
+        if len(feeds) < _FEWEST_FEEDS_WITHOUT_A_BASIS:
+            for_vectors = {weight for weight in for_vectors if basis_bytes(weight.layout)}
         if sum(weight.count for weight in for_vectors) < _FEWEST_VALUES_IN_ALL:
             for_vectors.clear()
         for weight, moments in moments_of(fittable, probe, feeds, progress, importance):

@@ -78,7 +78,7 @@ def make_plan(
 
     `fixed_overhead` is the bytes that the first 16-bit weight adds to the file, once.
     """
-    plan = tuple(_choose(each, selection, codec) for each in tracked(weights, "Checking", progress))
+    plan = tuple(_choose(each, selection, codec) for each in tracked(weights, "Planning", progress))
     if codec.has_levels:
         plan = _spare_the_smallest(plan)
     # No choice saves less than nothing, so the first few usually settle it.

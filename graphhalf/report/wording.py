@@ -80,7 +80,7 @@ def error_line(result: Verification) -> str:
     check, worst = next(check for check in result.runtimes if check.outputs), worst_output(result)
     assert worst
     group = f" for {worst.worst_group}" if worst.worst_error != worst.relative_error else ""
-    error = f"Error: {percent(worst.worst_error)}{group}"
+    error = f"Output error: {percent(worst.worst_error)}{group}"
     return f"{error}, in {check.runtime} {check.version}. {verdict(result)}."
 
 
@@ -106,7 +106,7 @@ def _task_figures(output: OutputCheck) -> str:
         if not boxes.count:
             return "the original finds no confident box"
         scores = "" if boxes.score_change is None else f", scores {boxes.score_change:+.3f}"
-        kept = f"kept {agreement} of {boxes.count:,} confident boxes"
+        kept = f"kept {agreement} of {boxes.count:,} confident box{'es' * (boxes.count > 1)}"
         return f"{kept}, invented {boxes.invented:.1%}{scores}"
     if masks := output.masks:
         return f"mean IoU {agreement}, and {share(masks.worst_iou)} for class {masks.worst_class}"
@@ -140,7 +140,12 @@ def verdict(result: Verification) -> str:
 def check_rows(result: Verification) -> list[list[str]]:
     """Returns a row under `CHECK_HEADER` for each output in each runtime."""
     passed = "ok" if has_limits(result) else "ran"
-    return [
+    without_figures = [
+        [f"{check.runtime} {check.version}", "-", "-", "-", "-", "FAILED: see below"]
+        for check in result.runtimes
+        if check.status == "failed" and not check.outputs
+    ]
+    rows = [
         [
             f"{check.runtime} {check.version}",
             output.name,
@@ -152,6 +157,7 @@ def check_rows(result: Verification) -> list[list[str]]:
         for check in result.runtimes
         for output in check.outputs
     ]
+    return rows + without_figures
 
 
 def share(value: float | None) -> str:

@@ -46,7 +46,7 @@ def shrink_request(
         from graphhalf.planning.planfile import read_plan
 
         stored_plan = read_plan(Path(options.plan))
-    is_checked_by_default = model.is_rewritten_for(target) or options.slim
+    is_checked_by_default = model.may_be_rewritten_for(target) or options.slim
     if options.starts_a_check or (is_checked_by_default and not options.no_verify):
         check = _shrink_check_settings(options, target)
     if options.report:
@@ -102,7 +102,7 @@ def _budget(options: ShrinkOptions, target: FileKind) -> ErrorBudget | SizeBudge
     min_bits = 8 if options.zipped else options.min_bits or 2
     ways = {
         "--slim": not options.slim,
-        "--zipped, if it ships compressed": not options.zipped,
+        "--zipped if it ships compressed": not options.zipped,
         "an --output that ends in .onnx": target.fewest_bits == 8 and not options.zipped,
         "fewer --min-bits": (options.min_bits or 2) > 2,
         "no --ops or --keep": options.keep or {*split_words(options.ops)} - {"all"},

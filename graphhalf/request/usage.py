@@ -39,7 +39,7 @@ def check_shrinking(options: ShrinkOptions, model: ModelInput, target: FileKind)
         options.refuse(["min_bits"], "below 8 needs an .onnx --output: a .pb takes a byte a value")
     if not model.format.needs_freezing and model.format.own_kind is target:
         _check_inputs_and_outputs(options, target)
-    if not model.is_rewritten_for(target):
+    if not model.may_be_rewritten_for(target):
         options.refuse(["no_repair"], "has no effect: a frozen graph of your own keeps its nodes")
         if not (options.starts_a_check or options.slim):
             why = "has an effect on a frozen graph only with --verify, --opencv or a budget"

@@ -79,7 +79,7 @@ class ModelInput:
             )
         return ONNX_FILE if suffix == ONNX_FILE.suffix else GRAPH_FILE
 
-    def is_rewritten_for(self, target: FileKind) -> bool:
+    def may_be_rewritten_for(self, target: FileKind) -> bool:
         """Returns False for a frozen graph that stays one, since only its weights change."""
         return self.format.needs_freezing or target is ONNX_FILE
 

@@ -40,9 +40,11 @@ class OnnxSource(Source):
     def signature(self) -> Signature:
         return signature_of(self.model.model.graph, self.preparation.named)
 
-    def prepare(self, target: FileKind, progress: Progress, *, is_last: bool = False) -> Prepared:
+    def prepare(
+        self, target: FileKind, progress: Progress, *, may_edit_in_place: bool = False
+    ) -> Prepared:
         preparation, optional = self.preparation, self.model.optional_inputs
-        copy, repairs = self.model.model if is_last else self.model.model.clone(), []
+        copy, repairs = self.model.model if may_edit_in_place else self.model.model.clone(), []
         is_resized = preparation.fixes_onnx_sizes and fix_input_sizes(
             copy, self.signature.inputs, optional
         )

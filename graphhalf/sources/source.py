@@ -55,10 +55,12 @@ class Source(ABC):
     """Files of weights that only the model itself names."""
 
     @abstractmethod
-    def prepare(self, target: FileKind, progress: Progress, *, is_last: bool = False) -> Prepared:
+    def prepare(
+        self, target: FileKind, progress: Progress, *, may_edit_in_place: bool = False
+    ) -> Prepared:
         """Prunes, converts, repairs and slims the model, as its preparation asks.
 
-        With `is_last`, it may spare a copy by changing the original, which no check will need.
+        Editing in place spares a copy, and spoils the original for a check.
         """
 
     @abstractmethod

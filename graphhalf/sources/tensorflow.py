@@ -37,7 +37,9 @@ class TensorFlowSource(Source):
     model: GraphDefModel
     unfrozen: Unfrozen | None
 
-    def prepare(self, target: FileKind, progress: Progress, *, is_last: bool = False) -> Prepared:
+    def prepare(
+        self, target: FileKind, progress: Progress, *, may_edit_in_place: bool = False
+    ) -> Prepared:
         graph, named, slim = self.model.graph, self.preparation.named, self.preparation.slim
         if self.preparation.prune or (slim and named.inputs):
             signature = resolve_signature(graph.main, named)

@@ -99,7 +99,8 @@ class Diagnosis:
                     size = cuts.file_before(end, scratch)[0].path.stat().st_size
                 is_most = 2 * size >= self.small.path.stat().st_size
                 if is_most and not self._fails_before(cuts, end):
-                    return f"Cut the model before that node: --prune --outputs {shlex.join(names)}"
+                    advice = "Cut the model before that node, and do the later steps in your code"
+                    return f"{advice}: --prune --outputs {shlex.join(names)}"
                 break
         return None
 

@@ -136,7 +136,7 @@ def test_an_input_that_changes_during_the_run_is_refused(tmp_path, changed):
     model = write(tmp_path / "model.onnx", **(EXTERNAL if changed == "data" else {}))
 
     def change(stage, done, total):
-        if stage == "Checking":
+        if stage == "Planning":
             (tmp_path / changed).write_bytes((tmp_path / changed).read_bytes() + b"\0")
 
     with pytest.raises(InputError, match="changed while it was being read"):
@@ -148,7 +148,7 @@ def test_each_long_stage_reports_its_progress(tmp_path):
     stages, options = {}, ShrinkOptions(no_verify=True)
     model = write(tmp_path / "model.onnx")
     shrink(model, tmp_path / "small.onnx", options, lambda stage, *_: stages.setdefault(stage))
-    assert {"Reading", "Checking", "Building", "Writing"} <= set(stages)
+    assert {"Reading", "Planning", "Building", "Writing"} <= set(stages)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "uint8"])

@@ -35,6 +35,7 @@ class Findings(NamedTuple):
     by_release: Mapping[str, Finding]
     """The gravest finding in each release that has any."""
     inputs: Sequence[InputLayout] = ()
+    gives_images: bool = False
 
     @property
     def likely_releases(self) -> list[str]:
@@ -55,7 +56,9 @@ class Findings(NamedTuple):
                 faults[release] = KnownFault(node, f"it miscomputes {variant}", True)
             elif verdict == REFUSED:
                 faults[release] = KnownFault(node, f"it cannot run {variant}", False)
-        return OpenCVCompatibility(faults, suspects, remedy or _TRY_ONNX, self.inputs)
+        return OpenCVCompatibility(
+            faults, suspects, remedy or _TRY_ONNX, self.inputs, self.gives_images
+        )
 
 
 def findings_of(binary: Scope, text_graph: Scope | None) -> Findings:
@@ -71,9 +74,11 @@ def findings_of(binary: Scope, text_graph: Scope | None) -> Findings:
         products = (layer for layer, variant in layers if variant.startswith(_PRODUCTS))
         variants += ((layer.name, "a product in a net with several inputs") for layer in products)
     layouts = [InputLayout(x.name, _declared(x), x.is_transposed) for x in inputs]
+    ends = (x.shape for x, _ in layers if x.is_transposed and x.inputs and not x.readers)
+    gives_images = any(shape and shape[1:3] != (1, 1) for shape in ends)
     for layer, _ in layers:
         layer.inputs.clear()  # without their cycles, they are freed at once
-    return Findings(_gravest(variants), sorted(layouts))
+    return Findings(_gravest(variants), sorted(layouts), gives_images)
 
 
 def _gravest(variants: Iterable[tuple[str, str]]) -> dict[str, Finding]:

@@ -50,7 +50,7 @@ def notes_on_batches(findings: Findings) -> Iterator[str]:
     if found := {name: x for name, x in findings.by_release.items() if x.verdict == ONE_AT_A_TIME}:
         releases = joined([release for release in RELEASES if release in found])
         variant = next(iter(found.values())).variant
-        yield f"Give OpenCV {releases} a batch of one only: it fails at {variant} on a larger one."
+        yield f"Give OpenCV {releases} a batch of one only. On a larger one, this fails: {variant}."
 
 
 def runtime_hints_of(main: Scope, deployment: Deployment) -> RuntimeHints:

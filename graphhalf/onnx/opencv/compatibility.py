@@ -20,4 +20,6 @@ def compatibility_of(
             sizes.append(sizes.pop(1))
         shape = None if value.shape is None else tuple(sizes)
         inputs.append(InputLayout(value.name or "", shape, is_transposed))
-    return OpenCVCompatibility(known_faults(model), remedy=remedy, inputs=inputs)
+    shapes = map(sizes_of, model.graph.outputs)
+    gives_images = any(len(sizes) == 4 and tuple(sizes[1:3]) != (1, 1) for sizes in shapes)
+    return OpenCVCompatibility(known_faults(model), {}, remedy, inputs, gives_images)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import keras
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ import tf_keras
 
 from graphhalf import ShrinkOptions, shrink
 from tests import keras_layers
-from tests.graphs import noise
+from tests.graphs import error, noise
 from tests.releases import PYTHONS, Case, verdicts
 
 VARIANTS = [
@@ -109,3 +110,17 @@ def hard_layers(x):
 def test_group_norms_causal_convolutions_and_overflows(tmp_path):
     model = keras.Model(x := keras.Input((6, 9, 3)), hard_layers(x))
     assert_right([*shrunk(model, tmp_path / "model.keras", VARIANTS, (6, 9, 3))])
+
+
+@pytest.mark.parametrize("suffix", [".pb", ".onnx"])
+def test_the_summary_says_how_to_read_an_image_output(tmp_path, suffix):
+    model = keras.Model(x := keras.Input((4, 6, 2)), keras.layers.Conv2D(5, 1)(x))
+    result = shrink(model, tmp_path / f"small{suffix}")
+    (note,) = [note for note in result.notes if "mage outputs" in note]
+    exec(result.opencv_line, names := {"cv2": cv2})
+    names["net"].setInput((image := noise(1, 4, 6, 2)).transpose(0, 3, 1, 2))
+    got = names["net"].forward()
+    assert (
+        error(np.array(model(image)), got.transpose(0, 2, 3, 1) if "as NCHW" in note else got)
+        < 1e-2
+    )
