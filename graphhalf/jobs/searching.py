@@ -68,8 +68,9 @@ def calibrate(
 
 
 def _importance(probe: Probe, feeds: Sequence[Feed], checker: Checker) -> list[Array] | None:
-    detection = checker.verifier.metric.detection
-    if not detection or not {*detection.outputs} <= {*checker.verifier.original.signature.outputs}:
+    verifier = checker.verifier
+    detection = verifier.metric.detection if verifier.finds_boxes else None
+    if not detection or not {*detection.outputs} <= {*verifier.original.signature.outputs}:
         return None
     results = (
         next(probe.run([feed], detection.outputs, {}))

@@ -89,7 +89,9 @@ class _SizeJob:
     def _measure_weights(self, size: int) -> None:
         verifier, zipped = self._checker.verifier, self._budget.zipped
         feeds = list(self._samples.tuning.feeds[:MOST_FOR_TUNING])
-        meter = ErrorMeter(self._probe, feeds, verifier.original.signature.outputs, verifier.metric)
+        is_blind = verifier.metric.detection is not None and not verifier.finds_boxes
+        metric = replace(verifier.metric, is_for_tolerance=is_blind)  # then its error decides
+        meter = ErrorMeter(self._probe, feeds, verifier.original.signature.outputs, metric)
         calibration = calibrate(
             self._ladders, self._probe, self._samples.fitting, self._checker, zipped=zipped
         )

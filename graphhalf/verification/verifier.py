@@ -139,11 +139,19 @@ class Verifier:
     @cached_property
     def limits(self) -> Limits:
         """What a shrunk model has to meet."""
-        detection = None if self.is_random else self.metric.detection
-        for outputs in self._original_outputs() if detection else ():
-            if detection and self.metric.tasks(outputs) and detection.finds_boxes(outputs):
-                return self.limits_for_boxes
+        if self.finds_boxes:
+            return self.limits_for_boxes
         return Limits(self.tolerance, self.min_agreement)
+
+    @cached_property
+    def finds_boxes(self) -> bool:
+        """True for a detector that finds boxes in real samples, and so is judged by them."""
+        if self.is_random or not (detection := self.metric.detection):
+            return False
+        return any(
+            self.metric.tasks(outputs) and detection.finds_boxes(outputs)
+            for outputs in self._original_outputs()
+        )
 
     def _original_outputs(self) -> Iterator[Outputs]:
         """Yields the original's outputs in its framework, after any that only OpenCV can give."""

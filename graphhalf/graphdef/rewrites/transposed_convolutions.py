@@ -39,9 +39,13 @@ def has_usual_open_size(shapes: Shapes, node: NodeDef) -> bool:
     target, kernel, x = data_inputs(node)
     if shapes.is_constant(target) or ops.is_channels_first(node):
         return False
-    strides, margins = int_list(node, "strides"), _margins(shapes, node)
-    wanted = [shapes.shape(x)[axis] * strides[axis] + margins[axis - 1] for axis in (1, 2)]
-    return shapes.shape(node.name)[1:] == (*wanted, shapes.shape(kernel)[2])
+    before, after, strides = shapes.shape(x), shapes.shape(node.name), int_list(node, "strides")
+    for axis, margin in enumerate(_margins(shapes, node), 1):
+        # Open sizes are equal only if they are computed alike, and Keras 2 and 3 differ in that.
+        size, stride = before[axis], strides[axis]
+        if after[axis] not in (size * stride + margin, (size - 1) * stride + (stride + margin)):
+            return False
+    return after[3] == shapes.shape(kernel)[2]
 
 
 def _margins(shapes: Shapes, node: NodeDef) -> list[Size]:

@@ -80,9 +80,10 @@ def u_net(x):
 def transposed_u_net(x):
     layers = keras.layers
     high = layers.Conv2D(8, 1)(x)
-    low = layers.MaxPool2D(4)(high)
-    middle = layers.BatchNormalization()(layers.Conv2DTranspose(16, 3, 2, "same")(low))
-    joined = layers.Concatenate()([high, layers.Conv2DTranspose(8, 2, 2)(middle)])
+    middle = layers.Conv2D(8, 1)(layers.MaxPool2D()(high))
+    up = layers.Conv2DTranspose(16, 3, 2, "same")(layers.MaxPool2D()(middle))
+    joined = layers.Concatenate()([middle, up])
+    joined = layers.Concatenate()([high, layers.Conv2DTranspose(8, 2, 2)(joined)])
     return layers.Conv2D(3, 1)(joined)
 
 
