@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -14,7 +15,8 @@ _VARIABLES = {
     r: f"GRAPHHALF_OPENCV{r.replace('.', '')}_PYTHON" for r in ("4.5", "4.10", "5.0", "5.1")
 }
 PYTHONS = {r: str(ROOT / os.environ[v]) for r, v in _VARIABLES.items() if os.environ.get(v)}
-PYTHONS["4.14"] = sys.executable
+INSTALLED = ".".join(cv2.__version__.split(".")[:2])
+PYTHONS[INSTALLED] = sys.executable
 WITH_IMPORTER = [release for release in PYTHONS if release != "5.1"]
 
 _CHILD = """

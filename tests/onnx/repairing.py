@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import onnxruntime
+import pytest
 
 from graphhalf.onnx.opencv.repairing import REPAIRS, repair_model
 from tests.graphs import noise
@@ -17,6 +18,10 @@ from tests.onnx.models import parsed
 from tests.releases import PYTHONS
 
 RELEASES = [release for release in PYTHONS if release != "4.5"]  # which reads too little ONNX
+needs_standard_runtime = pytest.mark.skipif(
+    onnxruntime.__version__.startswith("1.19."),
+    reason="ONNX Runtime 1.19 departs from the standard in ceil_mode, and in padding an empty axis",
+)
 _workers = {}
 
 

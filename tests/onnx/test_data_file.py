@@ -24,7 +24,7 @@ from graphhalf.support import limits
 from graphhalf.verification.in_opencv import OpenCVCheck
 from tests.graphs import error, noise
 from tests.onnx.test_onnx_input import KERNEL, PLACES, X, run, write
-from tests.releases import Case, not_failing, verdicts
+from tests.releases import INSTALLED, Case, not_failing, verdicts
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +68,7 @@ def test_the_summary_names_the_data_file_and_its_releases(cli, models, small):
     out = cli(*words).out
     assert result["data_file"] in out and "cannot read a data file" in out
     # That is its advice.
-    assert "4.14" in json.loads(cli(*words, "--json", "--dtype", "uint8").out)["opencv_releases"]
+    assert INSTALLED in json.loads(cli(*words, "--json", "--dtype", "uint8").out)["opencv_releases"]
     assert list(contents(small.parent)) == [small.name]
 
 

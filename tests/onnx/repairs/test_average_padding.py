@@ -2,6 +2,7 @@ import pytest
 
 from graphhalf.onnx.opencv.repairs.average_padding import REPAIR
 from tests.onnx.repairing import (
+    needs_standard_runtime,
     repaired,
 )
 
@@ -18,6 +19,7 @@ def test_padding_that_opencv_would_count_otherwise_is_corrected(sizes, is_counte
     assert pooled(sizes, is_counted, producer).producer_name == producer
 
 
+@needs_standard_runtime
 def test_a_window_that_overhangs_the_padding_is_corrected():
     assert pooled("6,5", 0, "pytorch", ", ceil_mode=1")
 

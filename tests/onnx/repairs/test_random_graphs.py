@@ -1,6 +1,12 @@
 """All repairs together, on graphs that nobody designed."""
 
-from tests.onnx.repairing import assert_same_outputs, outputs_of, with_repairs, wrong_releases
+from tests.onnx.repairing import (
+    assert_same_outputs,
+    needs_standard_runtime,
+    outputs_of,
+    with_repairs,
+    wrong_releases,
+)
 from tests.onnx.repairs.random_graphs import RandomGraph
 
 
@@ -15,6 +21,7 @@ def runnable_models(seeds):
             yield seed, model
 
 
+@needs_standard_runtime
 def test_onnx_runtime_computes_the_same_and_a_second_run_changes_nothing():
     names = set()
     for _, before in runnable_models(range(200)):
