@@ -28,7 +28,8 @@ class SharedSamples(NamedTuple):
 def share_samples(verifier: Verifier, split: Split, *, with_mirrored: bool) -> SharedSamples:
     """Deals the samples out. `with_mirrored` also fits to the mirror image of each photo."""
     samples = verifier.samples
-    replace(verifier, samples=sorted(samples, key=lambda x: x.labels)[-1:]).check_questions()
+    if (highest := max(samples, key=lambda x: x.labels)).labels:  # its class needs a score too
+        replace(verifier, samples=[highest], min_agreement=None).check_questions()
     fitting = Lazy(samples[index].read for index in split.fitting)
     if with_mirrored and verifier.steps:
         fitting = spooled(each for feed in fitting for each in (feed, _mirrored(feed, verifier)))
@@ -36,11 +37,10 @@ def share_samples(verifier: Verifier, split: Split, *, with_mirrored: bool) -> S
     warnings = [*verifier.warnings]
     if any(x.labels for x in samples) and not any(x.labels for x in confirming):
         warnings.append("The search used every labelled sample, so there is no top-1. Label more.")
-    return SharedSamples(
-        fitting,
-        replace(verifier, samples=[samples[index] for index in split.tuning]),
-        replace(verifier, samples=confirming, warnings=warnings),
-    )
+    tuning = replace(verifier, samples=[samples[index] for index in split.tuning])
+    held_out = replace(verifier, samples=confirming, warnings=warnings)
+    held_out.check_questions()
+    return SharedSamples(fitting, tuning, held_out)
 
 
 def load_probe(ladders: Sequence[Ladder], checker: Checker) -> tuple[list[Ladder], Probe]:

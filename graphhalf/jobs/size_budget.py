@@ -17,6 +17,7 @@ from graphhalf.planning.selection import Selection
 from graphhalf.planning.sensitivity import ErrorMeter
 from graphhalf.planning.size_search import SizeSearch
 from graphhalf.planning.split import MOST_FOR_TUNING, split_samples
+from graphhalf.report.wording import has_limits
 from graphhalf.request.request import SizeBudget
 from graphhalf.results import Budget, TradeOff, Verification
 from graphhalf.runtimes.base import by_output
@@ -67,7 +68,6 @@ class _SizeJob:
     def smallest_that_passes(self) -> Outcome:
         """Bisects the sizes on the tuning samples, and then grows until the others confirm it."""
         search, checker, verifier = self._search, self._checker, self._checker.verifier
-        verifier.check_questions()
         self._measure_weights(int(max(_LIKELY_SHARE * self._whole, 1.5 * search.smallest_size)))
         sizes = list(self._sizes_from(search.smallest_size, _FINE_STEP))
         try_out, steps = self._trial_on(self._samples.tuning), count()
@@ -112,10 +112,9 @@ class _SizeJob:
         if fault := outcome.refusal or _fault_besides_rounding(result, chosen.error):
             return outcome._replace(refusal=fault)
 
-        has_limits = math.isfinite(result.tolerance) or result.min_agreement is not None
         error, agreement = _figures(result)
         limits = Limits(result.tolerance, result.min_agreement)
-        limits = limits if has_limits else _usual_limits(agreement)
+        limits = limits if has_limits(result) else _usual_limits(agreement)
         if not (shortfall := _shortfall(error, agreement, limits)):
             return outcome
         sizes = self._sizes_from(size * _COARSE_STEP, _COARSE_STEP) if allowed else ()
@@ -123,7 +122,7 @@ class _SizeJob:
         safe = next((x for x in larger if _has_room(x, limits, _MARGIN_FOR_ADVICE)), None)
         remedy = f"--max-size {self._share(safe.bytes)}" if safe else "No size"
         remedy += " would pass"
-        if not has_limits:
+        if not has_limits(result):
             remedy += "; --tolerance or --min-agreement sets another limit"
         refusal = f"at this size {shortfall}, so the model was not written. {remedy}."
         return outcome._replace(verification=replace(result, passed=False), refusal=refusal)
@@ -211,7 +210,7 @@ def _has_room(point: TradeOff, limits: Limits, margin: float) -> bool:
 def _fault_besides_rounding(result: Verification, of_rounding: float) -> str | None:
     """Rounding may cost what it must, but freezing, converting and slimming may cost nothing."""
     own = (x for check in result.runtimes if check.runtime != "opencv" for x in check.outputs)
-    error = max((output.relative_error or 0 for output in own), default=0)
+    error = max((output.worst_error or 0 for output in own), default=0)
     if error <= 2 * (of_rounding + (result.preparation_error or 0)) + _RUNTIMES_DIFFER_BY:
         return None
     return (

@@ -56,3 +56,11 @@ def test_the_places_around_a_box_count_most():
     )
     assert row == pytest.approx(0.1, abs=0.02) and column == pytest.approx(0.9, abs=0.02)
     assert importance.max() > 100 * importance[-6, 3] > 0
+
+
+def test_one_photo_without_a_box_does_not_stop_a_search(tmp_path):
+    model = saved(tmp_path / "model.onnx", detector("YOLOv8"))
+    photos = np.concatenate([PHOTOS, PHOTOS[:1] / 255])
+    options = ShrinkOptions(max_size="60%", min_agreement=0.9, samples=photos)
+    shrink(model, small := tmp_path / "small.onnx", options)
+    assert on_unseen(model, small)[0].agreement > 0.9
